@@ -1,0 +1,1 @@
+"""The shared vocabulary: settings, streams, messages, clock, bus, verdict and log."""

@@ -1,0 +1,90 @@
+"""Fitted stamps: a device's own time, mapped onto the monotonic clock while it runs."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from deltarig.core.records import Stamps
+from deltarig.kernels.clock_fit import lower_envelope
+
+SECOND_NS = 1_000_000_000
+BUCKET_NS = SECOND_NS // 2  # the quickest arrival of each bucket goes into the fit
+BUCKETS = 240  # two minutes: short enough to follow an oscillator that warms up
+JUMP_NS = SECOND_NS // 4  # more than drift, jitter or reordering explains
+
+
+class DeviceClock:
+    """The running fit of one device's clock. It begins a new fit when that clock restarts or is set."""
+
+    def __init__(self, delay_s: float = 0.0, tolerance_ppm: float = 300.0) -> None:
+        """`delay_s` is the constant delay from reading to quickest arrival; `tolerance_ppm` bounds the drift."""
+        self._delay_ns = round(delay_s * SECOND_NS)
+        self._max_slope = tolerance_ppm * 1e-6
+        self._fit = 0
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the fit: for a driver that knows that the device's count has broken."""
+        self._x: deque[float] = deque(maxlen=BUCKETS)  # device time since the origin
+        self._y: deque[float] = deque(maxlen=BUCKETS)  # arrival minus device time, since the origin
+        self._origin = (0, 0)
+        self._newest = self._slope = self._offset = 0.0
+        self._late_since_ns = 0
+
+    def stamp(self, device_ns: Sequence[int], arrival_ns: Sequence[int]) -> Stamps:
+        """Learn from a batch of readings, in order of arrival, and stamp them."""
+        stamps: list[int] = []
+        fits: list[int] = []
+
+        def stamp_up_to(end: int) -> None:
+            fits.extend([self._fit] * (end - len(stamps)))
+            stamps.extend(self._map(device_ns[len(stamps) : end]))
+
+        for index, (device, arrival) in enumerate(zip(device_ns, arrival_ns, strict=True)):
+            if not self._learn(device, arrival):
+                stamp_up_to(index)
+                self._begin(device, arrival)
+        stamp_up_to(len(device_ns))
+        return Stamps(arrival_ns, device_ns, stamps, fits)
+
+    def _begin(self, device_ns: int, arrival_ns: int) -> None:
+        self.restart()
+        self._fit += 1
+        self._origin = (device_ns, arrival_ns)
+        self._x.append(0.0)
+        self._y.append(0.0)
+
+    def _learn(self, device_ns: int, arrival_ns: int) -> bool:
+        """Take one reading into the fit; False if it cannot belong to it."""
+        x = float(device_ns - self._origin[0])
+        y = arrival_ns - self._origin[1] - x
+        late = y - self._offset - self._slope * x
+        if not self._x or x < self._newest - JUMP_NS or late < -JUMP_NS:
+            return False
+        # A backlog is late too, but only until it is drained.
+        self._late_since_ns = (self._late_since_ns or arrival_ns) if late > JUMP_NS else 0
+        if self._late_since_ns and arrival_ns - self._late_since_ns > 2 * SECOND_NS:
+            return False
+        self._offset += min(late, 0.0)
+        if x > self._newest:
+            self._newest = x
+            if x // BUCKET_NS > self._x[-1] // BUCKET_NS:
+                self._x.append(x)
+                self._y.append(y)
+                self._slope, self._offset = lower_envelope(list(self._x), list(self._y), self._max_slope)
+            elif y - self._y[-1] < self._slope * (x - self._x[-1]):
+                self._x[-1], self._y[-1] = x, y
+        return True
+
+    def _map(self, device_ns: Sequence[int]) -> list[int]:
+        device_origin, arrival_origin = self._origin
+        base, rate = arrival_origin + round(self._offset) - self._delay_ns, 1 + self._slope
+        return [max(0, base + round((device - device_origin) * rate)) for device in device_ns]
+
+
+def wall_minus_monotonic_ns() -> int:
+    """What to subtract from a wall-clock stamp. The wall clock jumps, so ask again for every batch."""
+    while True:
+        before, wall, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
+        if after - before < 50_000:  # else we were interrupted between the readings
+            return wall - (before + after) // 2

@@ -1,0 +1,1 @@
+"""Rides on disk: write, repair, ring, read. docs/log-format.md is the specification."""

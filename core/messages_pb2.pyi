@@ -1,0 +1,207 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Trailer(_message.Message):
+    __slots__ = ("arrival_ns", "device_ns", "stamp_ns", "fit", "inputs", "model")
+    ARRIVAL_NS_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_NS_FIELD_NUMBER: _ClassVar[int]
+    STAMP_NS_FIELD_NUMBER: _ClassVar[int]
+    FIT_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    arrival_ns: _containers.RepeatedScalarFieldContainer[int]
+    device_ns: _containers.RepeatedScalarFieldContainer[int]
+    stamp_ns: _containers.RepeatedScalarFieldContainer[int]
+    fit: _containers.RepeatedScalarFieldContainer[int]
+    inputs: _containers.RepeatedCompositeFieldContainer[Input]
+    model: str
+    def __init__(self, arrival_ns: _Optional[_Iterable[int]] = ..., device_ns: _Optional[_Iterable[int]] = ..., stamp_ns: _Optional[_Iterable[int]] = ..., fit: _Optional[_Iterable[int]] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., model: _Optional[str] = ...) -> None: ...
+
+class Input(_message.Message):
+    __slots__ = ("stream", "run", "sequence")
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    stream: str
+    run: str
+    sequence: int
+    def __init__(self, stream: _Optional[str] = ..., run: _Optional[str] = ..., sequence: _Optional[int] = ...) -> None: ...
+
+class Packets(_message.Message):
+    __slots__ = ("codec", "data", "sizes", "crc32")
+    CODEC_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    CRC32_FIELD_NUMBER: _ClassVar[int]
+    codec: str
+    data: bytes
+    sizes: _containers.RepeatedScalarFieldContainer[int]
+    crc32: int
+    def __init__(self, codec: _Optional[str] = ..., data: _Optional[bytes] = ..., sizes: _Optional[_Iterable[int]] = ..., crc32: _Optional[int] = ...) -> None: ...
+
+class SerialBytes(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class AudioBlock(_message.Message):
+    __slots__ = ("flac", "first_sample", "samples")
+    FLAC_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SAMPLE_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    flac: bytes
+    first_sample: int
+    samples: int
+    def __init__(self, flac: _Optional[bytes] = ..., first_sample: _Optional[int] = ..., samples: _Optional[int] = ...) -> None: ...
+
+class ImuSamples(_message.Message):
+    __slots__ = ("acceleration_m_s2", "angular_rate_rad_s")
+    ACCELERATION_M_S2_FIELD_NUMBER: _ClassVar[int]
+    ANGULAR_RATE_RAD_S_FIELD_NUMBER: _ClassVar[int]
+    acceleration_m_s2: _containers.RepeatedScalarFieldContainer[float]
+    angular_rate_rad_s: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, acceleration_m_s2: _Optional[_Iterable[float]] = ..., angular_rate_rad_s: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class UtcTime(_message.Message):
+    __slots__ = ("utc_ns", "valid")
+    UTC_NS_FIELD_NUMBER: _ClassVar[int]
+    VALID_FIELD_NUMBER: _ClassVar[int]
+    utc_ns: int
+    valid: bool
+    def __init__(self, utc_ns: _Optional[int] = ..., valid: bool = ...) -> None: ...
+
+class SyncedFrame(_message.Message):
+    __slots__ = ("matches",)
+    class Match(_message.Message):
+        __slots__ = ("input", "reading", "error_ns")
+        INPUT_FIELD_NUMBER: _ClassVar[int]
+        READING_FIELD_NUMBER: _ClassVar[int]
+        ERROR_NS_FIELD_NUMBER: _ClassVar[int]
+        input: Input
+        reading: int
+        error_ns: int
+        def __init__(self, input: _Optional[_Union[Input, _Mapping]] = ..., reading: _Optional[int] = ..., error_ns: _Optional[int] = ...) -> None: ...
+    MATCHES_FIELD_NUMBER: _ClassVar[int]
+    matches: _containers.RepeatedCompositeFieldContainer[SyncedFrame.Match]
+    def __init__(self, matches: _Optional[_Iterable[_Union[SyncedFrame.Match, _Mapping]]] = ...) -> None: ...
+
+class Sound(_message.Message):
+    __slots__ = ("label", "scores", "level_dbfs", "duration_s", "lat_deg", "lon_deg")
+    class ScoresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_DBFS_FIELD_NUMBER: _ClassVar[int]
+    DURATION_S_FIELD_NUMBER: _ClassVar[int]
+    LAT_DEG_FIELD_NUMBER: _ClassVar[int]
+    LON_DEG_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    scores: _containers.ScalarMap[str, float]
+    level_dbfs: float
+    duration_s: float
+    lat_deg: float
+    lon_deg: float
+    def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., level_dbfs: _Optional[float] = ..., duration_s: _Optional[float] = ..., lat_deg: _Optional[float] = ..., lon_deg: _Optional[float] = ...) -> None: ...
+
+class Loss(_message.Message):
+    __slots__ = ("stream", "run", "stage", "readings", "messages", "first_ns", "last_ns", "estimated")
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    READINGS_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    FIRST_NS_FIELD_NUMBER: _ClassVar[int]
+    LAST_NS_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATED_FIELD_NUMBER: _ClassVar[int]
+    stream: str
+    run: str
+    stage: str
+    readings: int
+    messages: int
+    first_ns: int
+    last_ns: int
+    estimated: bool
+    def __init__(self, stream: _Optional[str] = ..., run: _Optional[str] = ..., stage: _Optional[str] = ..., readings: _Optional[int] = ..., messages: _Optional[int] = ..., first_ns: _Optional[int] = ..., last_ns: _Optional[int] = ..., estimated: bool = ...) -> None: ...
+
+class RunEnd(_message.Message):
+    __slots__ = ("stream", "run", "messages")
+    STREAM_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    stream: str
+    run: str
+    messages: int
+    def __init__(self, stream: _Optional[str] = ..., run: _Optional[str] = ..., messages: _Optional[int] = ...) -> None: ...
+
+class Notice(_message.Message):
+    __slots__ = ("subject", "text")
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    text: str
+    def __init__(self, subject: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("process", "loss", "run_end", "problem", "note")
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    RUN_END_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    process: str
+    loss: Loss
+    run_end: RunEnd
+    problem: Notice
+    note: str
+    def __init__(self, process: _Optional[str] = ..., loss: _Optional[_Union[Loss, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., problem: _Optional[_Union[Notice, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...
+
+class Status(_message.Message):
+    __slots__ = ("process", "sent_ns", "problems", "streams", "ride")
+    class Counts(_message.Message):
+        __slots__ = ("messages", "readings", "bytes", "lost", "last_stamp_ns")
+        MESSAGES_FIELD_NUMBER: _ClassVar[int]
+        READINGS_FIELD_NUMBER: _ClassVar[int]
+        BYTES_FIELD_NUMBER: _ClassVar[int]
+        LOST_FIELD_NUMBER: _ClassVar[int]
+        LAST_STAMP_NS_FIELD_NUMBER: _ClassVar[int]
+        messages: int
+        readings: int
+        bytes: int
+        lost: int
+        last_stamp_ns: int
+        def __init__(self, messages: _Optional[int] = ..., readings: _Optional[int] = ..., bytes: _Optional[int] = ..., lost: _Optional[int] = ..., last_stamp_ns: _Optional[int] = ...) -> None: ...
+    class ProblemsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class StreamsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Status.Counts
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Status.Counts, _Mapping]] = ...) -> None: ...
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
+    SENT_NS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
+    RIDE_FIELD_NUMBER: _ClassVar[int]
+    process: str
+    sent_ns: int
+    problems: _containers.ScalarMap[str, str]
+    streams: _containers.MessageMap[str, Status.Counts]
+    ride: str
+    def __init__(self, process: _Optional[str] = ..., sent_ns: _Optional[int] = ..., problems: _Optional[_Mapping[str, str]] = ..., streams: _Optional[_Mapping[str, Status.Counts]] = ..., ride: _Optional[str] = ...) -> None: ...

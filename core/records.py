@@ -1,0 +1,75 @@
+"""A record is one message with its identity and its times, on the bus and on disk alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from operator import sub
+from typing import Any, NamedTuple
+
+from deltarig.core.messages_pb2 import Input, Trailer
+from deltarig.core.streams import KINDS, resolve
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One run of one stream: from opening a device, or starting a step, until that ends."""
+
+    stream: str
+    kind: str  # a row of `streams.KINDS`
+    sensor: str
+    run: str
+    info: str = "{}"  # JSON: sensor metadata, calibration or model card; all that decoding needs
+
+
+class Stamps(NamedTuple):
+    """The times of a message's readings, one entry each. All but `device_ns` are on the monotonic clock."""
+
+    arrival_ns: Sequence[int]
+    device_ns: Sequence[int]  # the device's own stamp, or its counter times the nominal period
+    stamp_ns: Sequence[int]  # when the reading was taken, as well as we know
+    fit: Sequence[int]  # which of the run's clock fits made the stamp, from 1; 0 for none
+
+    @classmethod
+    def unfitted(cls, stamp_ns: Sequence[int], arrival_ns: Sequence[int] | None = None) -> Stamps:
+        """For readings with no clock of their own, such as results."""
+        return cls(stamp_ns if arrival_ns is None else arrival_ns, stamp_ns, stamp_ns, [0] * len(stamp_ns))
+
+
+@dataclass(frozen=True)
+class Record:
+    channel: Channel
+    sequence: int  # from 0 in each run
+    arrival_ns: int  # of its last reading; MCAP's log_time
+    stamp_ns: int  # of its first reading; MCAP's publish_time
+    payload: bytes  # the message, then its trailer
+    key: bool = True  # False: it decodes only after the records before it
+
+    @property
+    def message(self) -> Any:
+        """The payload as its kind's protobuf message."""
+        return resolve(KINDS[self.channel.kind].schema).FromString(self.payload)
+
+    @cached_property
+    def trailer(self) -> Trailer:
+        trailer = Trailer.FromString(self.payload)
+        trailer.DiscardUnknownFields()
+        return trailer
+
+    @cached_property
+    def stamps(self) -> Stamps:
+        return Stamps(*(list(accumulate(getattr(self.trailer, name))) for name in Stamps._fields))
+
+    @property
+    def identity(self) -> Input:
+        """How a result names this record."""
+        return Input(stream=self.channel.stream, run=self.channel.run, sequence=self.sequence)
+
+
+def pack_trailer(stamps: Stamps, inputs: Sequence[Input] = (), model: str = "") -> bytes:
+    arrival, device, stamp, fit = (list(map(sub, column, [0, *column])) for column in stamps)
+    return Trailer(
+        arrival_ns=arrival, device_ns=device, stamp_ns=stamp, fit=fit, inputs=inputs, model=model
+    ).SerializeToString()

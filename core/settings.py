@@ -1,0 +1,176 @@
+"""The settings file: its tables, their defaults, and one-line errors for what is wrong with it."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import socket
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomli
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from deltarig.core.errors import SettingsError
+from deltarig.core.streams import DRIVERS, EVENTS, KINDS, STEPS, resolve, stream_name
+
+MAX_FILE_BYTES = 1_000_000
+RECORDER = "recorder"
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or "", path.expanduser()).absolute()
+
+
+def _lower(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+SettingsPath = Annotated[Path, AfterValidator(_beside_the_file)]  # relative to the settings file
+AnyCase = BeforeValidator(_lower)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            _one_of(key, list(cls.model_fields), "setting")
+        return table
+
+
+class UnitSettings(Table):
+    name: str = Field(default_factory=socket.gethostname, min_length=1)
+    mount: Annotated[Literal["scooter", "fixed"], AnyCase] = "scooter"
+
+
+class LogSettings(Table):
+    dir: SettingsPath = Path("/var/lib/deltarig/rides")
+    max_size: ByteSize = ByteSize(400 * 10**9)
+    min_free: ByteSize = ByteSize(10**9)
+    when_full: Annotated[Literal["overwrite", "stop"], AnyCase] = "overwrite"
+    segment_s: float = Field(default=60.0, ge=1)
+
+    @field_validator("max_size")
+    @classmethod
+    def _holds_something(cls, size: ByteSize) -> ByteSize:
+        if size < 10**6:
+            raise ValueError(f'{int(size)} bytes is under the least, 1 MB; write a size such as "400 GB"')
+        return size
+
+    @property
+    def segment_bytes(self) -> int:
+        """Small beside the ring, so that one eviction takes little."""
+        return min(256 * 10**6, self.max_size // 10)
+
+
+class PerceptionSettings(Table):
+    steps: list[Annotated[str, AnyCase]] = Field(default_factory=lambda: list(STEPS))
+    models: dict[str, SettingsPath] = Field(default_factory=dict)  # by step: an ONNX file in place of ours
+
+    @field_validator("steps", "models")
+    @classmethod
+    def _known_steps(cls, steps: Any) -> Any:
+        for step in steps:
+            _one_of(step, list(STEPS), "step")
+        return steps
+
+
+class WebSettings(Table):
+    listen: str = Field(default="127.0.0.1:8080", pattern=r"^\S+:\d{1,5}$")
+
+
+class SensorSettings(Table):
+    """What every sensor's table has. Each driver file adds its own keys in a subclass named `Settings`."""
+
+    driver: Annotated[str, AnyCase]
+    delay_s: float = Field(default=0.0, ge=0, le=1)  # constant, from a reading to its quickest arrival
+
+
+def _by_driver(table: Any, info: ValidationInfo) -> Any:
+    if not isinstance(table, dict):
+        return table
+    if "driver" not in table:
+        raise ValueError(f"needs a driver, one of {', '.join(DRIVERS)}")
+    driver = DRIVERS[_one_of(_lower(table["driver"]), list(DRIVERS), "driver")]
+    return resolve(f"{driver.module}:Settings").model_validate(table, context=info.context)
+
+
+class Settings(Table):
+    unit: UnitSettings = Field(default_factory=UnitSettings)
+    log: LogSettings = Field(default_factory=LogSettings)
+    perception: PerceptionSettings = Field(default_factory=PerceptionSettings)
+    web: WebSettings = Field(default_factory=WebSettings)
+    sensors: dict[str, Annotated[SerializeAsAny[SensorSettings], BeforeValidator(_by_driver)]] = Field(
+        default_factory=dict
+    )
+
+    @field_validator("sensors")
+    @classmethod
+    def _distinct_names(cls, sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
+        """Names become files, processes and topics."""
+        streams: Counter[str] = Counter([EVENTS])
+        for name, sensor in sensors.items():
+            if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", name, re.ASCII):
+                raise ValueError(f"the name {name!r} must be a letter and up to 31 more letters, digits, _ or -")
+            if name == RECORDER or name in STEPS:
+                raise ValueError(f"the name {name!r} is taken by deltarig itself")
+            usual = DRIVERS[sensor.driver].kind
+            streams.update(stream_name(kind, name).lower() for kind, row in KINDS.items() if row.sensor == usual)
+        if clashes := [name for name, count in streams.items() if count > 1]:
+            raise ValueError(f"two streams would be named {clashes[0]!r}; rename a sensor")
+        return sensors
+
+    def sensors_of(self, kind: str) -> list[str]:
+        """The names of the sensors that can have a stream of this kind."""
+        return [name for name, sensor in self.sensors.items() if DRIVERS[sensor.driver].kind == KINDS[kind].sensor]
+
+    @property
+    def running_steps(self) -> list[str]:
+        """The chosen steps that have a sensor to work on."""
+        return [name for name, step in STEPS.items() if name in self.perception.steps and self.sensors_of(step.anchor)]
+
+
+def _one_of(word: Any, known: list[str], what: str) -> str:
+    if word in known:
+        return str(word)
+    near = difflib.get_close_matches(str(word).lower(), known, n=1)
+    hint = f"did you mean {near[0]!r}?" if near else f"there are {', '.join(known)}"
+    raise ValueError(f"unknown {what} {word!r}; {hint}")
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise SettingsError(f"{path}: over 1 MB, too large for a settings file")
+        return Settings.model_validate(tomli.loads(data.decode("utf-8-sig")), context=path.parent)
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except tomli.TOMLDecodeError as error:
+        raise SettingsError(f"{path}: not valid TOML: {error}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        ours = first["type"] == "value_error"
+        cause = first["msg"].removeprefix("Value error, ")
+        value = "" if ours or first["type"] == "missing" else f" (got {first['input']!r:.60})"
+        place = ".".join(map(str, first["loc"]))
+        raise SettingsError(": ".join(filter(None, [str(path), place, cause + value]))) from error

@@ -1,0 +1,162 @@
+"""Where records come from: a driver, a step or an import numbers its messages and owns up to its losses here."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from google.protobuf.message import Message
+
+from deltarig.core.messages_pb2 import Event, Input, Loss, Notice, RunEnd, Status
+from deltarig.core.records import Channel, Record, Stamps, pack_trailer
+from deltarig.core.streams import EVENTS, stream_name
+
+Stage = Literal["sensor", "socket", "driver", "bus", "perception"]
+LOSS_SPAN_NS = 1_000_000_000  # losses this close together make one event
+
+
+@dataclass
+class Sink:
+    """Takes records. This one keeps them in a list; the bus sends them to the recorder and to listeners."""
+
+    records: list[Record] = field(default_factory=list)
+
+    def has_room(self, channel: Channel) -> bool:
+        return True
+
+    def store(self, record: Record) -> None:
+        self.records.append(record)
+
+    def show(self, record: Record, trailer: bytes, live: Callable[[], Message] | None) -> None:
+        """Offer a record to listeners, who may miss it."""
+
+    def report(self, status: Status) -> None:
+        """Tell listeners how the source is."""
+
+    def serve(self) -> None:
+        """Attend to whatever the other end has said."""
+
+    def take(self) -> list[Record]:
+        """The records stored since the last call."""
+        records, self.records = self.records, []
+        return records
+
+
+class Outlet:
+    """The sending end of one channel."""
+
+    def __init__(self, source: Source, channel: Channel) -> None:
+        self.channel = channel
+        self.sequence = 0
+        self._source = source
+        self._counts = source.status.streams[channel.stream]
+        self._losses: dict[tuple[str, bool], Loss] = {}
+
+    @property
+    def has_room(self) -> bool:
+        """False while the recorder is so far behind that `send` would drop. Ask before costly encoding."""
+        return self._source.sink.has_room(self.channel)
+
+    def send(
+        self,
+        message: Message,
+        stamps: Stamps,
+        *,
+        arrival_ns: int | None = None,
+        key: bool = True,
+        live: Callable[[], Message] | None = None,
+        inputs: Sequence[Input] = (),
+        model: str = "",
+    ) -> None:
+        """Log one message and offer it to listeners. Never blocks: what finds no room is counted as lost.
+
+        `arrival_ns` is needed only for a message with no reading in it. `live` makes the form that listeners
+        get in its place (one that is cheaper to decode), and is called only if somebody listens.
+        """
+        arrival_ns = stamps.arrival_ns[-1] if arrival_ns is None else arrival_ns
+        readings = len(stamps.stamp_ns)
+        first_ns, last_ns = (stamps.stamp_ns[0], stamps.stamp_ns[-1]) if readings else (arrival_ns, arrival_ns)
+        trailer = pack_trailer(stamps, inputs, model)
+        record = Record(self.channel, self.sequence, arrival_ns, first_ns, message.SerializeToString() + trailer, key)
+        self.sequence += 1
+        self._source.sink.show(record, trailer, live)
+        if self.has_room:
+            self._source.sink.store(record)
+            self._counts.messages += 1
+            self._counts.readings += readings
+            self._counts.bytes += len(record.payload)
+            self._counts.last_stamp_ns = last_ns
+        else:
+            self.lose(readings, first_ns, last_ns, "bus", messages=1)
+
+    def lose(
+        self, readings: int, first_ns: int, last_ns: int, stage: Stage, *, estimated: bool = False, messages: int = 0
+    ) -> None:
+        """Count readings that were produced and will not be logged."""
+        self._counts.lost += readings
+        self.report_losses(before_ns=first_ns - LOSS_SPAN_NS)
+        begun = Loss(
+            stream=self.channel.stream, run=self.channel.run, stage=stage, first_ns=first_ns, estimated=estimated
+        )
+        loss = self._losses.setdefault((stage, estimated), begun)
+        loss.readings += readings
+        loss.messages += messages
+        loss.last_ns = max(loss.last_ns, last_ns)
+
+    def report_losses(self, before_ns: int | None = None) -> None:
+        """Log the losses that began before a time, or all of them."""
+        for cause, loss in list(self._losses.items()):
+            if before_ns is None or loss.first_ns < before_ns:
+                self._source.log(Event(loss=self._losses.pop(cause)))
+
+
+class Source:
+    """One producer of streams, with its problems and counts."""
+
+    def __init__(self, name: str, sink: Sink, now_ns: Callable[[], int] = time.monotonic_ns) -> None:
+        self.name = name
+        self.sink = sink
+        self.status = Status(process=name)
+        self.outlets: list[Outlet] = []
+        self._now_ns = now_ns
+        self._events = Outlet(self, Channel(EVENTS, EVENTS, name, secrets.token_hex(4)))
+
+    def open(self, kind: str, info: Mapping[str, Any] | None = None, *, sensor: str = "", stream: str = "") -> Outlet:
+        """Begin a run of a stream. `info` is stored with it in every segment."""
+        sensor = sensor or self.name
+        channel = Channel(
+            stream or stream_name(kind, sensor), kind, sensor, secrets.token_hex(4), json.dumps(info or {})
+        )
+        self.outlets.append(Outlet(self, channel))
+        return self.outlets[-1]
+
+    def close(self, *outlets: Outlet) -> None:
+        """End these runs, or all that are open, in good order."""
+        for outlet in outlets or tuple(self.outlets):
+            self.outlets.remove(outlet)
+            outlet.report_losses()
+            if outlet.sequence:
+                channel = outlet.channel
+                self.log(Event(run_end=RunEnd(stream=channel.stream, run=channel.run, messages=outlet.sequence)))
+
+    def problem(self, subject: str, text: str) -> None:
+        """Say what is wrong and what a rider can do, or "" once it is over. Only changes are logged."""
+        if self.status.problems.get(subject, "") == text:
+            return
+        if text:
+            self.status.problems[subject] = text
+        else:
+            del self.status.problems[subject]
+        self.log(Event(problem=Notice(subject=subject, text=text)))
+
+    def note(self, text: str) -> None:
+        """Log something that happened and needs nothing done."""
+        self.log(Event(note=text))
+
+    def log(self, event: Event) -> None:
+        event.process = self.name
+        self._events.send(event, Stamps.unfitted([self._now_ns()]))

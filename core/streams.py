@@ -1,0 +1,111 @@
+"""The stream table: every kind of stream, driver and perception step, declared once.
+
+Code is named as `module:attribute` strings, so that this file imports none of it.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+EVENTS = "events"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of stream, under the name that the stream has when its sensor has the usual one."""
+
+    sensor: str  # that usual name
+    schema: str
+    reading: str  # what one reading is, in the plural
+    table: str = ""  # (records) -> batches of named columns, a row per reading, for CSV
+    raw: str = ""  # (all the sensor's records, folder, sensor name) -> None: writes what the device sent
+    synced: bool = True  # matched to each scan
+    held_mb: int = 8  # kept for a stalled recorder before messages are dropped
+
+
+@dataclass(frozen=True)
+class Driver:
+    module: str  # has `Settings` and `run(settings, session)`
+    kind: str  # of the stream that takes the sensor's name
+
+
+@dataclass(frozen=True)
+class Step:
+    code: str  # a class like `perception.step.Step`
+    anchor: str  # runs once for each stream of this kind
+    context: tuple[str, ...] = ()  # other kinds that it reads
+    stamps_only: bool = False  # needs no message bodies
+    backlog: int = 600  # messages that may wait before some are shed
+
+
+def _ours(name: str) -> str:
+    return f"deltarig.core.messages_pb2:{name}"
+
+
+def _foxglove(name: str) -> str:
+    return f"foxglove_schemas_protobuf.{name}_pb2:{name}"
+
+
+_D, _P = "deltarig.drivers.", "deltarig.perception."
+
+KINDS = {
+    "lidar": Kind(
+        "lidar",
+        _ours("Packets"),
+        "packets",
+        table=_D + "ouster_packets:scan_table",
+        raw=_D + "ouster_files:export_raw",
+        held_mb=128,
+    ),
+    "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster_packets:imu_table"),
+    "camera": Kind(
+        "camera", _foxglove("CompressedVideo"), "frames", table=_D + "video:table", raw=_D + "video:export_raw"
+    ),
+    "depth": Kind("camera", _foxglove("CompressedImage"), "images", table=_D + "zed:depth_table", held_mb=16),
+    "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu_samples:table"),
+    "gnss": Kind("gnss", _ours("SerialBytes"), "fixes", table=_D + "ublox:table", raw=_D + "ublox:export_raw"),
+    "gnss_fix": Kind("gnss", _foxglove("LocationFix"), "fixes", synced=False),
+    "gnss_time": Kind("gnss", _ours("UtcTime"), "fixes", synced=False),
+    "imu": Kind("imu", _ours("SerialBytes"), "samples", table=_D + "witmotion:table", raw=_D + "witmotion:export_raw"),
+    "imu_samples": Kind("imu", _ours("ImuSamples"), "samples", table=_D + "imu_samples:table"),
+    "audio": Kind(
+        "audio", _ours("AudioBlock"), "blocks", table=_D + "audio:table", raw=_D + "audio:export_raw", held_mb=48
+    ),
+    "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False),
+    "sidewalk": Kind("lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False),
+    "sound": Kind("audio", _ours("Sound"), "clips", table=_P + "sound:table", synced=False),
+    EVENTS: Kind("", _ours("Event"), "events", table="deltarig.offline.events:table", synced=False),
+}
+
+DRIVERS = {
+    "ouster": Driver(_D + "ouster", "lidar"),
+    "zed": Driver(_D + "zed", "camera"),
+    "ublox": Driver(_D + "ublox", "gnss"),
+    "witmotion": Driver(_D + "witmotion", "imu"),
+    "audio": Driver(_D + "audio", "audio"),
+}
+
+# A step writes the kind of stream that has its name.
+STEPS = {
+    "sync": Step(_P + "sync:Sync", "lidar", tuple(name for name, kind in KINDS.items() if kind.synced), True),
+    "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", backlog=20),
+    "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",)),
+}
+
+
+def stream_name(kind: str, sensor: str) -> str:
+    """`depth` for a sensor named `camera`; `rear` and `rear_depth` for one named `rear`."""
+    usual = KINDS[kind].sensor
+    if kind == usual:
+        return sensor
+    if sensor == usual or not usual:
+        return kind
+    return f"{sensor}_{kind.removeprefix(usual + '_')}"
+
+
+@cache
+def resolve(name: str) -> Any:
+    """Import what a `module:attribute` string of this table names."""
+    module, attribute = name.split(":")
+    return getattr(import_module(module), attribute)

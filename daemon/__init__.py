@@ -1,0 +1,1 @@
+"""The processes that run on the unit: supervisor, recorder and workers."""

@@ -1,0 +1,1 @@
+"""What a machine needs in order to run deltarig."""

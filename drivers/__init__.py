@@ -1,0 +1,1 @@
+"""One file per sensor, on one small driver loop."""

@@ -1,0 +1,59 @@
+"""Compile a function with Numba, through a cache that cannot go stale or break a start.
+
+Importing this file imports Numba (0.4 s, 100 MB), so import kernel files late.
+"""
+
+import hashlib
+import inspect
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+from deltarig.kernels.cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_IMPORT = re.compile(r"^from deltarig\.(kernels|sim)\.(\w+) import", re.MULTILINE)
+
+
+class _ForgivingCache(FunctionCache):
+    """A power cut leaves short cache files, and disks fill: then compile again."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # noqa: BLE001 - unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
+
+
+@cache
+def _digest(file: Path) -> str:
+    """Hash a file with those that it imports: Numba itself notices a change in the first alone."""
+    text = file.read_text(encoding="utf-8")
+    imported = (_digest(file.parent.parent / folder / f"{name}.py") for folder, name in _IMPORT.findall(text))
+    return hashlib.sha256("".join([text, *imported]).encode()).hexdigest()[:16]
+
+
+def kernel(**options: Any) -> Callable[[Function], Function]:
+    """`numba.njit` with these options, cached, and releasing the GIL."""
+
+    def decorate(function: Function) -> Function:
+        compiled = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        file = Path(inspect.getfile(function))
+        numba.config.CACHE_DIR = os.fspath(cache_folder("kernels", f"{file.stem}-{_digest(file)}"))
+        compiled._cache = _ForgivingCache(function)
+        return cast(Function, compiled)
+
+    return decorate

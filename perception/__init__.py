@@ -1,0 +1,1 @@
+"""One file per derived stream, the runner, and the default models."""

@@ -1,0 +1,22 @@
+"""What a perception step is: readings in, results out. It knows nothing of processes, sockets or files."""
+
+from pathlib import Path
+from typing import Protocol
+
+from deltarig.core.records import Record
+from deltarig.core.source import Source
+
+
+class Step(Protocol):
+    def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
+        """Load the model (ours, if None), and open the result's stream with `source.open(kind, sensor=sensor)`."""
+
+    def feed(self, record: Record) -> None:
+        """Take a record of this sensor's anchor stream, or of a context stream. Records may have been missed.
+
+        Each result is sent with its `inputs`, its `model` and the stamp of its anchor. Its arrival is the latest
+        arrival of its inputs, so that a ride gives the same results on the unit and at a desk.
+        """
+
+    def finish(self) -> None:
+        """The ride is over: send what can still be made."""

@@ -1,0 +1,1 @@
+"""A street with known truth, and devices that speak the real protocols."""
