@@ -1,0 +1,67 @@
+"""Write a trained network as the pair of files that `perception.model.load_model` reads."""
+
+import hashlib
+import io
+import json
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from deltarig.kernels.inference import OnnxRuntime
+
+OPSET = 17  # the TensorRT of every supported JetPack parses it
+MAX_BYTES = 10_000_000
+
+
+def export_model(
+    network: torch.nn.Module,
+    example: np.ndarray,
+    path: Path,
+    *,
+    task: str,
+    classes: Sequence[str],
+    input: dict[str, Any],
+    training_data: Sequence[dict[str, str]],
+    licence: str,
+    figures: dict[str, Any],
+    **more: Any,
+) -> dict[str, Any]:
+    """Write `path` and its card, and return the card. Leaves `network` on the CPU, in evaluation mode.
+
+    `example` is a real input, batch axis included: it fixes the shape, and the file must agree with PyTorch on it.
+    Each entry of `training_data` has a `name`, a `credit` and a `licence`. `more` goes into the card as it is.
+    """
+    example = np.ascontiguousarray(example, np.float32)
+    network, tensor, file = network.cpu().eval(), torch.from_numpy(example), io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # the tracer needs no onnxscript and stores no local paths
+        torch.onnx.export(
+            network, (tensor,), file, input_names=["input"], output_names=["output"], opset_version=OPSET, dynamo=False
+        )
+    onnx = file.getvalue()
+    if len(onnx) > MAX_BYTES:
+        raise ValueError(f"the model has {len(onnx)} bytes; a committed one may have {MAX_BYTES}")
+    with torch.no_grad():
+        expected = network(tensor).numpy()
+    np.testing.assert_allclose(OnnxRuntime(onnx).run(example), expected, atol=1e-3 * np.abs(expected).max())
+
+    card = {
+        "task": task,
+        "classes": list(classes),
+        "input": {"shape": list(example.shape), **input},
+        "output": {"shape": list(expected.shape)},
+        "training_data": list(training_data),
+        "licence": licence,
+        "figures": figures,
+        **more,
+        "sha256": hashlib.sha256(onnx).hexdigest(),
+    }
+    text = json.dumps(card, indent=2) + "\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(onnx)
+    path.with_suffix(".json").write_text(text, encoding="utf-8")
+    return card
