@@ -1,4 +1,4 @@
-"""Cast rays into a street. Each ray walks a grid on the ground, and tests only the solids of the cells that it crosses."""
+"""Cast rays into a street. Each walks a grid on the ground, and tests only the solids of the cells that it crosses."""
 
 from __future__ import annotations
 
