@@ -60,9 +60,13 @@ KINDS = {
     ),
     "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster_packets:imu_table"),
     "camera": Kind(
-        "camera", _foxglove("CompressedVideo"), "frames", table=_D + "video:table", raw=_D + "video:export_raw"
+        "camera",
+        _foxglove("CompressedVideo"),
+        "frames",
+        table=_D + "video_files:table",
+        raw=_D + "video_files:export_raw",
     ),
-    "depth": Kind("camera", _foxglove("CompressedImage"), "images", table=_D + "zed:depth_table", held_mb=16),
+    "depth": Kind("camera", _foxglove("CompressedImage"), "images", table=_D + "zed_streams:depth_table", held_mb=16),
     "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu_samples:table"),
     "gnss": Kind("gnss", _ours("SerialBytes"), "fixes", table=_D + "ublox:table", raw=_D + "ublox:export_raw"),
     "gnss_fix": Kind("gnss", _foxglove("LocationFix"), "fixes", synced=False),
@@ -70,7 +74,12 @@ KINDS = {
     "imu": Kind("imu", _ours("SerialBytes"), "samples", table=_D + "witmotion:table", raw=_D + "witmotion:export_raw"),
     "imu_samples": Kind("imu", _ours("ImuSamples"), "samples", table=_D + "imu_samples:table"),
     "audio": Kind(
-        "audio", _ours("AudioBlock"), "blocks", table=_D + "audio:table", raw=_D + "audio:export_raw", held_mb=48
+        "audio",
+        _ours("AudioBlock"),
+        "blocks",
+        table=_D + "audio_files:table",
+        raw=_D + "audio_files:export_raw",
+        held_mb=48,
     ),
     "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False),
     "sidewalk": Kind("lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False),
