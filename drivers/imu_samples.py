@@ -1,0 +1,22 @@
+"""IMU readings that come as numbers rather than as a device's bytes: from a camera's SDK, or a CSV file."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from deltarig.core.records import Record
+
+ACCELERATION = ("ax", "ay", "az")
+ANGULAR_RATE = ("gx", "gy", "gz")
+
+
+def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    """A row per sample, in m/s2 and rad/s; NaN for what the source did not measure."""
+    for record in records:
+        message, stamps = record.message, record.stamps
+        columns: dict[str, Any] = {"stamp_ns": stamps.stamp_ns, "arrival_ns": stamps.arrival_ns}
+        for names, values in ((ACCELERATION, message.acceleration_m_s2), (ANGULAR_RATE, message.angular_rate_rad_s)):
+            axes = np.reshape(values, (-1, 3)).T if values else np.full((3, len(stamps.stamp_ns)), np.nan)
+            columns.update(zip(names, axes, strict=True))
+        yield columns
