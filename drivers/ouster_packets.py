@@ -31,47 +31,55 @@ class Scan(NamedTuple):
 
 def warm_up(sensor: Sensor) -> None:
     """Compile or load the encoder, so that no later `pack` waits for it."""
-    pack(sensor, bytes(sensor.lidar_packet_size), [sensor.lidar_packet_size], LIDAR)
+    pack(sensor, bytearray(b"\xff" * sensor.lidar_packet_size), [sensor.lidar_packet_size], LIDAR)
 
 
 def pack(sensor: Sensor, data: Bytes, sizes: Sequence[int], codec: str) -> Packets:
     """Store datagrams, given end to end. What LIDAR cannot take goes as ZSTD: the message names the codec used."""
     if codec == RAW:
         stored = bytes(data)
+    elif codec == LIDAR and sensor.layout.usable and sensor.lidar_packet_size in sizes:
+        from deltarig.kernels.lidar_codec import encode
+
+        stored = encode(data, sizes, sensor.layout, sensor.shifts, sensor.fields)
     else:
         codec, stored = ZSTD, zstandard.compress(data, 1)
     return Packets(codec=codec, data=stored, sizes=sizes, crc32=zlib.crc32(data))
 
 
 def unpack(source: Channel | Sensor, message: Packets) -> list[bytes]:
-    """The datagrams, bit for bit, or a DamageError."""
-    return [bytes(datagram) for datagram in _datagrams(source, message)]
+    """The datagrams, bit for bit, or a DamageError. No codec so far needs anything from `source`."""
+    return [bytes(datagram) for datagram in _datagrams(message)]
 
 
-def _datagrams(source: Channel | Sensor, message: Packets) -> list[memoryview]:
+def _datagrams(message: Packets) -> list[memoryview]:
     size = sum(message.sizes)
     if size > MAX_MESSAGE_BYTES:
         raise DamageError(f"a lidar message claims {size} bytes")
-    data = memoryview(_expand(source, message, size))
+    data = memoryview(_expand(message, size))
     if len(data) != size or zlib.crc32(data) != message.crc32:
         raise DamageError("lidar packets do not match their checksum")
     return [data[end - size : end] for end, size in zip(accumulate(message.sizes), message.sizes, strict=True)]
 
 
-def _expand(source: Channel | Sensor, message: Packets, size: int) -> Bytes:
-    if message.codec == RAW:
-        return message.data
-    if message.codec == ZSTD:
-        try:
+def _expand(message: Packets, size: int) -> Bytes:
+    try:
+        if message.codec == RAW:
+            return message.data
+        if message.codec == ZSTD:
             return zstandard.ZstdDecompressor().stream_reader(message.data).read(size + 1)
-        except zstandard.ZstdError as error:
-            raise DamageError(f"lidar packets do not decode: {error}") from None
+        if message.codec == LIDAR:
+            from deltarig.kernels.lidar_codec import decode
+
+            return decode(message.data, list(message.sizes))
+    except (ValueError, zstandard.ZstdError) as error:
+        raise DamageError(f"lidar packets do not decode: {error}") from None
     raise DamageError(f"lidar packets are stored as {message.codec!r}, which this version does not know")
 
 
 def _packets(record: Record, size: int) -> Iterator[tuple[int, memoryview]]:
     """The record's datagrams of this size, each with its place among the readings."""
-    datagrams = _datagrams(record.channel, record.message)
+    datagrams = _datagrams(record.message)
     return ((reading, datagram) for reading, datagram in enumerate(datagrams) if len(datagram) == size)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from deltarig.core.errors import InputError
 from deltarig.core.records import Channel
+from deltarig.kernels.lidar_layout import Layout, fields_of
 
 Bytes = bytes | bytearray | memoryview
 
@@ -34,8 +35,8 @@ class Sensor:
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
             raise InputError(f"not usable Ouster metadata: {' '.join(str(error).split())[:200]}") from None
         data, packet = self.info.format, self.packet_format
-        if not (data.fps and data.columns_per_packet and data.columns_per_frame):
-            raise InputError("not usable Ouster metadata: its scans have no columns or no rate")
+        if not (data.fps and data.columns_per_packet and data.columns_per_frame and data.pixels_per_column):
+            raise InputError("not usable Ouster metadata: its scans have no pixels or no rate")
 
         self.metadata = metadata_text
         self.profile: str = data.udp_profile_lidar.name
@@ -47,6 +48,12 @@ class Sensor:
         self.packets_per_scan: int = data.lidar_packets_per_frame()  # within the azimuth window
         self.scan_period_ns: int = 1_000_000_000 // data.fps
         self.frame_ids: int = packet.max_frame_id + 1  # where the counter wraps
+
+        pixel_size = (packet.col_size - packet.col_header_size - packet.col_footer_size) // data.pixels_per_column
+        frames = packet.packet_header_size, packet.packet_footer_size, packet.col_header_size, packet.col_footer_size
+        self.layout = Layout(*frames, pixel_size, data.columns_per_packet, data.pixels_per_column)
+        self.fields = fields_of(self.profile, pixel_size)
+        self.shifts: list[int] = [*data.pixel_shift_by_row, *[0] * data.pixels_per_column][: data.pixels_per_column]
 
         self._legacy = self.profile == "LEGACY"
         self._legacy_imu = data.udp_profile_imu.name == "LEGACY"

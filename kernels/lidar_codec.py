@@ -1,0 +1,176 @@
+"""The bit-exact codec for a scan of Ouster lidar packets. docs/lidar-codec.md specifies the format.
+
+Fields that are often set go through the model and the entropy coder. All else is the side data,
+which zstd takes: packet and column headers, the frequency tables, rare bits, odd datagrams.
+"""
+
+import threading
+from collections.abc import Sequence
+from math import prod
+from struct import Struct
+from typing import Any
+
+import numpy as np
+import zstandard
+from numba import uint32
+
+from deltarig.kernels.jit import kernel
+from deltarig.kernels.lidar_ans import (
+    CONTEXTS,
+    LOWEST_STATE,
+    SLOTS,
+    TOKENS,
+    count,
+    prepare_get,
+    prepare_put,
+    put,
+    share_slots,
+)
+from deltarig.kernels.lidar_layout import Field, Layout
+from deltarig.kernels.lidar_lines import Bytes, frames, gather, interleave, places, scatter, sort_out
+from deltarig.kernels.lidar_model import model_field, new_state, restore_field
+
+_HEAD = Struct("<7HHII")  # the layout; how many fields, words with rare bits, and bytes of zstd
+_MAX_FIELDS = 64
+_STATE_WORDS = 8
+_RARE = 64  # a field that is set in fewer than one of so many pixels is cheaper as a list
+_kept = threading.local()
+
+
+def encode(data: Bytes, sizes: Sequence[int], layout: Layout, shifts: Sequence[int], fields: Sequence[Field]) -> bytes:
+    """Encode datagrams, given end to end. `shifts` destagger the beams; `fields` are as `fields_of` makes them."""
+    packets, odd = sort_out(data, sizes, layout.packet_size)
+    shift_array = np.array(shifts).astype(np.int16)
+    words = _words(layout, len(packets))
+    gather(packets.reshape(-1), *places(layout, len(packets), shift_array), words)
+
+    planes = words.reshape(len(words), -1)
+    fields = [field for field in fields if _count_set(planes[field.at // 32], field.mask) * _RARE > planes.shape[1]]
+    field_rows = np.array(fields, np.int32).reshape(-1, len(Field._fields))
+    roots, stream = _encode_fields(words, field_rows)
+    rare = _rare_bits(planes, fields)
+
+    tables = [np.concatenate(ends, axis=-1) for ends in frames(packets, layout)]
+    compressor, side = zstandard.ZstdCompressor(level=1).compressobj(), []
+    for part in (
+        shift_array.tobytes() + field_rows.astype(np.int16).tobytes(),
+        np.diff(roots, prepend=np.uint8(0)).tobytes(),
+        *(_to_planes(table) for table in [*tables, rare]),
+        odd,
+    ):
+        side += compressor.compress(part), compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)  # its own statistics
+    side.append(compressor.flush())
+    return b"".join([_HEAD.pack(*layout, len(fields), len(rare), sum(map(len, side))), *side, stream.data])
+
+
+def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
+    """The datagrams end to end. Damage gives a ValueError or other bytes; memory is in proportion to `sum(sizes)`."""
+    _require(len(encoded) >= _HEAD.size, "the header is cut short")
+    *dimensions, field_count, rare_count, side_size = _HEAD.unpack_from(encoded)
+    layout = Layout(*dimensions)
+    _require(layout.usable, "no packet has this layout")
+    packets = np.empty((sum(size == layout.packet_size for size in sizes), layout.packet_size // 4), np.uint32)
+    words = _words(layout, len(packets))
+    _require(field_count <= min(2 * layout.pixel_size, _MAX_FIELDS), "too many fields")
+    _require(rare_count <= words.size, "too many rare bits")
+
+    side = zstandard.ZstdDecompressor().stream_reader(encoded[_HEAD.size : _HEAD.size + side_size])
+
+    def read(dtype: Any, *shape: int) -> np.ndarray:
+        try:
+            return np.frombuffer(side.read(prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)
+        except (ValueError, zstandard.ZstdError):
+            raise ValueError("the side data is damaged") from None
+
+    def read_table(*shape: int) -> np.ndarray:
+        return _from_planes(read(np.uint8, 4 * shape[-1], prod(shape[:-1]))).reshape(shape)
+
+    shifts = read(np.int16, layout.beams)
+    field_rows = read(np.int16, field_count, len(Field._fields)).astype(np.int32)
+    _require(all(Field(*row).fits(layout.pixel_size) for row in field_rows.tolist()), "a field is not within a pixel")
+    roots = read(np.uint8, field_count, CONTEXTS, TOKENS).cumsum(axis=-1, dtype=np.uint8)
+    for header, footer in frames(packets, layout):
+        table = read_table(*header.shape[:-1], header.shape[-1] + footer.shape[-1])
+        header[...], footer[...] = np.split(table, [header.shape[-1]], axis=-1)
+    rare_at, bits = read_table(rare_count, 2).T
+    _require(np.all(rare_at < words.size), "rare bits lie outside the scan")
+    odd = read(np.uint8, sum(sizes) - packets.nbytes)
+
+    words.fill(0)
+    words.reshape(-1)[rare_at] = bits
+    _decode_fields(words, field_rows, roots, np.frombuffer(encoded[_HEAD.size + side_size :], np.uint32).copy())
+    scatter(packets.reshape(-1), *places(layout, len(packets), shifts), words)
+    return interleave(packets, odd.tobytes(), sizes)
+
+
+def _require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+def _encode_fields(words: np.ndarray, field_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The fields' tables, and the stream, which begins with the coder's states."""
+    codes = _buffer("codes", np.uint32, *words.shape[1:])
+    stream = _buffer("stream", np.uint32, _STATE_WORDS + len(field_rows) * codes.size)
+    table = _buffer("table", np.uint64, CONTEXTS * TOKENS * 5)
+    roots = np.empty((len(field_rows), CONTEXTS, TOKENS), np.uint8)
+    coder = np.array([LOWEST_STATE] * 4 + [len(stream)], np.uint64)
+    for field, field_roots in zip(field_rows[::-1], roots[::-1], strict=True):
+        model_field(words, field, new_state(words.shape[2]), codes)
+        field_roots[:] = count(codes.reshape(-1))
+        prepare_put(share_slots(field_roots), table)
+        put(codes.reshape(-1), table, coder, stream)
+    stream = stream[int(coder[4]) - _STATE_WORDS :]
+    stream[:_STATE_WORDS] = coder[:4].view(np.uint32)
+    return roots, stream
+
+
+def _decode_fields(words: np.ndarray, field_rows: np.ndarray, roots: np.ndarray, stream: np.ndarray) -> None:
+    _require(len(stream) >= _STATE_WORDS, "the stream is cut short")
+    coder = np.append(stream[:_STATE_WORDS].view(np.uint64), np.uint64(_STATE_WORDS))
+    tokens = _buffer("tokens", np.uint8, CONTEXTS, SLOTS)
+    for field, field_roots in zip(field_rows, roots, strict=True):
+        starts = share_slots(field_roots)
+        prepare_get(starts, tokens)
+        restore_field(words, field, new_state(words.shape[2]), starts, tokens, coder, stream)
+    _require(coder.tolist() == [LOWEST_STATE] * 4 + [len(stream)], "the stream does not end where it should")
+
+
+def _rare_bits(planes: np.ndarray, fields: Sequence[Field]) -> np.ndarray:
+    """A row for each word that has bits outside the fields: its place among all words, and those bits."""
+    rows = [np.empty((0, 2), np.uint32)]
+    for word, plane in enumerate(planes):
+        mask = 0xFFFFFFFF - sum(field.mask for field in fields if field.at // 32 == word)
+        if _count_set(plane, mask):
+            at = np.flatnonzero(plane & mask != 0)
+            rows.append(np.column_stack([at + word * len(plane), plane[at] & mask]).astype(np.uint32))
+    return np.concatenate(rows)
+
+
+@kernel(_nrt=False)
+def _count_set(plane: np.ndarray, mask: int) -> int:
+    total = uint32(0)
+    for i in range(len(plane)):
+        total = uint32(total + uint32(plane[i] & uint32(mask) != 0))
+    return total
+
+
+def _to_planes(table: np.ndarray) -> bytes:
+    """Rows of uint32 as differences to the row before, with the first byte of every row, then the second, and so on."""
+    rows = table.reshape(prod(table.shape[:-1]), table.shape[-1])
+    return np.diff(rows, axis=0, prepend=np.uint32(0)).view(np.uint8).T.tobytes()
+
+
+def _from_planes(planes: np.ndarray) -> np.ndarray:
+    return planes.T.copy().view(np.uint32).cumsum(axis=0, dtype=np.uint32)
+
+
+def _words(layout: Layout, packets: int) -> np.ndarray:
+    return _buffer("words", np.uint32, layout.pixel_size // 4, packets * layout.columns, layout.beams)
+
+
+def _buffer(name: str, dtype: Any, *shape: int) -> np.ndarray:
+    """An array with old contents, kept by each thread: fresh memory would cost a page fault for every 4 kB."""
+    if len(getattr(_kept, name, ())) <= prod(shape):
+        setattr(_kept, name, np.empty(prod(shape) + 1, dtype))
+    return getattr(_kept, name)[: prod(shape)].reshape(shape)
