@@ -1,0 +1,71 @@
+"""A stereo camera on the scooter's stem.
+
+Casting every pixel would take minutes, so it renders one period of the ride ahead, smaller and less often than it
+sends. Each frame is the nearest of those views with fresh sensor noise, and the driver scales it to the stored size.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltarig.sim.device import Device
+from deltarig.sim.feed import Feed
+from deltarig.sim.scene import Scene
+
+FPS = 58
+EYE_WIDTH, EYE_HEIGHT = 320, 180
+VIEW_HZ = 10.0
+FIELD_OF_VIEW_RAD = math.radians(100)  # across
+TILT_RAD = math.radians(10)  # downwards
+BASELINE_M = 0.12
+MOUNT_M = (0.3, 0.0, 1.0)  # between the eyes, in the body frame
+NOISE_LEVELS = 2
+
+
+def pixel_rays() -> np.ndarray:
+    """The unit vector through each pixel of one eye, in the body frame."""
+    down, right = np.mgrid[:EYE_HEIGHT, :EYE_WIDTH] + 0.5
+    up, left = EYE_HEIGHT / 2 - down, EYE_WIDTH / 2 - right
+    ahead = EYE_WIDTH / 2 / math.tan(FIELD_OF_VIEW_RAD / 2)
+    cos, sin = math.cos(TILT_RAD), math.sin(TILT_RAD)
+    rays = np.stack([cos * ahead + sin * up, left, cos * up - sin * ahead], axis=-1)
+    return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
+
+
+def render(scene: Scene, time_s: float, rays: np.ndarray) -> np.ndarray:
+    """Both eyes side by side, as an I420 picture."""
+    from av import VideoFrame
+
+    x, y, z = MOUNT_M
+    eyes = [scene.cast(time_s, rays, (x, y + side * BASELINE_M / 2, z)).rgb for side in (1, -1)]
+    return VideoFrame.from_ndarray(np.hstack(eyes), format="rgb24").to_ndarray(format="yuv420p")
+
+
+class SimCamera(Device):
+    def __init__(self, scene: Scene, folder: Path, *, view_hz: float = VIEW_HZ, **clock: float) -> None:
+        super().__init__(scene, folder, **clock)
+        rays, count = pixel_rays(), math.ceil(view_hz * scene.period_s)
+        self._views = [render(scene, scene.period_s * index / count, rays) for index in range(count)]
+        # Video levels end at 240, so adding this cannot wrap around.
+        size = 2 * self._views[0].size
+        self._noise = np.random.default_rng(scene.seed).integers(0, NOISE_LEVELS + 1, size, np.uint8)
+        self._feed = Feed(folder / "camera", FPS, buffers=32)
+
+    def settings(self) -> dict[str, Any]:
+        return {"driver": "zed", "device": str(self._feed.path.absolute()), "delay_s": 0.0}
+
+    def run(self) -> None:
+        for frame in itertools.count():
+            if not self.deliver(frame / FPS):
+                break
+            phase = self.scene_s(frame / FPS) / self.scene.period_s
+            view = self._views[round(phase * len(self._views)) % len(self._views)]
+            noise = self._noise[self._random.randrange(view.size) :][: view.size]
+            self._feed.offer(frame, view + noise.reshape(view.shape))
+            self.sent = self._feed.given
+        self._feed.close()
