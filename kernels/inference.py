@@ -1,22 +1,22 @@
 """One interface for running an ONNX model with one float32 input and one float32 output, both of fixed shape."""
 
-from typing import Protocol
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
-
-class Backend(Protocol):
-    name: str
-
-    def run(self, array: np.ndarray) -> np.ndarray:
-        """The model's output, as a new array, for a contiguous float32 input of the model's shape."""
+TENSORRT = "deltarig.kernels.tensorrt_engine"
+TOLERANCE = 0.01  # of the largest output, between the two runtimes
 
 
 class OnnxRuntime:
     """On the CPU, in the calling thread alone: the other cores belong to capture."""
-
-    name = "onnxruntime"
 
     def __init__(self, onnx: bytes) -> None:
         """Raises ValueError for bytes that are not such a model."""
@@ -27,7 +27,7 @@ class OnnxRuntime:
         try:
             self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"], enable_fallback=False)
         except Exception as error:  # its error classes share no other base
-            raise ValueError(f"ONNX Runtime cannot load it ({' '.join(str(error).split()):.200})") from error
+            raise ValueError(f"ONNX Runtime cannot load it ({_one_line(error)})") from error
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         if len(inputs) != 1 or len(outputs) != 1:
             raise ValueError(f"it has {len(inputs)} inputs and {len(outputs)} outputs, not one of each")
@@ -40,3 +40,87 @@ class OnnxRuntime:
 
     def run(self, array: np.ndarray) -> np.ndarray:
         return self._session.run(None, {self._input_name: array})[0]
+
+
+class Inference:
+    """TensorRT once it has an engine that agrees with ONNX Runtime, and ONNX Runtime until then or without one.
+
+    A build can take minutes and gigabytes, so a process of its own does it while the model already answers.
+    """
+
+    def __init__(self, onnx: bytes, note: Callable[[str], None] | None = None) -> None:
+        """`note` is told of each change of backend or reason after this call."""
+        self._reference = OnnxRuntime(onnx)
+        self.input_shape, self.output_shape = self._reference.input_shape, self._reference.output_shape
+        self.fallback_reason = ""  # why TensorRT is not in use
+        self._note = note
+        self._engine: Any = None
+        self._builder: subprocess.Popen[bytes] | None = None
+        with self._or_fall_back():
+            self._tensorrt = import_module(TENSORRT)
+            self._plan_file = self._tensorrt.plan_file(onnx)
+            with self._or_fall_back():
+                self._load_engine()
+            if self._engine is None:
+                self._start_build(onnx)
+
+    @property
+    def backend(self) -> str:
+        return "onnxruntime" if self._engine is None else "tensorrt"
+
+    def run(self, array: np.ndarray) -> np.ndarray:
+        """The output, as a new array, for a contiguous float32 array of `input_shape`."""
+        reason, output = self.fallback_reason, None
+        with self._or_fall_back():
+            if self._builder and self._builder.poll() is not None:
+                self._end_build()
+            if self._engine is not None:
+                output = self._engine.run(array)
+        if self._note and self.fallback_reason != reason:
+            self._note(f"runs in {self.backend}: {self.fallback_reason or 'its engine is built and checked'}")
+        return self._reference.run(array) if output is None else output
+
+    @contextmanager
+    def _or_fall_back(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 - whatever ails the GPU or its libraries, the CPU can go on
+            self._engine, self.fallback_reason = None, _one_line(error)
+
+    def _load_engine(self) -> None:
+        plan = self._tensorrt.read_plan(self._plan_file)
+        if plan is None:
+            raise RuntimeError(f"{self._plan_file} is missing or damaged")
+        engine = self._tensorrt.Engine(plan)
+        probe = np.random.default_rng(0).random(self.input_shape, np.float32)
+        expected, output = self._reference.run(probe), engine.run(probe)
+        if output.shape != expected.shape or not np.allclose(output, expected, 0, TOLERANCE * np.abs(expected).max()):
+            raise RuntimeError("the TensorRT engine disagrees with ONNX Runtime")
+        self._engine, self.fallback_reason = engine, ""
+
+    def _start_build(self, onnx: bytes) -> None:
+        """The builder outlives a short command, so that the next one finds the engine."""
+        self._plan_file.unlink(missing_ok=True)
+        self._build_log = tempfile.TemporaryFile()  # noqa: SIM115 - closed when the build ends
+        with tempfile.TemporaryFile() as model:
+            model.write(onnx)
+            model.seek(0)
+            command = [sys.executable, "-m", TENSORRT, str(self._plan_file.absolute())]
+            self._builder = subprocess.Popen(
+                command, stdin=model, stdout=self._build_log, stderr=self._build_log, cwd="/"
+            )
+        self.fallback_reason = "the TensorRT engine is being built"
+
+    def _end_build(self) -> None:
+        assert self._builder
+        status, self._builder = self._builder.returncode, None
+        with self._build_log as log:
+            log.seek(0)
+            last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if status:
+            raise RuntimeError(f"building the TensorRT engine failed with status {status}: {last_line}")
+        self._load_engine()
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__

@@ -1,7 +1,8 @@
-"""A model is one ONNX file and its card: a JSON file of the same name that says what it is and vouches for its bytes."""
+"""A model is one ONNX file and its card: a JSON file of the same name that says what it is and gives its hash."""
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +14,33 @@ MODELS = Path(__file__).with_name("models")
 
 
 class Model:
-    def __init__(self, onnx: bytes, card: dict[str, Any]) -> None:
-        from deltarig.kernels.inference import OnnxRuntime
+    def __init__(self, onnx: bytes, card: dict[str, Any], note: Callable[[str], None] | None = None) -> None:
+        from deltarig.kernels.inference import Inference
 
-        self._backend = reference = OnnxRuntime(onnx)
+        self._inference = Inference(onnx, note and (lambda text: note(f"the {card['task']} model {text}")))
         self.card = card
         self.sha256: str = card["sha256"]
-        self.input_shape, self.output_shape = reference.input_shape, reference.output_shape
-        self.fallback_reason = ""
+        self.input_shape, self.output_shape = self._inference.input_shape, self._inference.output_shape
 
     @property
     def backend(self) -> str:
-        """`tensorrt` or `onnxruntime`."""
-        return self._backend.name
+        """`tensorrt` or `onnxruntime`. It changes when an engine has been built, or fails."""
+        return self._inference.backend
+
+    @property
+    def fallback_reason(self) -> str:
+        """Why TensorRT is not in use, or "" if it is."""
+        return self._inference.fallback_reason
 
     def run(self, array: np.ndarray) -> np.ndarray:
         """The float32 output for an array of `input_shape`. Both include the batch axis."""
         if array.shape != self.input_shape:
             raise InputError(f"the {self.card['task']} model takes the shape {self.input_shape}, not {array.shape}")
-        return self._backend.run(np.ascontiguousarray(array, np.float32))
+        return self._inference.run(np.ascontiguousarray(array, np.float32))
 
 
-def load_model(name: str, path: Path | None = None) -> Model:
-    """Our model for the task `name`, or the user's in its place."""
+def load_model(name: str, path: Path | None = None, note: Callable[[str], None] | None = None) -> Model:
+    """Our model for the task `name`, or the user's in its place. `note` is told when its backend changes."""
     path = path or MODELS / f"{name}.onnx"
     try:
         onnx = path.read_bytes()
@@ -47,7 +52,7 @@ def load_model(name: str, path: Path | None = None) -> Model:
     if hashlib.sha256(onnx).hexdigest() != card["sha256"]:
         raise InputError(f"{path}: its SHA-256 is not the one in its card; the file is cut short, changed or another")
     try:
-        return Model(onnx, card)
+        return Model(onnx, card, note)
     except ValueError as error:
         raise InputError(f"{path}: not a usable model: {error}") from error
 

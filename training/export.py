@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 from deltarig.kernels.inference import OnnxRuntime
@@ -28,12 +29,14 @@ def export_model(
     training_data: Sequence[dict[str, str]],
     licence: str,
     figures: dict[str, Any],
+    half: bool = False,
     **more: Any,
 ) -> dict[str, Any]:
     """Write `path` and its card, and return the card. Leaves `network` on the CPU, in evaluation mode.
 
     `example` is a real input, batch axis included: it fixes the shape, and the file must agree with PyTorch on it.
     Each entry of `training_data` has a `name`, a `credit` and a `licence`. `more` goes into the card as it is.
+    `half` halves the file by storing the weights as float16; the arithmetic stays float32.
     """
     example = np.ascontiguousarray(example, np.float32)
     network, tensor, file = network.cpu().eval(), torch.from_numpy(example), io.BytesIO()
@@ -42,12 +45,13 @@ def export_model(
         torch.onnx.export(
             network, (tensor,), file, input_names=["input"], output_names=["output"], opset_version=OPSET, dynamo=False
         )
-    onnx = file.getvalue()
-    if len(onnx) > MAX_BYTES:
-        raise ValueError(f"the model has {len(onnx)} bytes; a committed one may have {MAX_BYTES}")
+    model = _with_half_weights(file.getvalue()) if half else file.getvalue()
+    if len(model) > MAX_BYTES:
+        raise ValueError(f"the model has {len(model)} bytes; a committed one may have {MAX_BYTES}")
     with torch.no_grad():
         expected = network(tensor).numpy()
-    np.testing.assert_allclose(OnnxRuntime(onnx).run(example), expected, atol=1e-3 * np.abs(expected).max())
+    tolerance = (5e-2 if half else 1e-3) * max(1, np.abs(expected).max())
+    np.testing.assert_allclose(OnnxRuntime(model).run(example), expected, atol=tolerance)
 
     card = {
         "task": task,
@@ -58,10 +62,21 @@ def export_model(
         "licence": licence,
         "figures": figures,
         **more,
-        "sha256": hashlib.sha256(onnx).hexdigest(),
+        "sha256": hashlib.sha256(model).hexdigest(),
     }
     text = json.dumps(card, indent=2) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(onnx)
+    path.write_bytes(model)
     path.with_suffix(".json").write_text(text, encoding="utf-8")
     return card
+
+
+def _with_half_weights(serialised: bytes) -> bytes:
+    """Both runtimes fold the casts away when they load the model."""
+    model = onnx.load_from_string(serialised)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
+            name, stored = tensor.name, f"{tensor.name}.half"
+            tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor).astype(np.float16), stored))
+            model.graph.node.insert(0, onnx.helper.make_node("Cast", [stored], [name], to=onnx.TensorProto.FLOAT))
+    return model.SerializeToString()
