@@ -168,7 +168,7 @@ class World:
     def __init__(self, street: Street) -> None:
         self.street = street
         centres = np.array([solid.centre_m for solid in street.solids])
-        axes = np.array([solid.axes_m for solid in street.solids])
+        axes = np.array([solid.axes_m for solid in street.solids]) * (1 + 1e-9)  # no ray slips between neighbours
         reach = np.abs(axes).sum(axis=2)
         low, high = centres - reach, centres + reach
         kinds = [(solid.shape, solid.material.pattern) for solid in street.solids]

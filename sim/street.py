@@ -7,19 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from deltarig.sim.street_parts import (
-    BACKGROUND,
-    BIKE_LANE,
-    GRASS,
-    LEAVES,
-    ROAD,
-    SIDEWALK,
-    SLABS,
-    WINDOWS,
-    Builder,
-    Material,
-    Span,
-)
+from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, ROAD, SIDEWALK
+from deltarig.sim.street_parts import GRASS, LEAVES, SLABS, WINDOWS, Builder, Material, Span
 
 FLOOR_M = -1.0  # the underside of the ground
 DEPTH_M = 30.0  # of the land behind each kerb

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-BACKGROUND, ROAD, SIDEWALK, BIKE_LANE, PERSON, CAR, BICYCLE, TRAFFIC_LIGHT, OBSTACLE = range(9)
+from deltarig.perception.sidewalk_classes import BACKGROUND, BICYCLE, CAR, OBSTACLE, PERSON, TRAFFIC_LIGHT
+
 BOX, CYLINDER, BALL = range(3)
 PLAIN, SLABS, WINDOWS, GRASS, LEAVES = range(5)
 

@@ -1,0 +1,279 @@
+"""Describe a scan from above, in terms that do not depend on the sensor, and carry classes back to its points.
+
+The scan is levelled on its ground plane and binned into a square grid, whose cells grow from 13 cm at the sensor to
+80 cm at 30 m. Heights count from the ground nearby, and reflectivity is a rank among the ground's cells. So beam
+count, point order, mounting height, lean and the scale of reflectivity all drop out.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from deltarig.kernels.jit import kernel
+
+SIZE = 192  # cells along each side
+REACH_M = 32.0  # ahead, behind and to each side
+WARP_M = 20.0  # at this distance, cells are four times as long as at the sensor
+NEAREST_M = 0.4  # anything nearer is the mount
+LOW_M = 0.12  # points this close to their cell's lowest make up its floor
+HEADROOM_M = 2.3
+LAYERS_M = (0.0, 0.12, 0.45, 2.3)  # heights above the floor at which a model scores the classes
+FEATURES = (
+    "occupied",
+    "points",
+    "floor_height_fine",
+    "floor_height_coarse",
+    "floor_step",
+    "floor_roughness",
+    "top_height",
+    "floor_share",
+    "floor_reflectivity",
+    "reflectivity",
+    "distance",
+)
+
+_BLOCK = 4  # cells along each side of a block of the ground's surface
+_CELLS_PER_M = SIZE / 2 * (1 / REACH_M + 1 / WARP_M)  # at the sensor
+_TRIALS = np.random.default_rng(0).random((160, 3))
+
+
+class View(NamedTuple):
+    grid: np.ndarray  # FEATURES x SIZE x SIZE float32, each within -1 to 1
+    places: np.ndarray  # N x 3 float32: each point's row, column (0 to SIZE) and layer; the row is -1 off the grid
+
+
+def _spread(targets: np.ndarray, width: float) -> np.ndarray:
+    """The matrix that blurs a row of blocks and reads it at `targets`."""
+    return np.exp(-0.5 * ((targets[:, None] - np.arange(SIZE // _BLOCK)) / width) ** 2)
+
+
+_BLUR = _spread(np.arange(SIZE // _BLOCK), 2.5)
+_FROM_CENTRE = np.arange(SIZE) + 0.5 - SIZE / 2
+_DISTANCE = (np.hypot(_FROM_CENTRE[:, None], _FROM_CENTRE) * math.sqrt(2) / SIZE).astype(np.float32)
+
+
+@kernel()
+def _lowest_points(xyz: np.ndarray, lowest: np.ndarray) -> None:
+    """Keep the lowest point of each square metre around the sensor in `lowest` (side x side x 3, infinite at first)."""
+    half = len(lowest) / 2
+    for point in range(len(xyz)):
+        x, y, z = xyz[point, 0], xyz[point, 1], xyz[point, 2]
+        if abs(x) < half and abs(y) < half and x * x + y * y > 1 and abs(z) < REACH_M:
+            row, column = int(x + half), int(y + half)
+            if z < lowest[row, column, 2]:
+                lowest[row, column, 0], lowest[row, column, 1], lowest[row, column, 2] = x, y, z
+
+
+@kernel()
+def _support(planes: np.ndarray, points: np.ndarray, support: np.ndarray) -> None:
+    """For each plane, count the points on it less those well under it."""
+    for plane in range(len(planes)):
+        a, b, c, count = planes[plane, 0], planes[plane, 1], planes[plane, 2], 0
+        for point in range(len(points)):
+            above = points[point, 2] - a * points[point, 0] - b * points[point, 1] - c
+            count += int(abs(above) < 0.12) - int(above < -0.3)
+        support[plane] = count
+
+
+def ground_plane(xyz_m: np.ndarray) -> np.ndarray:
+    """(a, b, c) of the plane z = ax + by + c below the sensor that most low points lie on, and few lie under."""
+    lowest = np.full((30, 30, 3), np.inf)
+    _lowest_points(xyz_m, lowest)
+    points = lowest[np.isfinite(lowest[..., 2])]
+    if len(points) < 3:
+        return np.array([0.0, 0.0, -1.5])
+    terms, z = np.column_stack([points[:, :2], np.ones(len(points))]), points[:, 2]
+    triples = (_TRIALS * len(points)).astype(int)
+    triples = triples[np.abs(np.linalg.det(terms[triples])) > 1]
+    planes = np.linalg.solve(terms[triples], z[triples, None])[..., 0]
+    planes = planes[(np.hypot(planes[:, 0], planes[:, 1]) < 0.6) & (planes[:, 2] < 0)]
+    planes = np.vstack([planes, (0, 0, np.median(z))])
+    support = np.empty(len(planes), np.int64)
+    _support(planes, points, support)
+    plane: np.ndarray = planes[support.argmax()]
+    for _ in range(3):  # least squares, damped for points that lie on one line
+        above = z - terms @ plane
+        near = terms.T * (np.abs(above) < 0.2)
+        plane = plane + np.linalg.solve(near @ terms + 1e-3 * np.eye(3), near @ above)
+    return plane
+
+
+def levelling(xyz_m: np.ndarray) -> np.ndarray:
+    """The 3 x 4 transform that lays the ground plane on z = 0, under the sensor, and keeps the heading."""
+    a, b, c = ground_plane(xyz_m)
+    up = np.array([-a, -b, 1]) / math.hypot(a, b, 1)
+    ahead = np.array([1, 0, a]) / math.hypot(1, a)
+    return np.column_stack([[ahead, np.cross(up, ahead), up], (0, 0, -c * up[2])])
+
+
+@kernel()
+def _place(xyz: np.ndarray, level: np.ndarray, places: np.ndarray, floor: np.ndarray) -> None:
+    """Write each point's row, column and levelled height into `places`, and each cell's least height into `floor`."""
+    for point in range(len(xyz)):
+        u, v, w = xyz[point, 0], xyz[point, 1], xyz[point, 2]
+        x = level[0, 0] * u + level[0, 1] * v + level[0, 2] * w
+        y = level[1, 0] * u + level[1, 1] * v + level[1, 2] * w
+        z = level[2, 0] * u + level[2, 1] * v + level[2, 2] * w + level[2, 3]
+        edge = REACH_M - 0.001  # so that no rounding reaches SIZE
+        if abs(x) < edge and abs(y) < edge and abs(z) < edge and u * u + v * v + w * w > NEAREST_M**2:
+            places[point, 0] = SIZE / 2 + _CELLS_PER_M * x / (1 + abs(x) / WARP_M)
+            places[point, 1] = SIZE / 2 + _CELLS_PER_M * y / (1 + abs(y) / WARP_M)
+            places[point, 2] = z
+            row, column = int(places[point, 0]), int(places[point, 1])
+            floor[row, column] = min(floor[row, column], places[point, 2])
+        else:
+            places[point, 0] = places[point, 1] = places[point, 2] = -1
+
+
+def _ground(floor: np.ndarray) -> np.ndarray:
+    """A smooth surface through the floors that are ground, a height per cell: it follows slopes, but no kerb."""
+    blocks = SIZE // _BLOCK
+    low = floor.reshape(blocks, _BLOCK, SIZE).min(axis=1)
+    low = np.minimum.reduce([low[:, start::_BLOCK] for start in range(_BLOCK)]).clip(max=REACH_M)
+    surface = np.zeros((blocks, blocks))
+    for tolerance_m in (0.5, 0.35, 0.25, 0.2):
+        above = low - surface
+        weight = 1 / (1 + (above / np.where(above > 0, tolerance_m, 2 * tolerance_m)) ** 2) ** 3
+        surface += _BLUR @ (weight * above) @ _BLUR / (_BLUR @ weight @ _BLUR + 0.05)
+    at = ((np.arange(SIZE) + 0.5) / _BLOCK - 0.5).clip(0, blocks - 1.001)
+    before, share = at.astype(int), at % 1
+    for _ in range(2):
+        surface = (surface[before] * (1 - share[:, None]) + surface[before + 1] * share[:, None]).T
+    return np.ascontiguousarray(surface, np.float32)
+
+
+@kernel()
+def _gather(places: np.ndarray, shine: np.ndarray, floor: np.ndarray, ground: np.ndarray, sums: np.ndarray) -> None:
+    """Add each point to its cell's `sums`, and replace its height in `places` by its layer.
+
+    The sums are: points, their reflectivity and their top; then, of the floor's points alone, the count, the
+    reflectivity, and the height over the lowest with its square.
+    """
+    for point in range(len(places)):
+        if places[point, 0] < 0:
+            continue
+        row, column, z = int(places[point, 0]), int(places[point, 1]), places[point, 2]
+        rise, height = z - floor[row, column], z - ground[row, column]
+        if height < HEADROOM_M or rise < LOW_M:
+            sums[row, column, 0] += 1
+            sums[row, column, 1] += shine[point]
+            sums[row, column, 2] = max(sums[row, column, 2], rise)
+        if rise < LOW_M:
+            sums[row, column, 3] += 1
+            sums[row, column, 4] += shine[point]
+            sums[row, column, 5] += rise
+            sums[row, column, 6] += rise * rise
+        rise, layer = max(rise, height - 0.35), 0.0  # the floor under a tree or a car may be no ground
+        for step in range(len(LAYERS_M) - 1):
+            layer += min(max((rise - LAYERS_M[step]) / (LAYERS_M[step + 1] - LAYERS_M[step]), 0.0), 1.0)
+        places[point, 2] = layer
+
+
+@kernel()
+def _squash(value: float, usual: float) -> float:
+    return value / (abs(value) + usual)
+
+
+@kernel()
+def _shape(floor: np.ndarray, ground: np.ndarray, sums: np.ndarray, grid: np.ndarray) -> None:
+    """Fill the features of the occupied cells. Reflectivity is left as a mean, and `floor` as height above ground."""
+    for row in range(SIZE):
+        for column in range(SIZE):
+            if sums[row, column, 0]:
+                floor[row, column] += sums[row, column, 5] / sums[row, column, 3] - ground[row, column]
+    for row in range(SIZE):
+        for column in range(SIZE):
+            points, low, height = sums[row, column, 0], sums[row, column, 3], floor[row, column]
+            if not points:
+                continue
+            step, neighbours = 0.0, 0
+            for near_row in range(max(row - 2, 0), min(row + 3, SIZE)):
+                for near_column in range(max(column - 2, 0), min(column + 3, SIZE)):
+                    difference = height - floor[near_row, near_column]
+                    level = abs(difference) < 0.25
+                    step += difference if level else 0.0
+                    neighbours += level
+            variance = sums[row, column, 6] / low - (sums[row, column, 5] / low) ** 2
+            grid[0, row, column] = 1
+            grid[1, row, column] = _squash(points - 1, 4.0)
+            grid[2, row, column] = _squash(height, 0.12)
+            grid[3, row, column] = _squash(height, 1.0)
+            grid[4, row, column] = _squash(step / neighbours, 0.015)
+            grid[5, row, column] = _squash(math.sqrt(max(variance, 0.0)), 0.012)
+            grid[6, row, column] = _squash(sums[row, column, 2], 0.4)
+            grid[7, row, column] = low / points
+            grid[8, row, column] = sums[row, column, 4] / low
+            grid[9, row, column] = sums[row, column, 1] / points
+
+
+def _rank_reflectivity(grid: np.ndarray, height_m: np.ndarray) -> None:
+    """Replace mean reflectivities by their rank among the ground's, from -1 to 1; 0 where all are alike."""
+    means = grid[8:10].reshape(2, -1)
+    ground = np.sort(means[0, np.flatnonzero(np.abs(height_m) < 0.25)])
+    marks = ground[np.linspace(0, len(ground) - 1, 17).astype(int)] if len(ground) else np.zeros(1)
+    values, first, counts = np.unique(marks, return_index=True, return_counts=True)
+    occupied = np.flatnonzero(grid[0] > 0)
+    for mean in means:
+        mean[occupied] = np.interp(mean[occupied], values, (2 * first + counts) / len(marks) - 1)
+
+
+def view_from_above(xyz_m: np.ndarray, reflectivity: np.ndarray) -> View:
+    """Describe N points in any order, in the sensor's frame with z roughly up. Zeros and NaN are no points."""
+    xyz_m = np.require(xyz_m, np.float32, ["C", "W"])
+    shine = reflectivity.astype(np.float32)
+    shine[~(np.abs(shine) < 1e9)] = 0
+    places, floor = np.empty((len(xyz_m), 3), np.float32), np.full((SIZE, SIZE), np.inf, np.float32)
+    _place(xyz_m, levelling(xyz_m), places, floor)
+    ground, sums = _ground(floor), np.zeros((SIZE, SIZE, 7), np.float32)
+    _gather(places, shine, floor, ground, sums)
+    grid = np.zeros((len(FEATURES), SIZE, SIZE), np.float32)
+    _shape(floor, ground, sums, grid)
+    _rank_reflectivity(grid, floor)
+    grid[10] = _DISTANCE
+    return View(grid, places)
+
+
+@kernel(fastmath=True)
+def _best_classes(scores: np.ndarray, places: np.ndarray, classes: np.ndarray) -> None:
+    """Interpolate the scores of the eight nodes around each point, and write the best class."""
+    side, layers, count = scores.shape[1:]
+    nodes = scores.reshape(-1, count)
+    favourites = np.full(len(nodes), -1, np.int8)  # each node's own best class, once a point has asked for it
+    for point in range(len(places)):
+        if places[point, 0] < 0:
+            continue
+        x = min(max(places[point, 0] * (side / SIZE) - 0.5, 0.0), side - 1.001)
+        y = min(max(places[point, 1] * (side / SIZE) - 0.5, 0.0), side - 1.001)
+        z = min(places[point, 2], layers - 1.001)
+        first = (int(x) * side + int(y)) * layers + int(z)
+        candidates = 0
+        for corner in range(8):
+            node = first + ((corner >> 2) * side + (corner >> 1 & 1)) * layers + (corner & 1)
+            if favourites[node] < 0:
+                favourite = 0
+                for label in range(count):
+                    favourite = label if nodes[node, label] > nodes[node, favourite] else favourite
+                favourites[node] = favourite
+            candidates |= 1 << favourites[node]
+        classes[point] = favourites[first]
+        if candidates == 1 << favourites[first]:  # as for most points
+            continue
+        x, y, z, best = x - int(x), y - int(y), z - int(z), -1e30
+        for label in range(count):
+            score = 0.0
+            for corner in range(4):
+                node = first + ((corner >> 1) * side + (corner & 1)) * layers
+                share = (x if corner >> 1 else 1 - x) * (y if corner & 1 else 1 - y)
+                score += share * (nodes[node, label] * (1 - z) + nodes[node + 1, label] * z)
+            if score > best:
+                best, classes[point] = score, label
+
+
+def classes_at(scores: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Each point's best class, 0 off the grid, from side x side x layers x classes scores that cover the grid."""
+    classes = np.zeros(len(places), np.uint8)
+    _best_classes(scores, places, classes)
+    return classes

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from deltarig.core.errors import InputError
+from deltarig.perception.sidewalk_classes import BACKGROUND, PERSON, ROAD, SIDEWALK
+from deltarig.training.sidewalk_data import IGNORED, Cloud, pedestrians, semantic_kitti
+from deltarig.training.sidewalk_examples import SCANS_PER_JOB, make_examples
+from deltarig.training.sidewalk_score import confusion, figures
+from support import real_data
+
+
+def test_figures_count_labelled_points_within_30_m():
+    truth = [SIDEWALK] * 4 + [ROAD] * 5 + [BACKGROUND, IGNORED, ROAD]
+    given = [SIDEWALK] * 3 + [ROAD] * 5 + [SIDEWALK, ROAD, SIDEWALK, SIDEWALK]
+    xyz_m = np.array([(5, 0, 0)] * 11 + [(22, 22, 0)])
+    cloud = Cloud(xyz_m, np.zeros(12), np.array(truth), np.zeros(12))
+    scores = figures(confusion([cloud], lambda *_: np.array(given)))
+    assert scores["iou"] == {"background": 0, "road": round(4 / 7, 3), "sidewalk": 0.6}
+    assert scores["two_class_mean_iou"] == round((3 / 5 + 5 / 7) / 2, 3)
+    assert scores["road_called_sidewalk"] == 0.2
+
+
+def test_examples_need_no_folder_but_those_asked_for_and_keep_labels_on_their_points(tmp_path):
+    for part in ("semantickitti/02", "semantickitti/singles", "kitti_boxes"):
+        link = tmp_path / "lidar" / part
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(real_data(f"lidar/{part}"))
+    examples = make_examples(tmp_path, ["02"], 4 * SCANS_PER_JOB + 3, tmp_path / "examples.npy")
+    assert set(examples["source"]) == {"02", "singles", "simulated"}
+    layers, labels = examples["places"][..., 2], examples["labels"]
+    assert np.mean(layers[np.isin(labels, (ROAD, SIDEWALK))] < 1) > 0.95
+    assert np.mean(layers[labels == PERSON] > 1) > 0.7
+
+
+def test_pedestrians_stand_on_the_origin():
+    people = pedestrians(real_data("lidar").parent)
+    assert len(people) > 10
+    assert all(np.abs(person.xyz_m[:, :2]).max() < 1 and 0.8 < person.xyz_m[:, 2].max() < 2.1 for person in people)
+
+
+def test_a_folder_without_scans_is_named(tmp_path):
+    with pytest.raises(InputError, match="no labelled scans"):
+        semantic_kitti(tmp_path, "00")

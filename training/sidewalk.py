@@ -1,0 +1,110 @@
+"""Train the sidewalk model, write it with its card, and score that file on scans that it has not seen."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltarig.core.errors import DeltarigError
+from deltarig.kernels.lidar_features import FEATURES, LAYERS_M, REACH_M, view_from_above
+from deltarig.perception.model import MODELS, Model, load_model
+from deltarig.perception.sidewalk import segment
+from deltarig.perception.sidewalk_classes import CLASSES
+from deltarig.training.sidewalk_data import SINGLES, TEST_FOLDERS, TRAINING_FOLDERS, Cloud, nuscenes, semantic_kitti
+from deltarig.training.sidewalk_examples import make_examples
+from deltarig.training.sidewalk_scans import simulated_scan
+from deltarig.training.sidewalk_score import WITHIN_M, confusion, figures
+
+EXAMPLES, STEPS = 24_000, 16_000
+LICENCE = "CC BY-NC-SA 4.0: no commercial use, as its training data requires"
+
+
+def training_data(folders: Sequence[str]) -> list[dict[str, str]]:
+    return [
+        {
+            "name": f"SemanticKITTI, on KITTI odometry: {', '.join([*folders, SINGLES])}",
+            "credit": "J. Behley and others, 2019",
+            "licence": "CC BY-NC-SA",
+        },
+        {
+            "name": "KITTI 3D objects: pedestrians of the first two thirds of the frames",
+            "credit": "A. Geiger, P. Lenz and R. Urtasun, 2012",
+            "licence": "CC BY-NC-SA",
+        },
+        {"name": "Simulated streets", "credit": "deltarig's simulator", "licence": "as deltarig"},
+    ]
+
+
+def score(model: Model, data: Path, held_out: Sequence[str]) -> dict[str, Any]:
+    """A model's figures through the code that runs on the unit: on the held-out folders, or else on the test sets."""
+    count = partial(confusion, segment=partial(segment, model))
+    counts = {f"semantickitti_{folder}": count(semantic_kitti(data, folder)) for folder in held_out or TEST_FOLDERS}
+    counts = {"semantickitti": np.add.reduce(list(counts.values())), **counts}
+    if not held_out:
+        counts["nuscenes"] = count(nuscenes(data))
+    streets: Iterable[Cloud] = (simulated_scan(seed, np.random.default_rng(seed)) for seed in range(60))
+    counts["simulated"] = count(streets)
+    return {"within_m": WITHIN_M, **{name: figures(matrix) for name, matrix in counts.items()}}
+
+
+def fit(data: Path, work: Path, out: Path, held_out: Sequence[str], examples: int, steps: int) -> dict[str, Any]:
+    """Train, or go on from the checkpoint in `work`; then write the model and return its figures."""
+    # Not at the top: each process that makes examples imports this file.
+    from deltarig.training.export import export_model
+    from deltarig.training.sidewalk_network import train
+
+    folders = [folder for folder in TRAINING_FOLDERS if folder not in held_out]
+    name = "-".join([*folders, str(examples)])
+    work.mkdir(parents=True, exist_ok=True)
+    make = partial(make_examples, data, folders, examples, work / f"{name}.npy")
+    export = partial(
+        export_model,
+        train(make, steps, work / f"{name}-{steps}.pt"),
+        view_from_above(*semantic_kitti(data, SINGLES)[0][:2]).grid[None],
+        task="sidewalk",
+        classes=CLASSES,
+        input={"features": FEATURES, "reach_m": REACH_M},
+        training_data=training_data(folders),
+        licence=LICENCE,
+        layers_m=LAYERS_M,
+        training={"examples": examples, "steps": steps},
+    )
+    export(work / "unscored.onnx", figures={})
+    scores = score(load_model("sidewalk", work / "unscored.onnx"), data, held_out)
+    export(out, figures=scores)
+    return scores
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m deltarig.training.sidewalk", description=__doc__)
+    add = parser.add_argument
+    add("--data", type=Path, default=Path("../shared/data"), help="the data folder")
+    add("--work", type=Path, default=Path("build/sidewalk"), help="for examples (0.5 MB each) and checkpoints")
+    add("--out", type=Path, help="the model to write; by default ours, or with --validate one in the work folder")
+    add("--validate", nargs="+", default=[], choices=TRAINING_FOLDERS, help="hold these out, and score no test set")
+    add("--examples", type=int, default=EXAMPLES)
+    add("--steps", type=int, default=STEPS)
+    add("--score", type=Path, metavar="ONNX", help="only score this model")
+    given = parser.parse_args(arguments)
+    if min(given.examples, given.steps) < 1:
+        parser.error("--examples and --steps must be at least 1")
+    out = given.out or (given.work if given.validate else MODELS) / "sidewalk.onnx"
+    try:
+        semantic_kitti(given.data, SINGLES)  # a wrong folder fails here, before anything is written
+        if given.score:
+            scores = score(load_model("sidewalk", given.score), given.data, given.validate)
+        else:
+            scores = fit(given.data, given.work, out, given.validate, given.examples, given.steps)
+    except DeltarigError as error:
+        parser.exit(2, f"{error}\n")
+    print(json.dumps(scores, indent=2))
+
+
+if __name__ == "__main__":
+    main()
