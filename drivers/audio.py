@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import math
 from collections import deque
 from contextlib import closing
 from pathlib import Path
@@ -102,6 +101,10 @@ class Blocks:
         self._held_end_ns = 0
         self._sent_end: tuple[int, int] | None = None  # the fit and the stamp at the end of the last block
 
+    @property
+    def _settled(self) -> bool:
+        return self._count - self._fit_began >= SETTLE_S * self._rate_hz
+
     def add(self, chunk: Chunk) -> None:
         if chunk.overflow:
             self._clock.restart()
@@ -109,12 +112,13 @@ class Blocks:
         # A chunk can arrive no sooner than its last sample is taken, so that is the moment to fit.
         end = self._clock.stamp([self._ns(count)], [chunk.arrival_ns])
         if end.fit[0] != self._fit:
-            self.flush()
+            if chunk.overflow or self._settled:  # or else the old fit began on a backlog, and this one knows better
+                self.flush()
             self._fit, self._fit_began = end.fit[0], self._count
         self._count, self._held_end_ns = count, end.stamp_ns[0]
         self._held = np.concatenate([self._held, chunk.samples])
         self._arrivals.append((count, chunk.arrival_ns))
-        while len(self._held) >= self._size and count - self._fit_began >= SETTLE_S * self._rate_hz:
+        while len(self._held) >= self._size and self._settled:
             self._send()
 
     def flush(self) -> None:
@@ -139,7 +143,7 @@ class Blocks:
         missing = round((last_ns - first_ns) * self._rate_hz / SECOND_NS)
         if missing > 0:
             self._missing += missing
-            self._outlet.lose(math.ceil(missing / self._size), first_ns, last_ns, "sensor", estimated=True)
+            self._outlet.lose(max(1, round(missing / self._size)), first_ns, last_ns, "sensor", estimated=True)
 
     def _ns(self, samples: int) -> int:
         return samples * SECOND_NS // self._rate_hz

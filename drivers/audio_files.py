@@ -46,7 +46,8 @@ class Placed(NamedTuple):
 
 def place(records: Iterable[Record]) -> Iterator[Placed]:
     """Lay blocks out in time: by their count of samples within a run, and by their stamps between runs."""
-    channel = form = None
+    channel = None
+    form: Form | None = None
     part = end = end_ns = origin = 0
     for record in records:
         block = record.message
@@ -132,7 +133,7 @@ def _read(path: Path) -> Iterator[tuple[np.ndarray, Any]]:
                 yield block, file
             sizes = [(int(said), int(found)) for said, found in SHORT_CHUNK.findall(file.extra_info)]
             short = any(found + 1 < said != UNKNOWN_SIZE for said, found in sizes) or SHORT_OGG.search(file.extra_info)
-            if short or (count < file.frames and file.format != "MP3"):  # an MP3's length may be a guess
+            if short or count < file.frames * (0.98 if file.format == "MP3" else 1):  # an MP3's length may be a guess
                 raise InputError(f"{path}: cut short after {count / file.samplerate:.1f} s of sound")
             if not count:
                 raise InputError(f"{path}: holds no sound")

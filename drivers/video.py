@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -52,15 +52,15 @@ class Scaler:
 
         self._size = width, height
         self.width, self.height = width + width % 2, height + height % 2
-        self._reformatter = VideoReformatter()
+        self._reformatter: Any = VideoReformatter()
 
     def __call__(self, frame: VideoFrame) -> np.ndarray:
-        frame = self._reformatter.reformat(
+        scaled = self._reformatter.reformat(
             frame, *self._size, "yuv420p", dst_colorspace="ITU601", dst_color_range="MPEG", threads=1
         )
         luma, blue, red = (
             np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
-            for plane in frame.planes
+            for plane in scaled.planes
         )
         picture = np.empty((self.height * 3 // 2, self.width), np.uint8)
         rows, columns = luma.shape

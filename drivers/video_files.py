@@ -37,7 +37,8 @@ class Placed(NamedTuple):
 
 
 def place(records: Iterable[Record]) -> Iterator[Placed]:
-    last = form = None
+    last = None
+    form: tuple[str, int, int] | None = None
     part = count = origin_ns = ticks = 0
     decodes = False
     for record in records:
@@ -122,14 +123,15 @@ def _opened(path: Path) -> Iterator[Any]:
     import av
 
     try:
-        options = {"format_whitelist": CONTAINERS}
+        options, cover_art = {"format_whitelist": CONTAINERS}, av.stream.Disposition.attached_pic
         with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
-            videos = [each for each in container.streams.video if each.Disposition.attached_pic not in each.disposition]
+            videos = [each for each in container.streams.video if not each.disposition & cover_art]
             if not videos or not videos[0].codec_context or not videos[0].width:
-                raise InputError(f"{path}: holds no video")
+                raise InputError(f"{path}: holds no video, or is cut before it")
             yield videos[0]
     except av.FFmpegError as error:
-        cause = error.strerror if isinstance(error, OSError) else "not a video file, or a cut or damaged one"
+        unreadable = isinstance(error, (FileNotFoundError, PermissionError, IsADirectoryError))
+        cause = error.strerror if unreadable else "not a video file, or a cut or damaged one"
         raise InputError(f"{path}: {cause}") from error
 
 
@@ -162,7 +164,8 @@ def _fits_the_log(stream: Any) -> bool:
     format = FORMATS.get(stream.codec_context.name)
     if not format:
         return False
-    times, keys = [], []
+    times: list[int] = []
+    keys = []
     for data, time_ns in _annex_b(stream):
         if time_ns is None or (times and time_ns <= times[-1]):
             return False

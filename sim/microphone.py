@@ -57,7 +57,7 @@ def _birds(chance: Random, time_s: np.ndarray) -> np.ndarray:
     for start in chance.integers(0, len(time_s) - RATE_HZ // 4, 28):
         count = round(chance.uniform(0.05, 0.2) * RATE_HZ)
         warble_hz = 300 * np.sin(2 * np.pi * chance.uniform(10, 50) * time_s[:count])
-        hertz = np.linspace(*chance.uniform(2500, 6500, 2), count) + warble_hz
+        hertz = np.linspace(chance.uniform(2500, 6500), chance.uniform(2500, 6500), count) + warble_hz
         song[start : start + count] += chance.uniform(0.2, 1) * np.hanning(count) * _tone(hertz, 2, 4)
     return song
 
