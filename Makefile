@@ -1,16 +1,64 @@
 BIN := .venv/bin
+UV := build/uv/bin/uv
+PYTHON ?= >=3.10,<3.13
+DATA ?= ../shared/data
 PACKAGES := kernels core drivers perception daemon deploy offline sim training cli
+TEST_PACKAGES := pulseaudio pulseaudio-utils libasound2-plugins faketime \
+	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly
 
-.PHONY: lint proto
+.PHONY: demo install test lint bench soak models model-sound model-sidewalk lock proto
 
-lint:
+demo: install
+	$(BIN)/deltarig demo
+
+install: .venv/installed
+
+test: install
+	deploy/system-packages.sh $(TEST_PACKAGES)
+	DELTARIG_DATA=$(abspath $(DATA)) $(BIN)/pytest
+
+lint: install build/typing/deltarig
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typing && ln -sfn ../.. build/typing/deltarig
 	cd build/typing && ../../$(BIN)/mypy --config-file ../../pyproject.toml $(PACKAGES:%=-p deltarig.%)
 	$(BIN)/lint-imports --no-cache
+	! grep -n '://' requirements.txt
 
-proto:
-	mkdir -p build/typing && ln -sfn ../.. build/typing/deltarig
-	cd build/typing && ../../$(BIN)/uv tool run --from "grpcio-tools==1.71.*" \
-		python-grpc-tools-protoc -I. --python_out=. --pyi_out=. deltarig/core/messages.proto
+bench: install
+	$(BIN)/python benchmarks/lidar_size.py --data $(DATA)
+	$(BIN)/python benchmarks/lidar_cpu.py --data $(DATA)
+
+soak: install
+	$(BIN)/python benchmarks/soak.py
+
+models: model-sound model-sidewalk
+
+model-sound model-sidewalk: model-%: install
+	$(UV) pip install -q -p .venv -e '.[train]'
+	$(BIN)/python -m deltarig.training.$* --data $(DATA)
+
+lock: $(UV)
+	$(UV) pip compile -q pyproject.toml --extra desk --extra dev --universal --python-version 3.10 \
+		--generate-hashes --no-header --no-annotate -o requirements.txt
+
+proto: $(UV) build/typing/deltarig
+	cd build/typing && ../../$(UV) run --no-project --isolated --with "grpcio-tools==1.71.*" \
+		python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. deltarig/core/messages.proto
+
+$(UV):
+	deploy/system-packages.sh python3-venv
+	python3 -m venv build/uv
+	build/uv/bin/pip install -q 'uv==0.14.*'
+
+# ouster-sdk needs libGL to import, and a psutil that has no wheel for Arm.
+.venv/installed: requirements.txt pyproject.toml | $(UV)
+	deploy/system-packages.sh libgl1 libportaudio2 $(if $(filter aarch64,$(shell uname -m)),gcc python3-dev)
+	test -d .venv || $(UV) venv -q --python '$(PYTHON)' .venv
+	$(UV) pip install -q -p .venv --compile-bytecode --require-hashes -r requirements.txt
+	$(UV) pip install -q -p .venv --no-deps -e .
+	touch $@
+
+# The folders install as deltarig.*, and this link shows them so to tools that read source.
+build/typing/deltarig:
+	mkdir -p build/typing
+	ln -sfn ../.. $@

@@ -6,20 +6,22 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Trailer(_message.Message):
-    __slots__ = ("arrival_ns", "device_ns", "stamp_ns", "fit", "inputs", "model")
+    __slots__ = ("arrival_ns", "device_ns", "stamp_ns", "fit", "inputs", "model", "dependent")
     ARRIVAL_NS_FIELD_NUMBER: _ClassVar[int]
     DEVICE_NS_FIELD_NUMBER: _ClassVar[int]
     STAMP_NS_FIELD_NUMBER: _ClassVar[int]
     FIT_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    DEPENDENT_FIELD_NUMBER: _ClassVar[int]
     arrival_ns: _containers.RepeatedScalarFieldContainer[int]
     device_ns: _containers.RepeatedScalarFieldContainer[int]
     stamp_ns: _containers.RepeatedScalarFieldContainer[int]
     fit: _containers.RepeatedScalarFieldContainer[int]
     inputs: _containers.RepeatedCompositeFieldContainer[Input]
     model: str
-    def __init__(self, arrival_ns: _Optional[_Iterable[int]] = ..., device_ns: _Optional[_Iterable[int]] = ..., stamp_ns: _Optional[_Iterable[int]] = ..., fit: _Optional[_Iterable[int]] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., model: _Optional[str] = ...) -> None: ...
+    dependent: bool
+    def __init__(self, arrival_ns: _Optional[_Iterable[int]] = ..., device_ns: _Optional[_Iterable[int]] = ..., stamp_ns: _Optional[_Iterable[int]] = ..., fit: _Optional[_Iterable[int]] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., model: _Optional[str] = ..., dependent: bool = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ("stream", "run", "sequence")

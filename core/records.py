@@ -45,7 +45,11 @@ class Record:
     arrival_ns: int  # of its last reading; MCAP's log_time
     stamp_ns: int  # of its first reading; MCAP's publish_time
     payload: bytes  # the message, then its trailer
-    key: bool = True  # False: it decodes only after the records before it
+
+    @property
+    def key(self) -> bool:
+        """False if it decodes only after the records before it."""
+        return not self.trailer.dependent
 
     @property
     def message(self) -> Any:
@@ -68,8 +72,8 @@ class Record:
         return Input(stream=self.channel.stream, run=self.channel.run, sequence=self.sequence)
 
 
-def pack_trailer(stamps: Stamps, inputs: Sequence[Input] = (), model: str = "") -> bytes:
+def pack_trailer(stamps: Stamps, inputs: Sequence[Input] = (), model: str = "", key: bool = True) -> bytes:
     arrival, device, stamp, fit = (list(map(sub, column, [0, *column])) for column in stamps)
     return Trailer(
-        arrival_ns=arrival, device_ns=device, stamp_ns=stamp, fit=fit, inputs=inputs, model=model
+        arrival_ns=arrival, device_ns=device, stamp_ns=stamp, fit=fit, inputs=inputs, model=model, dependent=not key
     ).SerializeToString()

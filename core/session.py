@@ -11,8 +11,8 @@ DEVICE = "device"
 
 
 class Session(Source):
-    def __init__(self, name: str, sink: Sink, promise: Callable[[float], None] = lambda deadline_s: None) -> None:
-        """`promise` tells the supervisor by which monotonic time we will have called it again."""
+    def __init__(self, name: str, sink: Sink, promise: Callable[[float], bool] = lambda deadline_s: True) -> None:
+        """`promise` tells the supervisor by when we will have called it again, and answers whether to go on."""
         super().__init__(name, sink)
         self.stopping = False
         self._promise = promise
@@ -25,7 +25,8 @@ class Session(Source):
         its worst case as `busy_s`: a process that stays away for longer than that is killed and started again.
         """
         now_ns = time.monotonic_ns()
-        self._promise(now_ns / 1e9 + busy_s)
+        if not self._promise(now_ns / 1e9 + busy_s):
+            self.stopping = True
         self.sink.serve()
         if now_ns >= self._status_due_ns:
             self._status_due_ns = now_ns + STATUS_PERIOD_NS

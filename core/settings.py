@@ -62,7 +62,8 @@ class UnitSettings(Table):
 class LogSettings(Table):
     dir: SettingsPath = Path("/var/lib/deltarig/rides")
     max_size: ByteSize = ByteSize(400 * 10**9)
-    min_free: ByteSize = ByteSize(10**9)
+    min_free: ByteSize | None = None  # 1 GB, or a twentieth of a disk under 20 GB
+    disk: SettingsPath | None = None  # a mount point: while nothing is mounted there, nothing is written
     when_full: Annotated[Literal["overwrite", "stop"], AnyCase] = "overwrite"
     segment_s: float = Field(default=60.0, ge=1)
 
@@ -72,11 +73,6 @@ class LogSettings(Table):
         if size < 10**6:
             raise ValueError(f'{int(size)} bytes is under the least, 1 MB; write a size such as "400 GB"')
         return size
-
-    @property
-    def segment_bytes(self) -> int:
-        """Small beside the ring, so that one eviction takes little."""
-        return min(256 * 10**6, self.max_size // 10)
 
 
 class PerceptionSettings(Table):
@@ -144,6 +140,10 @@ class Settings(Table):
     def running_steps(self) -> list[str]:
         """The chosen steps that have a sensor to work on."""
         return [name for name, step in STEPS.items() if name in self.perception.steps and self.sensors_of(step.anchor)]
+
+    @property
+    def processes(self) -> list[str]:
+        return [RECORDER, *self.sensors, *self.running_steps]
 
 
 def _one_of(word: Any, known: list[str], what: str) -> str:

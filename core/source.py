@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,9 @@ from deltarig.core.streams import EVENTS, stream_name
 
 Stage = Literal["sensor", "socket", "driver", "bus", "perception"]
 LOSS_SPAN_NS = 1_000_000_000  # losses this close together make one event
+
+log = logging.getLogger("deltarig")
+log.addHandler(logging.NullHandler())  # silent unless a command asks to hear it
 
 
 @dataclass
@@ -80,8 +84,8 @@ class Outlet:
         arrival_ns = stamps.arrival_ns[-1] if arrival_ns is None else arrival_ns
         readings = len(stamps.stamp_ns)
         first_ns, last_ns = (stamps.stamp_ns[0], stamps.stamp_ns[-1]) if readings else (arrival_ns, arrival_ns)
-        trailer = pack_trailer(stamps, inputs, model)
-        record = Record(self.channel, self.sequence, arrival_ns, first_ns, message.SerializeToString() + trailer, key)
+        trailer = pack_trailer(stamps, inputs, model, key)
+        record = Record(self.channel, self.sequence, arrival_ns, first_ns, message.SerializeToString() + trailer)
         self.sequence += 1
         self._source.sink.show(record, trailer, live)
         if self.has_room:
@@ -117,19 +121,32 @@ class Outlet:
 class Source:
     """One producer of streams, with its problems and counts."""
 
-    def __init__(self, name: str, sink: Sink, now_ns: Callable[[], int] = time.monotonic_ns) -> None:
+    def __init__(
+        self,
+        name: str,
+        sink: Sink,
+        now_ns: Callable[[], int] = time.monotonic_ns,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`info` goes into that of every stream."""
+        self._info = info or {}
         self.name = name
         self.sink = sink
         self.status = Status(process=name)
         self.outlets: list[Outlet] = []
-        self._now_ns = now_ns
+        self.restarted = False  # it carries on from a process that died
+        self.now_ns = now_ns
         self._events = Outlet(self, Channel(EVENTS, EVENTS, name, secrets.token_hex(4)))
 
     def open(self, kind: str, info: Mapping[str, Any] | None = None, *, sensor: str = "", stream: str = "") -> Outlet:
         """Begin a run of a stream. `info` is stored with it in every segment."""
         sensor = sensor or self.name
         channel = Channel(
-            stream or stream_name(kind, sensor), kind, sensor, secrets.token_hex(4), json.dumps(info or {})
+            stream or stream_name(kind, sensor),
+            kind,
+            sensor,
+            secrets.token_hex(4),
+            json.dumps({**(info or {}), **self._info}),
         )
         self.outlets.append(Outlet(self, channel))
         return self.outlets[-1]
@@ -151,6 +168,7 @@ class Source:
             self.status.problems[subject] = text
         else:
             del self.status.problems[subject]
+        log.warning("%s: %s", self.name, text or f"{subject} is well again")
         self.log(Event(problem=Notice(subject=subject, text=text)))
 
     def note(self, text: str) -> None:
@@ -159,4 +177,4 @@ class Source:
 
     def log(self, event: Event) -> None:
         event.process = self.name
-        self._events.send(event, Stamps.unfitted([self._now_ns()]))
+        self._events.send(event, Stamps.unfitted([self.now_ns()]))

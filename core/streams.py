@@ -36,6 +36,7 @@ class Step:
     anchor: str  # runs once for each stream of this kind
     context: tuple[str, ...] = ()  # other kinds that it reads
     stamps_only: bool = False  # needs no message bodies
+    one_each: bool = True  # makes one result from each message of the anchor
     backlog: int = 600  # messages that may wait before some are shed
 
 
@@ -99,7 +100,7 @@ DRIVERS = {
 STEPS = {
     "sync": Step(_P + "sync:Sync", "lidar", tuple(name for name, kind in KINDS.items() if kind.synced), True),
     "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", backlog=20),
-    "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",)),
+    "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",), one_each=False),
 }
 
 

@@ -1,0 +1,3 @@
+from deltarig.cli.main import main
+
+main()

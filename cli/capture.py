@@ -1,0 +1,67 @@
+"""Commands that make a ride."""
+
+import logging
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deltarig.cli.output import AsJson, print_json, print_notes
+from deltarig.core.errors import InputError
+
+LogDir = Annotated[Path, typer.Option(metavar="LOGDIR", help="The log folder that gets the ride.")]
+
+
+def _file(help: str) -> object:
+    return typer.Option(metavar="FILE", help=help, exists=True, dir_okay=False)
+
+
+def record(
+    config: Annotated[Path, typer.Option(metavar="FILE", help="The settings file.")],
+    seconds: Annotated[float | None, typer.Option(min=0, metavar="N", help="Stop after this long.")] = None,
+) -> None:
+    """Record one ride, until SIGTERM or Ctrl-C. This is what systemd runs."""
+    from deltarig.core.settings import load_settings
+    from deltarig.daemon.supervisor import supervise
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("deltarig").setLevel(logging.INFO)
+    supervise(load_settings(config), math.inf if seconds is None else seconds)
+
+
+def demo(
+    seconds: Annotated[float, typer.Option(min=1, metavar="N", help="How long to ride.")] = 20,
+    out: LogDir = Path("demo-rides"),
+) -> None:
+    """Record a ride on five simulated sensors, with the real daemon and both models."""
+    from deltarig.cli.demo import run_demo
+
+    run_demo(seconds, out)
+
+
+def import_files(
+    out: LogDir,
+    pcap: Annotated[Path | None, _file("An Ouster capture.")] = None,
+    metadata: Annotated[Path | None, _file("That sensor's metadata, as JSON.")] = None,
+    ubx: Annotated[Path | None, _file("What a u-blox receiver sent.")] = None,
+    imu: Annotated[Path | None, _file("A CSV file as export writes it, or raw WitMotion bytes.")] = None,
+    audio: Annotated[Path | None, _file("WAV, FLAC, Ogg or MP3.")] = None,
+    video: Annotated[Path | None, _file("Any usual video file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make one ride of files that were recorded some other way, and print its path."""
+    from deltarig.offline import open_ride
+    from deltarig.offline.importing import import_ride, open_files
+    from deltarig.offline.info import info
+
+    if (pcap is None) != (metadata is None):
+        raise InputError("--pcap and --metadata go together: a capture cannot be read without its sensor's metadata")
+    if not (files := open_files(pcap, metadata, ubx, imu, audio, video)):
+        raise InputError("nothing to import: give at least one of --pcap, --ubx, --imu, --audio and --video")
+    ride, notes = import_ride(files, out)
+    print_notes(notes)
+    if as_json:
+        print_json(info(open_ride(ride)))
+    else:
+        print(ride)

@@ -1,0 +1,38 @@
+"""The `deltarig` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import os
+import sys
+
+import typer
+
+from deltarig.cli import capture, infer, rides
+from deltarig.core.errors import DeltarigError
+
+app = typer.Typer(
+    help="Record a sensor scooter's rides, and turn them into data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(capture.record)
+app.command()(capture.demo)
+app.command("import")(capture.import_files)
+for command in (rides.rides, rides.info, rides.verify, rides.keep, rides.export, infer.infer):
+    app.command()(command)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our parallelism is processes, and the supervisor forks
+    try:
+        sys.exit(app(prog_name="deltarig", standalone_mode=False))
+    except typer.Abort:
+        sys.exit(130)
+    except typer.TyperException as error:
+        cause = error.format_message()
+    except DeltarigError as error:
+        cause = str(error)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    print(cause if cause.startswith("Usage:") else f"deltarig: {' '.join(cause.split())}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,109 @@
+"""Commands on stored rides."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from deltarig.cli.output import AsJson, duration, print_json, print_notes, print_table, size
+from deltarig.core.errors import InputError
+
+RidePath = Annotated[Path, typer.Argument(metavar="RIDE", help="A ride's folder.")]
+
+
+def rides(log_dir: Annotated[Path, typer.Argument(metavar="LOGDIR")], as_json: AsJson = False) -> None:
+    """List the rides in a log folder, oldest first."""
+    from deltarig.offline.info import rides as list_rides
+
+    listed = list_rides(log_dir)
+    if as_json:
+        print_json(listed)
+    elif listed:
+        print_table(["ride", "start (UTC)", ">duration", ">size", "ended", ""], map(_ride_row, listed))
+    else:
+        print(f"no rides in {log_dir}")
+
+
+def _ride_row(ride: dict[str, Any]) -> list[str]:
+    if "error" in ride:
+        return [ride["id"], "", "", "", "", ride["error"]]
+    marks = ["kept"] * ride["kept"] + ["partly overwritten"] * bool(ride["evicted_segments"])
+    start = ride["start_utc"] or "unknown"
+    return [ride["id"], start, duration(ride["duration_s"]), size(ride["bytes"]), ride["ended"], ", ".join(marks)]
+
+
+def info(ride: RidePath, as_json: AsJson = False) -> None:
+    """Show a ride's streams, sizes and losses."""
+    from deltarig.offline import open_ride
+    from deltarig.offline.info import info as facts_of
+
+    (print_json if as_json else print_info)(facts_of(open_ride(ride)))
+
+
+def print_info(facts: dict[str, Any]) -> None:
+    from deltarig.core.streams import KINDS
+
+    name, start, length, stored, ended, marks = _ride_row(facts)
+    print(f"ride {name}: {length}, {stored}, start {start}, ended: {ended}{marks and ', ' + marks}")
+    rows = (
+        [
+            name,
+            f"{stream['messages']:,}",
+            f"{stream['readings']:,}",
+            KINDS[stream["kind"]].reading,
+            f"{stream['rate_hz']:.1f}" if stream["rate_hz"] and name != "events" else "",
+            size(stream["bytes"]),
+            f"{'~' * stream['lost_is_estimate']}{stream['lost']:,}",
+            "" if stream["aligned"] else "unaligned",
+        ]
+        for name, stream in facts["streams"].items()
+    )
+    print_table(["stream", ">messages", ">readings", "", ">per s", ">stored", ">lost", ""], rows)
+
+
+def verify(ride: RidePath, as_json: AsJson = False) -> None:
+    """Check every byte of a ride. Exits with 1 if it is damaged."""
+    from deltarig.offline import open_ride
+    from deltarig.offline.verify import verify as check
+
+    findings = check(open_ride(ride))
+    if as_json:
+        print_json({"ok": not findings.damage, **asdict(findings)})
+    else:
+        for line in [f"note: {note}" for note in findings.notes] + [f"damage: {text}" for text in findings.damage]:
+            print(line)
+        print(f"{'DAMAGED' if findings.damage else 'intact'}: {findings.messages:,} messages read")
+    raise typer.Exit(1 if findings.damage else 0)
+
+
+def keep(
+    ride: RidePath, undo: Annotated[bool, typer.Option("--undo", help="Let the ring take it again.")] = False
+) -> None:
+    """Protect a ride from the ring until it has been pulled."""
+    from deltarig.core.log.folder import mark_kept
+    from deltarig.offline import open_ride
+
+    opened = open_ride(ride)
+    if not ride.is_dir():
+        raise InputError(f"{ride}: this is one segment; name the ride's folder")
+    mark_kept(ride, not undo)
+    print(f"{opened.id} {'may be overwritten' if undo else 'is kept until it has been pulled'}")
+
+
+def export(
+    ride: RidePath,
+    form: Annotated[
+        Literal["raw", "csv"],
+        typer.Option("--format", case_sensitive=False, help="raw: what the devices sent. csv: a table per stream."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
+) -> None:
+    """Write a ride out as files that other tools read."""
+    from deltarig.offline import open_ride
+    from deltarig.offline.export import export as write
+
+    files, notes = write(open_ride(ride), form, out)
+    print_notes(notes if files else ["the ride holds nothing that this format can carry"])
+    for file in files:
+        print(file)

@@ -1,0 +1,122 @@
+"""The files of a ride's folder: their names, and how the small ones are written so that a power cut is harmless."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from deltarig.core.log.segment import FORMAT_VERSION
+
+RIDE_FILE, END_FILE, KEEP_FILE = "ride.json", "end.json", "keep"
+CLOSED, OPEN, EVICTED, PULLED = ".mcap", ".open", ".evicted", ".pulled"
+Ending = Literal["clean", "interrupted", "cut"]
+_RIDE = re.compile(r"(\d{6,})-[0-9a-f]{8}")
+_SEGMENT = re.compile(r"(\d{6,})\.(mcap|open|evicted)")
+
+
+def new_token() -> str:
+    return secrets.token_hex(4)
+
+
+def ride_folders(log_dir: Path) -> list[Path]:
+    """The rides in a log folder, oldest first."""
+    numbered = [(int(match[1]), name) for name in os.listdir(log_dir) if (match := _RIDE.fullmatch(name))]  # noqa: PTH208
+    return [log_dir / name for _, name in sorted(numbered)]
+
+
+def next_ride(log_dir: Path, token: str) -> Path:
+    """The ride with this random id: the one that is there, or else the next by number."""
+    rides = ride_folders(log_dir)
+    number = int(rides[-1].name.partition("-")[0]) + 1 if rides else 1
+    return next((ride for ride in rides if ride.name.endswith(token)), log_dir / f"{number:06d}-{token}")
+
+
+def draft_of(ride: Path) -> Path:
+    """Where a ride is prepared. It takes its real name, with `publish`, only when it can be opened."""
+    return ride.with_name(f".{ride.name}")
+
+
+def begin_draft(ride: Path, unit: str, origin: Literal["record", "import"]) -> Path:
+    draft = draft_of(ride)
+    draft.mkdir(exist_ok=True)
+    write_json(draft / RIDE_FILE, {"format_version": FORMAT_VERSION, "id": ride.name, "unit": unit, "origin": origin})
+    return draft
+
+
+def publish(draft: Path, path: Path) -> None:
+    draft.rename(path)
+    sync_folder(path.parent)
+
+
+def segment_files(ride: Path) -> dict[int, Path]:
+    """A ride's segments by number, in order, with the markers of those that were evicted."""
+    found = [(int(match[1]), name) for name in os.listdir(ride) if (match := _SEGMENT.fullmatch(name))]  # noqa: PTH208
+    # Where a copy holds a segment in two states, the closed one wins.
+    return {number: ride / name for number, name in sorted(found, key=lambda item: (item[0], item[1].endswith(CLOSED)))}
+
+
+def mark_ended(ride: Path, how: Ending) -> None:
+    write_json(ride / END_FILE, {"ended": how, "segments": max(segment_files(ride), default=-1) + 1})
+
+
+def mark_kept(ride: Path, kept: bool) -> None:
+    if kept:
+        (ride / KEEP_FILE).touch()
+    else:
+        (ride / KEEP_FILE).unlink(missing_ok=True)
+    sync_folder(ride)
+
+
+def write_json(path: Path, value: Any) -> None:
+    draft = path.with_suffix(".draft")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(json.dumps(value) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    publish(draft, path)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged: no reading depends on one of these."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    with _opened(folder) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only writer of a folder, after waiting for any other. The lock dies with its process."""
+    with _opened(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def is_locked(folder: Path) -> bool:
+    with _opened(folder) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        return False

@@ -1,0 +1,192 @@
+"""Read one segment: by its summary where that is sound, and by searching for whole chunks where it is not."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from mcap import records as mcap
+from mcap.opcode import Opcode
+from mcap.writer import MCAP0_MAGIC
+from zlib_ng.zlib_ng import crc32
+
+from deltarig.core.errors import DamageError
+from deltarig.core.log import segment
+from deltarig.core.log.folder import CLOSED, OPEN
+from deltarig.core.log.segment import CHUNK, FOOTER, MESSAGE, PREFIX, Contents, Tally
+from deltarig.core.records import Channel, Record
+
+MAX_HEADER_BYTES = 4_000_000
+DATA_END_BYTES = PREFIX.size + 4
+# A chunk's header, as we write it: under 4 GB, uncompressed, and so with the same size twice.
+_CHUNK_START = re.compile(rb"\x06.{4}\0{4}.{16}(.{4})\0{4}.{4}\0{4}\1\0{4}", re.DOTALL)
+
+
+class Segment:
+    """A segment file, closed or not. It is opened anew for each use, so a ride of any length needs few handles."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damage: dict[int, str] = {}  # what reading has met so far, by byte offset
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        if self.path.suffix == OPEN and not self.path.exists():  # the recorder has closed it meanwhile
+            self.path = self.path.with_suffix(CLOSED)
+        with self.path.open("rb") as file:
+            yield file
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with self._open() as file:
+            return os.pread(file.fileno(), size, offset)
+
+    @cached_property
+    def size(self) -> int:
+        with self._open() as file:
+            return os.fstat(file.fileno()).st_size
+
+    @cached_property
+    def header_at(self) -> tuple[int, int] | None:
+        """The offset and length of our header, which follows MCAP's own."""
+        length = PREFIX.size + int.from_bytes(self._read(len(segment.SIGNATURE) + 1, 8), "little")
+        return (len(segment.SIGNATURE), length) if length < MAX_HEADER_BYTES else None
+
+    @cached_property
+    def header(self) -> dict[str, Any]:
+        """Format version, ride, settings and versions. Empty if damaged."""
+        with suppress(DamageError):
+            if self.header_at:
+                return dict(segment.unpack_metadata(self._read(*self.header_at)))
+        return {}
+
+    @cached_property
+    def _summary(self) -> tuple[Contents, list[bytes]]:
+        """Channels and tallies, and the chunk indexes still packed: many uses need none of those."""
+        try:
+            return self._read_summary()
+        except DamageError as error:
+            if self.path.suffix != OPEN:
+                self.damage[self.size] = str(error)
+            return self.scan()[0], []
+
+    @property
+    def tallies(self) -> dict[Channel, Tally]:
+        contents = self._summary[0]
+        return {contents.channels[key]: tally for key, tally in contents.tallies.items()}
+
+    @cached_property
+    def _chunks(self) -> list[mcap.ChunkIndex]:
+        contents, packed = self._summary
+        return contents.chunks or [segment.unpack(mcap.ChunkIndex, record) for record in packed]
+
+    def _summary_start(self) -> int:
+        if self.size >= FOOTER.size:
+            opcode, _, start, _, _, magic = FOOTER.unpack(self._read(self.size - FOOTER.size, FOOTER.size))
+            if (opcode, magic) == (Opcode.FOOTER, MCAP0_MAGIC) and DATA_END_BYTES <= start <= self.size - FOOTER.size:
+                return int(start)
+        raise DamageError("its end is missing or damaged")
+
+    def _read_summary(self) -> tuple[Contents, list[bytes]]:
+        start = self._summary_start()
+        summary = self._read(start, self.size - start)
+        if crc32(summary[:-12]) != FOOTER.unpack(summary[-FOOTER.size :])[4]:
+            raise DamageError("its index fails its checksum")
+        contents, chunks, ledger = Contents(), [], None
+        for opcode, first, end in segment.walk(summary):
+            if opcode == Opcode.CHUNK_INDEX:
+                chunks.append(summary[first:end])
+            elif opcode == Opcode.CHANNEL:
+                contents.channels.update([segment.unpack_channel(summary[first:end])])
+            elif opcode == Opcode.METADATA_INDEX:
+                index = segment.unpack(mcap.MetadataIndex, summary[first:end])
+                if index.name == segment.LEDGER:
+                    ledger = segment.unpack_metadata(self._read(index.offset, index.length))
+        if ledger is None:
+            raise DamageError("deltarig did not write it")
+        contents.tallies = {int(key): Tally(**tally) for key, tally in ledger.items()}
+        return contents, chunks
+
+    def scan(self) -> tuple[Contents, list[bytes]]:
+        """Find every whole chunk without the summary's help. Also returns the indexes that belong after each."""
+        contents, indexes, offset = Contents(), [], 0
+        if not self.size:
+            return contents, []
+        with self._open() as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            while found := _CHUNK_START.search(data, offset):
+                start, size = found.start(), int.from_bytes(found[1], "little")
+                offset = start + 1
+                if start + CHUNK.size + size > len(data):
+                    continue
+                with suppress(DamageError):
+                    channels = dict(contents.channels)
+                    messages = _messages(data[start : start + CHUNK.size + size], channels)
+                    # After a power cut, some file systems show old blocks of other files.
+                    if messages and all(_is_next(contents.tallies.get(key), record) for key, _, record in messages):
+                        contents.channels = channels
+                        indexes.append(contents.add_chunk(start, size, messages))
+                        offset = start + CHUNK.size + size
+        return contents, indexes
+
+    def records(
+        self, streams: Collection[str], start_ns: int = 0, end_ns: int = 2**63, every: int = 1
+    ) -> Iterator[Record]:
+        """These streams' records that arrived in [start, end), as stored; of one chunk in `every`, for a sample."""
+        channels = self._summary[0].channels
+        wanted = {key for key, channel in channels.items() if channel.stream in streams}
+        holding = (
+            [chunk for chunk in self._chunks if not wanted.isdisjoint(chunk.message_index_offsets)] if wanted else []
+        )
+        for chunk in holding[::every]:
+            if chunk.message_end_time < start_ns or chunk.message_start_time >= end_ns:
+                continue
+            try:
+                messages = _messages(self._read(chunk.chunk_start_offset, chunk.chunk_length), channels, wanted)
+            except DamageError as error:
+                names = ", ".join(sorted({channels[key].stream for key in chunk.message_index_offsets}))
+                self.damage[chunk.chunk_start_offset] = f"{error} at byte {chunk.chunk_start_offset} ({names})"
+                continue
+            yield from (record for _, _, record in messages if start_ns <= record.arrival_ns < end_ns)
+
+    def check(self) -> None:
+        """Hold every byte before the summary against the file's checksum, which also covers what no reading needs."""
+        with suppress(DamageError), self._open() as file:
+            end = self._summary_start() - DATA_END_BYTES
+            expected = segment.pack(mcap.DataEnd(data_section_crc=crc_of(file, end)))
+            if self._read(end, DATA_END_BYTES) != expected and not self.damage:
+                self.damage[0] = "its header or an index fails the checksum; no reading is affected"
+
+
+def crc_of(file: BinaryIO, size: int) -> int:
+    crc, block = 0, 1 << 20
+    for offset in range(0, size, block):
+        crc = crc32(os.pread(file.fileno(), min(block, size - offset), offset), crc)
+    return crc
+
+
+def _is_next(before: Tally | None, record: Record) -> bool:
+    return before is None or record.sequence > before.last_sequence
+
+
+def _messages(
+    chunk: bytes, channels: dict[int, Channel], wanted: Collection[int] | None = None
+) -> list[tuple[int, int, Record]]:
+    """A chunk's (channel id, offset, record). Channels that it declares are added to `channels`."""
+    data = chunk[CHUNK.size :]
+    if not data or crc32(data) != CHUNK.unpack_from(chunk)[5]:
+        raise DamageError("a chunk fails its checksum")
+    messages = []
+    for opcode, start, end in segment.walk(data):
+        if opcode == Opcode.CHANNEL:
+            channels.setdefault(*segment.unpack_channel(data[start:end]))
+        elif opcode == Opcode.MESSAGE and end - start >= MESSAGE.size:
+            _, _, key, sequence, arrival_ns, stamp_ns = MESSAGE.unpack_from(data, start)
+            if key in (channels if wanted is None else wanted):
+                record = Record(channels[key], sequence, arrival_ns, stamp_ns, data[start + MESSAGE.size : end])
+                messages.append((key, start, record))
+    return messages

@@ -1,0 +1,211 @@
+"""The layout of one MCAP segment, and the table of contents that writing, repair and reading all keep."""
+
+from __future__ import annotations
+
+import json
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from io import BytesIO
+from typing import Any
+
+from google.protobuf.descriptor import FileDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from mcap import records as mcap
+from mcap.data_stream import ReadDataStream, RecordBuilder
+from mcap.opcode import Opcode
+from mcap.writer import MCAP0_MAGIC
+from zlib_ng.zlib_ng import crc32
+
+from deltarig.core.errors import DamageError
+from deltarig.core.records import Channel, Record
+from deltarig.core.streams import KINDS, resolve
+
+FORMAT_VERSION = 1
+HEADER, LEDGER = "deltarig", "deltarig.ledger"  # the names of our two metadata records
+PREFIX = struct.Struct("<BQ")  # of every MCAP record: opcode, length
+CHUNK = struct.Struct("<BQQQQIIQ")  # prefix, first and last time, size, CRC, no compression, size again
+MESSAGE = struct.Struct("<BQHIQQ")  # prefix, channel, sequence, log time, publish time
+FOOTER = struct.Struct("<BQQQI8s")  # prefix, summary start, summary offsets start, CRC, magic
+
+
+@dataclass
+class Tally:
+    """What a segment, or a ride, holds of one channel."""
+
+    first_sequence: int
+    first_ns: int  # stamp of the first reading
+    last_sequence: int = 0
+    last_ns: int = 0  # stamp of the last reading
+    last_arrival_ns: int = 0
+    messages: int = 0
+    readings: int = 0
+    bytes: int = 0
+
+    @classmethod
+    def of(cls, record: Record) -> Tally:
+        steps = record.trailer.stamp_ns
+        last_ns = sum(steps) or record.stamp_ns
+        size = MESSAGE.size + len(record.payload)
+        return cls(record.sequence, record.stamp_ns, record.sequence, last_ns, record.arrival_ns, 1, len(steps), size)
+
+    def then(self, later: Tally) -> Tally:
+        return Tally(
+            self.first_sequence,
+            min(self.first_ns, later.first_ns),
+            later.last_sequence,
+            max(self.last_ns, later.last_ns),
+            max(self.last_arrival_ns, later.last_arrival_ns),
+            self.messages + later.messages,
+            self.readings + later.readings,
+            self.bytes + later.bytes,
+        )
+
+
+@dataclass
+class Contents:
+    """A segment's channels and chunks, by MCAP channel id. A channel's schema has the channel's id."""
+
+    channels: dict[int, Channel] = field(default_factory=dict)
+    tallies: dict[int, Tally] = field(default_factory=dict)
+    chunks: list[mcap.ChunkIndex] = field(default_factory=list)
+
+    def add_chunk(self, offset: int, size: int, messages: list[tuple[int, int, Record]]) -> bytes:
+        """Enter a chunk of (channel id, offset within its records, record); return the indexes that follow it."""
+        places: dict[int, list[tuple[int, int]]] = {}
+        for channel_id, place, record in messages:
+            places.setdefault(channel_id, []).append((record.arrival_ns, place))
+            before, tally = self.tallies.get(channel_id), Tally.of(record)
+            self.tallies[channel_id] = before.then(tally) if before else tally
+        indexes, offsets = b"", {}
+        for channel_id, entries in places.items():
+            offsets[channel_id] = offset + CHUNK.size + size + len(indexes)
+            indexes += pack(mcap.MessageIndex(channel_id=channel_id, records=entries))
+        times = [record.arrival_ns for _, _, record in messages]
+        self.chunks.append(
+            mcap.ChunkIndex(
+                message_start_time=min(times),
+                message_end_time=max(times),
+                chunk_start_offset=offset,
+                chunk_length=CHUNK.size + size,
+                message_index_offsets=offsets,
+                message_index_length=len(indexes),
+                compression="",
+                compressed_size=size,
+                uncompressed_size=size,
+            )
+        )
+        return indexes
+
+
+def pack(*records: mcap.McapRecord) -> bytes:
+    builder = RecordBuilder()
+    for record in records:
+        record.write(builder)
+    return bytes(builder.end())
+
+
+SIGNATURE = MCAP0_MAGIC + pack(mcap.Header(profile="", library="deltarig"))
+
+
+def walk(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The (opcode, start, end) of each MCAP record in these bytes."""
+    start = 0
+    while start + PREFIX.size <= len(data):
+        opcode, length = PREFIX.unpack_from(data, start)
+        end = start + PREFIX.size + length
+        if end > len(data):
+            return
+        yield opcode, start, end
+        start = end
+
+
+def unpack(kind: Any, record: bytes) -> Any:
+    """Parse one whole MCAP record of a known kind."""
+    try:
+        return kind.read(ReadDataStream(BytesIO(record[PREFIX.size :])))
+    except Exception as error:
+        raise DamageError(f"an unreadable {kind.__name__} record") from error
+
+
+def pack_metadata(name: str, value: Any) -> bytes:
+    """MCAP gives a metadata record no checksum of its own, so ours carry one."""
+    text = json.dumps(value, separators=(",", ":"))
+    return pack(mcap.Metadata(name=name, metadata={"json": text, "crc32": str(crc32(text.encode()))}))
+
+
+def unpack_metadata(record: bytes) -> Any:
+    fields = unpack(mcap.Metadata, record).metadata
+    if fields.get("crc32") != str(crc32(fields.get("json", "?").encode())):
+        raise DamageError("a metadata record fails its checksum")
+    return json.loads(fields["json"])
+
+
+def opening(header: dict[str, Any]) -> bytes:
+    return SIGNATURE + pack_metadata(HEADER, header)
+
+
+def declaration(channel_id: int, channel: Channel) -> tuple[mcap.Schema, mcap.Channel]:
+    name, descriptors = _schema(channel.kind)
+    fields = asdict(channel)
+    return (
+        mcap.Schema(id=channel_id, name=name, encoding="protobuf", data=descriptors),
+        mcap.Channel(
+            id=channel_id,
+            schema_id=channel_id,
+            topic=fields.pop("stream"),
+            message_encoding="protobuf",
+            metadata=fields,
+        ),
+    )
+
+
+def unpack_channel(record: bytes) -> tuple[int, Channel]:
+    declared = unpack(mcap.Channel, record)
+    try:
+        return declared.id, Channel(stream=declared.topic, **declared.metadata)
+    except TypeError as error:
+        raise DamageError("a channel that deltarig did not write") from error
+
+
+@cache
+def _schema(kind: str) -> tuple[str, bytes]:
+    def with_imports(file: FileDescriptor) -> Iterable[FileDescriptor]:
+        return dict.fromkeys([*(each for needed in file.dependencies for each in with_imports(needed)), file])
+
+    descriptor = resolve(KINDS[kind].schema).DESCRIPTOR
+    files = FileDescriptorSet()
+    for file in with_imports(descriptor.file):
+        file.CopyToProto(files.file.add())
+    return descriptor.full_name, files.SerializeToString()
+
+
+def closing(contents: Contents, offset: int, data_crc: int, header_at: tuple[int, int] | None) -> bytes:
+    """All that follows the last chunk, which ends at `offset`: our ledger, then MCAP's summary and footer."""
+    ledger = pack_metadata(LEDGER, {key: asdict(tally) for key, tally in contents.tallies.items()})
+    data = ledger + pack(mcap.DataEnd(data_section_crc=crc32(ledger, data_crc)))
+    places = (
+        {LEDGER: (offset, len(ledger))} if header_at is None else {HEADER: header_at, LEDGER: (offset, len(ledger))}
+    )
+    declared = [declaration(*item) for item in contents.channels.items()]
+    statistics = mcap.Statistics(
+        message_count=sum(tally.messages for tally in contents.tallies.values()),
+        schema_count=len(declared),
+        channel_count=len(declared),
+        attachment_count=0,
+        metadata_count=len(places),
+        chunk_count=len(contents.chunks),
+        message_start_time=min((chunk.message_start_time for chunk in contents.chunks), default=0),
+        message_end_time=max((chunk.message_end_time for chunk in contents.chunks), default=0),
+        channel_message_counts={key: tally.messages for key, tally in contents.tallies.items()},
+    )
+    summary = pack(
+        *(schema for schema, _ in declared),
+        *(channel for _, channel in declared),
+        statistics,
+        *(mcap.MetadataIndex(offset=at, length=length, name=name) for name, (at, length) in places.items()),
+        *contents.chunks,
+    )
+    footer = FOOTER.pack(Opcode.FOOTER, 20, offset + len(data), 0, 0, MCAP0_MAGIC)[:-12]
+    return data + summary + footer + struct.pack("<I", crc32(summary + footer)) + MCAP0_MAGIC

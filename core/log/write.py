@@ -1,0 +1,181 @@
+"""Write a ride: records go into checksummed chunks, and chunks into segments that can each be read alone."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mcap.opcode import Opcode
+from zlib_ng.zlib_ng import crc32
+
+from deltarig.core.log import folder, segment
+from deltarig.core.log.folder import CLOSED, EVICTED, OPEN
+from deltarig.core.log.read import Segment
+from deltarig.core.log.segment import CHUNK, FORMAT_VERSION, MESSAGE, PREFIX, Contents
+from deltarig.core.records import Channel, Record
+
+HEAVY_BYTES = 4096  # a stream with this much to write gets its own chunk, so that light ones are quick to read
+CHUNK_BYTES = 1 << 20
+KEY_WAIT_NS = 3_000_000_000  # how long a full segment stays open for video to reach its next key frame
+REMEMBERED_RUNS = 256
+
+
+class SegmentWriter:
+    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+        self.path = path
+        self.size = 0
+        self._contents = Contents()
+        self._ids: dict[Channel, int] = {}
+        self._crc = 0
+        self._file = path.open("xb", buffering=0)
+        self._write(segment.opening(header))
+        self._header_at = (len(segment.SIGNATURE), self.size - len(segment.SIGNATURE))
+        folder.sync_folder(path.parent)
+
+    def __contains__(self, channel: Channel) -> bool:
+        return channel in self._ids
+
+    @property
+    def span_ns(self) -> int:
+        chunks = self._contents.chunks
+        return int(chunks[-1].message_end_time - chunks[0].message_start_time) if chunks else 0
+
+    def append(self, records: Iterable[Record]) -> None:
+        by_stream: dict[str, list[Record]] = {}
+        for record in records:
+            by_stream.setdefault(record.channel.stream, []).append(record)
+        light: list[Record] = []
+        for stream in by_stream.values():
+            if sum(len(record.payload) for record in stream) < HEAVY_BYTES:
+                light += stream
+            else:
+                self._write_chunks(stream)
+        self._write_chunks(light)
+
+    def _write_chunks(self, records: list[Record]) -> None:
+        data, messages = bytearray(), []
+        for record in records:
+            if (channel_id := self._ids.get(record.channel)) is None:
+                channel_id = self._ids[record.channel] = len(self._ids) + 1
+                self._contents.channels[channel_id] = record.channel
+                data += segment.pack(*segment.declaration(channel_id, record.channel))
+            messages.append((channel_id, len(data), record))
+            length = MESSAGE.size - PREFIX.size + len(record.payload)
+            data += MESSAGE.pack(
+                Opcode.MESSAGE, length, channel_id, record.sequence, record.arrival_ns, record.stamp_ns
+            )
+            data += record.payload
+            if len(data) >= CHUNK_BYTES or record is records[-1]:
+                size, length = len(data), CHUNK.size - PREFIX.size + len(data)
+                indexes = self._contents.add_chunk(self.size, size, messages)
+                times = self._contents.chunks[-1].message_start_time, self._contents.chunks[-1].message_end_time
+                self._write(
+                    b"".join([CHUNK.pack(Opcode.CHUNK, length, *times, size, crc32(data), 0, size), data, indexes])
+                )
+                data, messages = bytearray(), []
+
+    def _write(self, data: bytes) -> None:
+        self._crc = crc32(data, self._crc)
+        self.size += len(data)
+        rest = memoryview(data)
+        while rest:  # a disk that is filling up takes a part first
+            rest = rest[self._file.write(rest) :]
+
+    def sync(self) -> None:
+        os.fdatasync(self._file.fileno())
+
+    def close(self) -> None:
+        self._write(segment.closing(self._contents, self.size, self._crc, self._header_at))
+        self.sync()
+        self.abandon()
+        folder.publish(self.path, self.path.with_suffix(CLOSED))
+
+    def abandon(self) -> None:
+        self._file.close()
+
+
+class RideWriter:
+    """Appends to a ride, also to one that another writer left. After an `OSError`, abandon it and make a new one."""
+
+    def __init__(self, ride: Path, context: Mapping[str, Any], segment_bytes: int, segment_s: float) -> None:
+        """`context`, such as the settings, is repeated in every segment."""
+        versions = {"deltarig": version("deltarig"), "python": platform.python_version()}
+        self.ride = ride
+        self._header = {**folder.read_json(ride / folder.RIDE_FILE), **context, "versions": versions}
+        self._segment_bytes, self._segment_ns = segment_bytes, segment_s * 1e9
+        self._open: list[SegmentWriter] = []  # the newest last; an older one waits for key frames
+        self._video: set[Channel] = set()  # channels whose records depend on earlier ones
+        files = folder.segment_files(ride)
+        self._number = max(files, default=-1) + 1
+        self._stored = _last_sequences([path for path in files.values() if path.suffix != EVICTED])
+
+    def write(self, records: Iterable[Record], sync: bool = True) -> None:
+        """Store the records that are not stored yet. With `sync`, they are on the disk when this returns."""
+        fresh = [record for record in records if record.sequence > self._stored.get(record.channel.run, -1)]
+        if not fresh:
+            return
+        if not self._open or self._is_full(self._open[-1]):
+            self._begin_segment()
+        *older, newest = self._open
+        behind: list[Record] = []
+        ahead: list[Record] = []
+        moved: set[Channel] = set()
+        for record in fresh:
+            if not record.key:
+                self._video.add(record.channel)
+            if record.key or record.channel in newest or not (older and record.channel in older[0]):
+                moved.add(record.channel)
+            (ahead if record.channel in moved else behind).append(record)
+            self._stored.pop(record.channel.run, None)  # keeps the latest runs last
+            self._stored[record.channel.run] = record.sequence
+        # The older segment reaches the disk first, so that a power cut leaves no gap within a stream.
+        for previous in older:
+            previous.append(behind)
+            waiting = [channel for channel in self._video - moved if channel in previous and channel not in newest]
+            if waiting and newest.span_ns < KEY_WAIT_NS:
+                previous.sync()
+            else:
+                self._open.remove(previous)
+                previous.close()
+        newest.append(ahead)
+        if sync:
+            newest.sync()
+
+    def _is_full(self, writer: SegmentWriter) -> bool:
+        return writer.size >= self._segment_bytes or writer.span_ns >= self._segment_ns
+
+    def _begin_segment(self) -> None:
+        if len(self._open) > 1:
+            self._open.pop(0).close()
+        self._stored = dict(list(self._stored.items())[-REMEMBERED_RUNS:])
+        header = {**self._header, "format_version": FORMAT_VERSION, "segment": self._number, "stored": self._stored}
+        self._open.append(SegmentWriter(self.ride / f"{self._number:06d}{OPEN}", header))
+        self._number += 1
+
+    def close(self, how: folder.Ending) -> None:
+        while self._open:
+            self._open.pop(0).close()
+        folder.mark_ended(self.ride, how)
+
+    def abandon(self) -> None:
+        for writer in self._open:
+            writer.abandon()
+
+
+def _last_sequences(paths: list[Path]) -> dict[str, int]:
+    """The last stored sequence number of each recent run: what a segment's header says, and what came after."""
+    stored: dict[str, int] = {}
+    whole = 0
+    for path in reversed(paths):
+        found = Segment(path)
+        after = {channel.run: tally.last_sequence for channel, tally in found.tallies.items()}
+        for run, sequence in [*found.header.get("stored", {}).items(), *after.items()]:
+            stored[run] = max(sequence, stored.get(run, -1))
+        whole += bool(found.header)
+        if whole == 2:  # two can be open at once
+            break
+    return stored

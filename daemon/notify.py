@@ -1,0 +1,19 @@
+"""Tell systemd that the service is ready, alive or stopping."""
+
+import logging
+import os
+from collections.abc import Callable
+
+log = logging.getLogger("deltarig")
+
+
+def notifier() -> Callable[[str], object]:
+    """systemd-python's `notify` when systemd is listening, else a function that does nothing."""
+    if "NOTIFY_SOCKET" not in os.environ:
+        return lambda state: None
+    try:
+        from systemd.daemon import notify
+    except ImportError:
+        log.warning("systemd cannot be notified: install python3-systemd, or deltarig's `systemd` extra")
+        return lambda state: None
+    return notify

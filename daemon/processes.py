@@ -1,0 +1,79 @@
+"""Which processes a unit runs, and what each one does."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+
+from deltarig.core.bus import Listener, topic
+from deltarig.core.errors import DeltarigError
+from deltarig.core.log.folder import new_token
+from deltarig.core.records import Record
+from deltarig.core.settings import RECORDER, Settings
+from deltarig.core.streams import DRIVERS, STEPS, resolve, stream_name
+from deltarig.daemon.child import Child
+from deltarig.daemon.recorder import record
+from deltarig.drivers.loop import drive
+from deltarig.perception.runner import Runner
+
+WORKER_NICENESS = 10  # under overload, perception gives way to capture
+LOAD_S = 900.0  # a TensorRT engine can take minutes to build
+STEP_S = 120.0  # the first call of a step may compile its kernels
+
+
+class Rank(IntEnum):
+    """The order of stopping: each rank may still hand its last records to the ranks after it."""
+
+    DRIVER = 0
+    WORKER = 1
+    RECORDER = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    rank: Rank
+    work: Callable[[Child], None]
+
+
+def jobs(settings: Settings) -> list[Job]:
+    """The processes of one ride, in the order of starting."""
+    return [
+        Job(RECORDER, Rank.RECORDER, partial(record, settings=settings, token=new_token())),
+        *(Job(name, Rank.DRIVER, partial(_drive, settings=settings, name=name)) for name in settings.sensors),
+        *(Job(name, Rank.WORKER, partial(_perceive, settings=settings, name=name)) for name in settings.running_steps),
+    ]
+
+
+def _drive(child: Child, settings: Settings, name: str) -> None:
+    sensor = settings.sensors[name]
+    try:
+        drive(resolve(f"{DRIVERS[sensor.driver].module}:run"), sensor, child.session)
+    finally:
+        child.settle()
+
+
+def _perceive(child: Child, settings: Settings, name: str) -> None:
+    os.nice(WORKER_NICENESS)
+    step, session = STEPS[name], child.session
+    inputs = {(kind, sensor) for kind in (step.anchor, *step.context) for sensor in settings.sensors_of(kind)}
+    topics = [topic(stream_name(kind, sensor), step.stamps_only) for kind, sensor in inputs]
+    listener = Listener(child.bus, {sensor for _, sensor in inputs}, topics, step.backlog)  # queues while we load
+    child.promise(time.monotonic() + LOAD_S)
+    try:
+        runner = Runner(name, session, settings.sensors_of(step.anchor), settings.perception.models.get(name))
+    except DeltarigError as error:
+        session.problem("model", str(error))
+        while session.alive():
+            listener.hear(0.25)
+    else:
+        while True:
+            going_on = session.alive(STEP_S)
+            if isinstance(heard := listener.hear(0.25 if going_on else 0.05), Record):
+                runner.feed(heard)
+            elif not going_on:
+                break
+        runner.finish()
+    child.settle()

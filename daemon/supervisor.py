@@ -1,0 +1,126 @@
+"""The supervisor: starts every process, replaces those that die or hang, and stops them in order.
+
+It has no thread, socket or open log. So it can fork, which starts a process in milliseconds and shares the
+imported libraries between all of them, and no fault of the disk or the bus can block it.
+"""
+
+from __future__ import annotations
+
+import gc
+import logging
+import math
+import multiprocessing
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from multiprocessing.sharedctypes import RawValue
+from pathlib import Path
+
+from deltarig.core.errors import InputError
+from deltarig.core.log.disk import check_usable
+from deltarig.core.session import PATIENCE_S
+from deltarig.core.settings import Settings
+from deltarig.daemon.child import Leash, live
+from deltarig.daemon.notify import notifier
+from deltarig.daemon.processes import Job, Rank, jobs
+
+FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.1, 3.0
+SETTLED_S = 10.0  # a process that has lived this long is restarted at once
+STOP_S = {Rank.DRIVER: 8.0, Rank.WORKER: 8.0, Rank.RECORDER: 30.0}
+MAX_BUS_PATH = 70  # a socket's path holds 107 bytes, and a sensor's name takes up to 37
+
+log = logging.getLogger("deltarig")
+
+
+class Supervised:
+    """One job, through all the processes that do it."""
+
+    def __init__(self, job: Job, bus: Path) -> None:
+        self.job = job
+        self.process: BaseProcess | None = None
+        self.leash = RawValue(Leash)
+        self._bus = bus
+        self._started_s = self._start_at_s = self._backoff_s = 0.0
+        self._fate = ""
+
+    def tend(self, now_s: float) -> None:
+        if self.process and self.process.exitcode is not None:
+            self._bury(self.process, now_s)
+        if self.process and now_s > self.leash.deadline_s:
+            self.kill("stopped answering")
+        if not self.process and not self.leash.stop and now_s >= self._start_at_s:
+            self.leash.deadline_s, self._started_s = now_s + PATIENCE_S, now_s
+            arguments = (self.job.name, self.job.work, self._bus, self.leash, os.getpid(), self._fate)
+            self.process = multiprocessing.get_context("fork").Process(target=live, args=arguments)
+            self.process.start()
+            self._fate = ""
+
+    def kill(self, fate: str) -> None:
+        if self.process:
+            self._fate = fate
+            self.process.kill()
+
+    def _bury(self, process: BaseProcess, now_s: float) -> None:
+        code = process.exitcode or 0
+        process.close()
+        self.process = None
+        if code or not self.leash.stop:
+            self._fate = self._fate or (f"was killed by signal {-code}" if code < 0 else f"exited with status {code}")
+            log.warning("%s %s", self.job.name, self._fate)
+        settled = now_s - self._started_s > SETTLED_S
+        self._backoff_s = 0.0 if settled else min(max(2 * self._backoff_s, FIRST_BACKOFF_S), MAX_BACKOFF_S)
+        self._start_at_s = now_s + self._backoff_s
+
+
+def supervise(settings: Settings, seconds: float = math.inf) -> None:
+    """Record one ride, until SIGTERM, SIGINT or the time is up."""
+    end_s = time.monotonic() + seconds
+
+    def end_now(*_: object) -> None:
+        nonlocal end_s
+        end_s = 0.0
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, end_now)
+    check_usable(settings.log)
+    notify = notifier()
+    gc.freeze()  # else each child's collector would touch, and so copy, the pages that they share
+    with _bus_folder() as bus:
+        everyone = [Supervised(job, bus) for job in jobs(settings)]
+
+        def turn(at_most_s: float = 0.25) -> None:
+            for each in everyone:
+                each.tend(time.monotonic())
+            notify("WATCHDOG=1")
+            wait([each.process.sentinel for each in everyone if each.process], min(at_most_s, 0.25))
+
+        turn(0)
+        notify("READY=1")
+        while (left_s := end_s - time.monotonic()) > 0:
+            turn(left_s)
+        notify("STOPPING=1")
+        for rank in Rank:
+            stopping = [each for each in everyone if each.job.rank == rank]
+            give_up_s = time.monotonic() + STOP_S[rank]
+            while any(each.process for each in stopping) or not all(each.leash.stop for each in stopping):
+                for each in stopping:
+                    # A recorder that has just died starts once more, to close the ride.
+                    each.leash.stop |= rank != Rank.RECORDER or each.process is not None
+                    if time.monotonic() > give_up_s:
+                        each.kill("did not stop in time")
+                turn(0.05)
+
+
+@contextmanager
+def _bus_folder() -> Iterator[Path]:
+    """The private folder that systemd made for the service, or a temporary one."""
+    with tempfile.TemporaryDirectory(prefix="deltarig-", dir=os.environ.get("RUNTIME_DIRECTORY")) as temporary:
+        bus = Path(os.environ.get("RUNTIME_DIRECTORY", temporary))
+        if len(os.fsencode(bus)) > MAX_BUS_PATH:
+            raise InputError(f"{bus}: too long a path for the bus's sockets; set RUNTIME_DIRECTORY to a shorter one")
+        yield bus

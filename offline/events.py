@@ -1,0 +1,34 @@
+"""Events in words."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from deltarig.core.messages_pb2 import Event, Loss
+from deltarig.core.records import Record
+
+
+def describe_loss(loss: Loss) -> str:
+    return f"{'about ' * loss.estimated}{loss.readings} readings of {loss.stream} lost (stage: {loss.stage})"
+
+
+def describe(event: Event) -> str:
+    match event.WhichOneof("what"):
+        case "loss":
+            return describe_loss(event.loss)
+        case "run_end":
+            return f"run {event.run_end.run} of {event.run_end.stream} ended after {event.run_end.messages} messages"
+        case "problem":
+            return event.problem.text or f"{event.problem.subject} is well again"
+    return event.note
+
+
+def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    for record in records:
+        event = record.message
+        yield {
+            "stamp_ns": [record.stamp_ns],
+            "arrival_ns": [record.arrival_ns],
+            "process": [event.process],
+            "what": [event.WhichOneof("what")],
+            "text": [describe(event)],
+        }

@@ -1,0 +1,144 @@
+"""A stored ride: what it holds, and its records, streamed and sought by time."""
+
+from __future__ import annotations
+
+import heapq
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from deltarig.core.errors import InputError
+from deltarig.core.log import folder
+from deltarig.core.log.read import Segment
+from deltarig.core.log.segment import FORMAT_VERSION, Tally
+from deltarig.core.messages_pb2 import Event, Loss
+from deltarig.core.records import Channel, Record
+from deltarig.core.streams import EVENTS
+from deltarig.offline.losses import account
+from deltarig.offline.utc import UtcMap
+
+KEY_FRAME_REACH_NS = 5_000_000_000
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    kind: str
+    sensor: str
+    runs: dict[Channel, Tally]
+
+    @property
+    def total(self) -> Tally:
+        return reduce(Tally.then, self.runs.values())
+
+    @property
+    def rate_hz(self) -> float | None:
+        """Readings a second, while it ran."""
+        span_ns = sum(tally.last_ns - tally.first_ns for tally in self.runs.values())
+        steps = sum(tally.readings - 1 for tally in self.runs.values() if tally.readings)
+        return steps / span_ns * 1e9 if span_ns else None
+
+
+class Ride:
+    """Nothing here writes to the ride. Damaged chunks are passed over, and listed in `damage` as they are met."""
+
+    def __init__(self, path: Path, files: dict[int, Path]) -> None:
+        self.path = path
+        self.files = files
+        self.segments = [Segment(file) for file in files.values() if file.suffix != folder.EVICTED]
+        headers = (segment.header for segment in self.segments)
+        self.about: dict[str, Any] = folder.read_json(path / folder.RIDE_FILE) or next(filter(None, headers), {})
+
+    @property
+    def id(self) -> str:
+        return str(self.about.get("id", self.path.name))
+
+    @property
+    def ended(self) -> str:
+        """`clean`, `interrupted` (the supervisor died), `cut` (the power went) or `recording`."""
+        ride = self.path if self.path.is_dir() else self.path.parent
+        how = folder.read_json(ride / folder.END_FILE).get("ended")
+        return str(how or ("recording" if folder.is_locked(ride) else "cut"))
+
+    @property
+    def kept(self) -> bool:
+        return (self.path / folder.KEEP_FILE).exists()
+
+    @property
+    def damage(self) -> list[str]:
+        return [f"{segment.path.name}: {text}" for segment in self.segments for text in segment.damage.values()]
+
+    @cached_property
+    def streams(self) -> dict[str, Stream]:
+        found: dict[str, Stream] = {}
+        for segment in self.segments:
+            for channel, tally in segment.tallies.items():
+                runs = found.setdefault(channel.stream, Stream(channel.stream, channel.kind, channel.sensor, {})).runs
+                runs[channel] = runs[channel].then(tally) if channel in runs else tally
+        return dict(sorted(found.items()))
+
+    @cached_property
+    def span_ns(self) -> tuple[int, int]:
+        """From the first reading to the last, on the monotonic clock."""
+        totals = [stream.total for name, stream in self.streams.items() if name != EVENTS or len(self.streams) == 1]
+        ends = (max(total.last_ns, total.last_arrival_ns) for total in totals)
+        return min((total.first_ns for total in totals), default=0), max(ends, default=0)
+
+    @property
+    def duration_s(self) -> float:
+        return (self.span_ns[1] - self.span_ns[0]) / 1e9
+
+    @cached_property
+    def events(self) -> list[tuple[int, Event]]:
+        """Problems, notes and book-keeping, each with its stamp."""
+        return [(record.stamp_ns, record.message) for record in self.records(EVENTS)] if EVENTS in self.streams else []
+
+    @cached_property
+    def losses(self) -> list[Loss]:
+        """Every reading that was produced and is not here, other than by eviction."""
+        return account(self)
+
+    @cached_property
+    def utc(self) -> UtcMap | None:
+        """The map from stamps to UTC; None for a ride that never learnt the date."""
+        return UtcMap.of(self)
+
+    def records(self, *streams: str, start_ns: int = 0, end_ns: int = 2**63) -> Iterator[Record]:
+        """The records of these streams, or of all, that arrived in [start, end), in order of arrival.
+
+        Video begins at the key frame before `start_ns`, so that it decodes.
+        """
+        if unknown := [name for name in streams if name not in self.streams]:
+            raise InputError(f"{self.path}: no stream {unknown[0]!r}; there are {', '.join(self.streams) or 'none'}")
+        each = [self._from_key(name, start_ns, end_ns) for name in streams or self.streams]
+        return heapq.merge(*each, key=attrgetter("arrival_ns"))
+
+    def _from_key(self, stream: str, start_ns: int, end_ns: int) -> Iterator[Record]:
+        first = next(self._stored(stream, start_ns, end_ns), None) if start_ns else None
+        if first and not first.key:
+            before = self._stored(stream, start_ns - KEY_FRAME_REACH_NS, start_ns)
+            start_ns = max((record.arrival_ns for record in before if record.key), default=start_ns)
+        return self._stored(stream, start_ns, end_ns)
+
+    def _stored(self, stream: str, start_ns: int, end_ns: int) -> Iterator[Record]:
+        for segment in self.segments:
+            yield from segment.records([stream], start_ns, end_ns)
+
+
+def open_ride(path: str | os.PathLike[str]) -> Ride:
+    """Open a ride's folder, or one segment of it alone. It may be cut, damaged or still being recorded."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path}: no such ride")
+    ride = Ride(path, folder.segment_files(path) if path.is_dir() else {0: path})
+    if "format_version" not in ride.about and not (path.is_dir() and ride.streams):
+        inside = folder.ride_folders(path) if path.is_dir() else []
+        hint = f"; it is a log folder, so name a ride in it, such as {inside[-1]}" if inside else ""
+        raise InputError(f"{path}: not a ride{hint}")
+    if (version := ride.about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(f"{path}: stored in format {version}, which needs a newer deltarig")
+    return ride

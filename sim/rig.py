@@ -1,0 +1,130 @@
+"""The whole simulated scooter: five devices in this process, and the real daemon in processes of its own."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from deltarig.core.bus import STATUS_TOPIC, Listener
+from deltarig.core.errors import DeltarigError
+from deltarig.core.messages_pb2 import Status
+from deltarig.core.settings import RECORDER, load_settings
+from deltarig.core.streams import resolve
+from deltarig.core.verdict import Verdict, judge
+from deltarig.sim.device import Device
+from deltarig.sim.scene import Scene
+
+START_S = 180.0
+DEVICES = {
+    "lidar": "deltarig.sim.ouster:SimLidar",
+    "camera": "deltarig.sim.camera:SimCamera",
+    "gnss": "deltarig.sim.ublox:SimGnss",
+    "imu": "deltarig.sim.witmotion:SimImu",
+    "audio": "deltarig.sim.microphone:SimMicrophone",
+}
+
+
+class Rig:
+    """Use it as a context manager. The daemon is `deltarig record`, and knows nothing of the simulator."""
+
+    def __init__(
+        self,
+        devices: Iterable[str] = DEVICES,
+        *,
+        seed: int = 0,
+        device_options: Mapping[str, Any] | None = None,
+        **tables: Mapping[str, Any],
+    ) -> None:
+        """`tables` are those of the settings file. `sensors` adds to the simulated devices' own."""
+        self._stack = ExitStack()
+        self.folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="deltarig-rig-")))
+        self.bus = self._made("bus")
+        self.scene = Scene(seed)
+        self.devices: dict[str, Device] = {
+            name: resolve(DEVICES[name])(self.scene, self._made(name), **(device_options or {})) for name in devices
+        }
+        sensors = {name: device.settings() for name, device in self.devices.items()}
+        for name, table in tables.get("sensors", {}).items():
+            sensors[name] = {**sensors.get(name, {}), **table}
+        self.config = self.folder / "rig.toml"
+        self.config.write_text(tomli_w.dumps({"unit": {"name": "simulated"}, **tables, "sensors": sensors}), "utf-8")
+        self.settings = load_settings(self.config)
+        self.daemon: subprocess.Popen[bytes] | None = None
+        self._listener = Listener(self.bus, self.settings.processes, [STATUS_TOPIC])
+        self._stack.callback(self._listener.close)
+        self._heard: dict[str, Status] = {}
+        self._powered = self._stack.enter_context(ExitStack())
+        self._stack.callback(self.stop)
+
+    def _made(self, name: str) -> Path:
+        (self.folder / name).mkdir()
+        return self.folder / name
+
+    def __enter__(self) -> Rig:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def start(self) -> None:
+        """Switch everything on at once, as the scooter's switch does."""
+        self.start_daemon()
+        self.power_on()
+
+    def power_on(self) -> None:
+        epoch_ns = time.monotonic_ns()
+        for device in self.devices.values():
+            device.start(epoch_ns)
+            self._powered.callback(device.stop)
+
+    def power_off(self) -> None:
+        self._powered.close()
+
+    def start_daemon(self, **environment: str) -> None:
+        """Its standard error goes to `daemon.log` in the rig's folder."""
+        self.heard()
+        self._heard.clear()
+        with (self.folder / "daemon.log").open("ab") as log:
+            self.daemon = subprocess.Popen(
+                [sys.executable, "-m", "deltarig.cli", "record", "--config", self.config],
+                cwd=self.folder,
+                env={**os.environ, "RUNTIME_DIRECTORY": str(self.bus), **environment},
+                stderr=log,
+            )
+
+    def await_processes(self) -> None:
+        """Wait until every process of the daemon has reported, which a worker does when its model is loaded."""
+        until_s = time.monotonic() + START_S
+        while not set(self.heard()).issuperset(self.settings.processes):
+            if self.daemon is None or self.daemon.poll() is not None or time.monotonic() > until_s:
+                raise DeltarigError(f"the daemon did not start: {(self.folder / 'daemon.log').read_text()[-300:]}")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        """End the ride cleanly."""
+        if self.daemon:
+            self.daemon.terminate()
+            self.daemon.wait()
+
+    def heard(self) -> dict[str, Status]:
+        """What each process last said."""
+        while isinstance(status := self._listener.hear(0), Status):
+            self._heard[status.process] = status
+        return self._heard
+
+    def verdict(self) -> Verdict:
+        return judge(self.settings.processes, self.heard(), time.monotonic_ns())
+
+    @property
+    def ride(self) -> Path | None:
+        name = self.heard().get(RECORDER, Status()).ride
+        return self.settings.log.dir / name if name else None
