@@ -1,5 +1,6 @@
 """One interface for running an ONNX model with one float32 input and one float32 output, both of fixed shape."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or its wheels store a device id, and report usage over the network
 import onnxruntime
 
 TENSORRT = "deltarig.kernels.tensorrt_engine"

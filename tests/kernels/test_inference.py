@@ -1,6 +1,7 @@
 """TensorRT and PyCUDA are stand-ins here (see gpu_stand_in); ONNX Runtime is real."""
 
 import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -129,3 +130,8 @@ def test_a_gpu_that_fails_during_a_ride_costs_no_result(engines, monkeypatch):
     for _ in range(2):
         np.testing.assert_array_equal(inference.run(X), 2 * X)
     assert notes[1:] == ["runs in onnxruntime: TensorRT cannot run the engine"]
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    subprocess.run([sys.executable, "-c", "import deltarig.kernels.inference"], env={"HOME": tmp_path}, check=True)
+    assert not list(tmp_path.iterdir())
