@@ -81,7 +81,7 @@ class Engine:
         with _current(self._context):
             self._runtime = trt.Runtime(_LOGGER)
             self._engine = engine = self._runtime.deserialize_cuda_engine(plan)
-            self._execution = None if engine is None else engine.create_execution_context()
+            self._execution: Any = None if engine is None else engine.create_execution_context()
             if self._execution is None:
                 raise RuntimeError("TensorRT cannot load the engine")
             buffers = {}
