@@ -65,7 +65,7 @@ def read(path: Path) -> Iterator[Row]:
     for line, cells in _cells(path):
         time = time or next((name for name in TIMES if cells.get(name)), "")
         if not time:
-            raise InputError(f"{path}: line {line}: no time; fill one of the columns {', '.join(TIMES)}")
+            raise InputError(f"{path}: line {line}: no time; remove the line, or fill one of {', '.join(TIMES)}")
         stamp_ns = value(time, TIMES[time])
         arrived = time == "stamp_ns" and cells.get("arrival_ns")
         yield Row(
@@ -100,7 +100,7 @@ def _cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                     continue
                 if len(cells) < len(names) or any(cells[len(names) :]):
                     cause = "is the file cut short?" if len(cells) < len(names) else "is a decimal comma unquoted?"
-                    raise InputError(f"{path}: line {line}: {len(cells)} values for {len(names)} columns; {cause}")
+                    raise InputError(f"{path}: line {line}: {len(cells)} of {len(names)} values; {cause}")
                 pairs = zip(names, cells, strict=False)
                 yield line, {name: "" if cell.lower() in csv_cells.BLANKS else cell for name, cell in pairs}
         except csv.Error as error:

@@ -12,6 +12,7 @@ from deltarig.drivers.serial_port import Port
 from deltarig.drivers.serial_search import Search, SerialSettings
 
 BATCH_S = 0.08
+DRAIN_S = 0.02
 QUIET_S = 2.5  # this long without an intact frame, and the device is no longer taken to be there
 SIGNAL, CONFIGURATION = "signal", "configuration"
 DEAF = "answers no command, so it is recorded as it is; check the wire to its RX pin"
@@ -87,7 +88,7 @@ def _record(port: Port, device: Device, driver: str, search: Search, session: Se
                 device.wake()
             if not port.driver and now_s - framed_s > QUIET_S:
                 _complain(port, session)
-        port.read()
+        port.read(DRAIN_S)
         return None
     finally:
         device.log.take(port.take())

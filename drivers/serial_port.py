@@ -90,6 +90,8 @@ class Port:
                     self._listen(self._chunks[-1])
                 if time.monotonic() >= deadline_s:
                     break
+        if self.heard and not (self.driver or self.usb_driver):
+            self._try_next_baud()
 
     def take(self) -> list[Chunk]:
         """What was read since the last call."""
@@ -109,11 +111,11 @@ class Port:
             self._heard_since_ns = chunk.arrival_ns
         self.heard = self.heard[-HEARD_BYTES:] + chunk.data
         self.driver = next((name for name, recognise in RECOGNISERS.items() if recognise(self.heard)), None)
-        if self.driver or self.usb_driver:
-            return
+
+    def _try_next_baud(self) -> None:
         # After one round, give slow devices and long frames more time.
         patient = self._wrong_bauds >= len(self._bauds) or len(self.heard) < DWELL_BYTES
-        if chunk.arrival_ns - self._heard_since_ns > (LONGEST_DWELL_NS if patient else DWELL_NS):
+        if time.monotonic_ns() - self._heard_since_ns > (LONGEST_DWELL_NS if patient else DWELL_NS):
             self._wrong_bauds += 1
             self.baud = self._bauds[self._wrong_bauds % len(self._bauds)]
             self.heard = b""

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from stat import S_ISCHR
 
+from pydantic import BeforeValidator, Field
+
 from deltarig.core.errors import DeviceError
 from deltarig.core.settings import SensorSettings, SettingsPath
 from deltarig.drivers.loop import RETRY_S
@@ -19,11 +21,13 @@ CLAIM_S = 5.0  # a port that is still held this long after it appeared has found
 REST_S = 30.0  # between visits to a port that is another device's
 
 Node = tuple[int, int]  # a device number and when it appeared: unlike a name, it changes with a replug
+Quoted = BeforeValidator(lambda value: int(value) if isinstance(value, str) and value.isdecimal() else value)
 
 
 class SerialSettings(SensorSettings):
     port: SettingsPath | None = None
-    search: tuple[SettingsPath, ...] = (Path("/dev/ttyACM*"), Path("/dev/ttyUSB*"))  # where else to listen
+    # Patterns of other ports to listen to.
+    search: list[SettingsPath] = Field(default_factory=lambda: [Path("/dev/ttyACM*"), Path("/dev/ttyUSB*")])
 
 
 class Search:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -14,7 +14,7 @@ from deltarig.drivers import ubx
 from deltarig.drivers.serial_log import stamped_readings, write_bytes
 from deltarig.drivers.serial_loop import CONFIGURATION, DEAF, Steps, read_device, wait
 from deltarig.drivers.serial_port import Port
-from deltarig.drivers.serial_search import SerialSettings
+from deltarig.drivers.serial_search import Quoted, SerialSettings
 from deltarig.drivers.ublox_log import GnssLog
 
 RAM = 1
@@ -31,7 +31,7 @@ MESSAGES = "messages"
 class Settings(SerialSettings):
     rate_hz: float = Field(default=2.0, ge=0.5, le=20)
     raw: bool = True
-    baud: Literal[9600, 19_200, 38_400, 57_600, 115_200, 230_400, 460_800, 921_600] | None = None
+    baud: Annotated[Literal[9600, 19_200, 38_400, 57_600, 115_200, 230_400, 460_800, 921_600], Quoted] | None = None
 
     @property
     def needed_baud(self) -> float:

@@ -7,6 +7,7 @@ from statistics import median_low
 from typing import Any
 
 from foxglove_schemas_protobuf.LocationFix_pb2 import LocationFix
+from foxglove_schemas_protobuf.Vector3_pb2 import Vector3
 
 from deltarig.core.clock import DeviceClock
 from deltarig.core.messages_pb2 import SerialBytes, UtcTime
@@ -86,7 +87,7 @@ def _location(solution: ubx.Solution, stamp_ns: int, sensor: str) -> LocationFix
         position_covariance=[axis_m2, 0, 0, 0, axis_m2, 0, 0, 0, (solution.vertical_accuracy_mm / 1e3) ** 2],
         position_covariance_type=LocationFix.APPROXIMATED,
         heading=math.radians(solution.heading_e5 / 1e5),
-        velocity={"x": solution.east_mm_s / 1e3, "y": solution.north_mm_s / 1e3, "z": -solution.down_mm_s / 1e3},
+        velocity=Vector3(x=solution.east_mm_s / 1e3, y=solution.north_mm_s / 1e3, z=-solution.down_mm_s / 1e3),
     )
     fix.timestamp.FromNanoseconds(stamp_ns)
     return fix

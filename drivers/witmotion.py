@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import model_validator
 
@@ -14,7 +14,7 @@ from deltarig.drivers import witmotion_frames as wit
 from deltarig.drivers.serial_log import stamped_readings, write_bytes
 from deltarig.drivers.serial_loop import CONFIGURATION, DEAF, Steps, read_device, wait
 from deltarig.drivers.serial_port import Port
-from deltarig.drivers.serial_search import SerialSettings
+from deltarig.drivers.serial_search import Quoted, SerialSettings
 from deltarig.drivers.witmotion_clock import SampleClock
 from deltarig.drivers.witmotion_frames import Register
 from deltarig.drivers.witmotion_log import ImuLog
@@ -29,9 +29,9 @@ FRAMES, RATE = "frames", "rate"
 
 
 class Settings(SerialSettings):
-    rate_hz: Literal[10, 20, 50, 100, 200] = 100
-    baud: Literal[9600, 19_200, 38_400, 57_600, 115_200, 230_400] = 115_200
-    bandwidth_hz: Literal[5, 10, 21, 44, 94, 184, 256] = 44
+    rate_hz: Annotated[Literal[10, 20, 50, 100, 200], Quoted] = 100
+    baud: Annotated[Literal[9600, 19_200, 38_400, 57_600, 115_200, 230_400], Quoted] = 115_200
+    bandwidth_hz: Annotated[Literal[5, 10, 21, 44, 94, 184, 256], Quoted] = 44
 
     @property
     def needed_baud(self) -> int:
@@ -126,7 +126,7 @@ class _Imu:
 
     def _read_settings(self) -> Generator[None, None, dict[Register, int]]:
         """As much of them as the device tells."""
-        found = {}
+        found: dict[Register, int] = {}
         for registers in ((Register.CONTENT, Register.RATE), (Register.BANDWIDTH,)):
             yield from wait(COMMAND_S)
             self.log.registers = None

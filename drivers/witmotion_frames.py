@@ -82,10 +82,10 @@ def _intact(data: bytes) -> bool:
 
 
 def frame_type(data: bytes) -> int | None:
-    """The first type in a run of WitMotion frames, even of a model that we cannot decode; None if there is no run."""
-    for match in _THREE_FRAMES.finditer(data):
-        if all(map(_intact, match.groups())):
-            return match[1][1]
+    """What a run of WitMotion frames holds: acceleration, or else any type, known or not. None if there is no run."""
+    runs = (match.groups() for match in _THREE_FRAMES.finditer(data))
+    if types := {found[1] for run in runs if all(map(_intact, run)) for found in run}:
+        return Type.ACCELERATION if Type.ACCELERATION in types else min(types)
     return 0x61 if _BLUETOOTH_FRAMES.search(data) else None
 
 

@@ -57,7 +57,7 @@ class SimGnss(SerialDevice):
         due = [make for name, make in messages.items() if self.values.get(f"CFG_MSGOUT_UBX_{name}_{self._output}")]
         self.sent += self.solution in due
         if self.values[f"CFG_{self._output}OUTPROT_NMEA"]:
-            due.append(self._sentence)
+            due.append(self._sentences)
         self.line.write(b"".join(make(device_ms) for make in due))
 
     def _utc(self, device_ms: int) -> tuple[datetime, int]:
@@ -99,7 +99,19 @@ class SimGnss(SerialDevice):
         satellite = 1 + device_ms // 500 % SATELLITES
         return ubx.frame(ubx.RXM_SFRBX, bytes([0, satellite, 0, 0, 10, 0, 2, 0]) + self._random.randbytes(40))
 
-    def _sentence(self, device_ms: int) -> bytes:
+    def _sentences(self, device_ms: int) -> bytes:
+        state = self.scene.state(self.scene_s(device_ms / 1000))
         utc, nano = self._utc(device_ms)
-        body = f"GNZDA,{utc:%H%M%S}.{nano // 10**7:02},{utc:%d,%m,%Y},00,00".encode()
-        return b"$%s*%02X\r\n" % (body, reduce(xor, body))
+        time = f"{utc:%H%M%S}.{nano // 10**7:02}"
+        place = f"{_minutes(state.lat_deg, 2, 'NS')},{_minutes(state.lon_deg, 3, 'EW')}"
+        bodies = [
+            f"GNGGA,{time},{place},4,12,0.60,{state.height_m - GEOID_M:.1f},M,{GEOID_M},M,,",
+            f"GNGLL,{place},{time},A,D",
+            f"GNZDA,{time},{utc:%d,%m,%Y},00,00",
+        ]
+        return b"".join(b"$%s*%02X\r\n" % (body, reduce(xor, body)) for body in map(str.encode, bodies))
+
+
+def _minutes(angle_deg: float, digits: int, sides: str) -> str:
+    degrees, minutes = divmod(abs(angle_deg) * 60, 60)
+    return f"{degrees:0{digits}.0f}{minutes:08.5f},{sides[angle_deg < 0]}"

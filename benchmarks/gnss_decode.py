@@ -1,0 +1,41 @@
+"""From a u-blox log to a table of positions: our import and decoding beside pyubx2's full parse, in CPU time."""
+
+import argparse
+import time
+from collections import deque
+from pathlib import Path
+
+from pyubx2 import UBXReader
+
+from deltarig.core.source import Sink, Source
+from deltarig.drivers import ublox
+from deltarig.drivers.ublox_files import open_ubx
+
+
+def ours(path: Path) -> list[float]:
+    source = Source("import", Sink())
+    deque(open_ubx(path).play(source, 10**9), maxlen=0)
+    records = (record for record in source.sink.records if record.channel.kind == "gnss")
+    return [lat_deg for batch in ublox.table(records) for lat_deg in batch["lat_deg"]]
+
+
+def pyubx2(path: Path) -> list[float]:
+    with path.open("rb") as file:
+        return [message.lat for _, message in UBXReader(file) if message.identity == "NAV-PVT"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("log", type=Path, help="such as ubx/walk/gnss_1730.ubx in the data folder")
+    path = parser.parse_args().log
+    seconds = []
+    for decode in (ours, pyubx2):
+        began_s = time.process_time()
+        rows = len(decode(path))
+        seconds.append(time.process_time() - began_s)
+        print(f"{decode.__name__:8} {rows} positions in {seconds[-1]:.3f} s")
+    print(f"{seconds[1] / seconds[0]:.0f} times as fast")
+
+
+if __name__ == "__main__":
+    main()

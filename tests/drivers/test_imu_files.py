@@ -1,0 +1,121 @@
+import struct
+from datetime import datetime, timezone
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from serial_support import START_NS, burst, events, logged, played, whole
+
+from deltarig.core.errors import InputError
+from deltarig.drivers import csv_cells, imu_samples, witmotion
+from deltarig.drivers import witmotion_frames as wit
+from deltarig.drivers.imu_files import open_imu
+from support import records_of
+
+UTC_NS = 1_780_000_000_123_456_789
+CSV = """stamp_ns,arrival_ns,utc,ax,ay,az,gx,gy,gz
+1234567890000000,1234567892000000,2026-05-28T20:26:40.123456789Z,0.5,-1.25,9.81,0.1,0.2,0.3
+1234567900000000,1234567901000000,2026-05-28T20:26:40.133456789Z,1.5,-2.25,9.5,0.4,0.5,0.6
+1234567910000000,1234567913000000,2026-05-28T20:26:40.143456789Z,2.5,-3.25,9.25,0.7,0.8,0.9
+"""
+
+
+def load(tmp_path, content):
+    (tmp_path / "imu").write_bytes(content.encode() if isinstance(content, str) else content)
+    playback = open_imu(tmp_path / "imu")
+    return playback.utc_ns, played(playback)
+
+
+def table_of(source):
+    return {name: list(column) for name, column in whole(imu_samples.table(records_of(source, "imu"))).items()}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV,
+        "\ufeff" + CSV.replace("\n", "\r\n"),
+        CSV.replace(",", ";").replace(".", ","),
+        CSV.replace(",", "\t").upper(),
+        "Ride to work\n\n" + CSV.replace("\n", "\n,,,\n\n"),
+        CSV.replace("2026-05-28T", "28.05.2026 ").replace("Z", ""),
+        CSV.replace("2026-05-28T20", "5/28/2026 8").replace("Z", " PM"),
+        CSV.replace("2026-05-28T20", "28 May 2026 22").replace("Z", "+02:00"),
+        CSV.replace("1234567890000000", '"1,234,567,890,000,000"'),
+        CSV.replace("1234567890000000", "1.23456789000000E+15"),
+    ],
+)
+def test_csv_gives_the_same_samples_however_it_was_saved(tmp_path, text):
+    utc_ns, source = load(tmp_path, text)
+    table = table_of(source)
+    assert utc_ns == UTC_NS
+    assert table["stamp_ns"] == [START_NS + ms * 10**6 for ms in (0, 10, 20)]
+    assert table["arrival_ns"] == [START_NS + ms * 10**6 for ms in (2, 11, 23)]
+    assert (table["ay"], table["gz"]) == ([-1.25, -2.25, -3.25], [0.3, 0.6, 0.9])
+
+
+def test_a_time_column_and_acceleration_suffice(tmp_path):
+    utc_ns, source = load(tmp_path, "az,ay,ax,stamp_ns\n3,2,1,0\n6,5,4,10000000\n")
+    assert (utc_ns, table_of(source)["ax"]) == (None, [1, 4])
+    assert np.isnan(table_of(source)["gx"]).all()
+    utc_ns, source = load(tmp_path, "\n".join(line.split(",", 2)[2] for line in CSV.splitlines()))
+    assert (utc_ns, table_of(source)["stamp_ns"][-1]) == (UTC_NS, START_NS + 20 * 10**6)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (CSV.splitlines()[0], "no samples"),
+        (CSV[:-30], "line 4: 3 of 9 values; is the file cut short"),
+        (CSV.replace("1234567890000000", "1.23E+15"), "line 2: stamp_ns '1.23E.15' was rounded by a spreadsheet"),
+        (CSV.replace("2026-05-28T", "05/06/2026 "), "line 2: utc .* the day or the month first"),
+        (CSV.replace(".123456789", "").replace(".133456789", ""), "line 3: utc has lost its fractions"),
+        (CSV.replace("-2.25", "oops"), "line 3: ay 'oops' is not a number"),
+        (CSV.replace("-2.25", ""), "line 3: ay has no value"),
+        (CSV.replace("-2.25", "-2,25"), "line 3: 10 of 9 values"),
+        (CSV.replace("1234567910000000", "5"), "line 4: time goes backwards"),
+        ("stamp_ns,ax,ay,az\n" + "5,1,2,3\n" * 4, "line 3: time does not advance"),
+        ("t,ax,ay,az\n0,1,2,3\n", "line 1: no time column"),
+        ("1,2,3,4\n", "header"),
+        (CSV.encode("utf-16"), "save it as UTF-8"),
+        ((b"\x55\x61" + bytes(18)) * 5, "type 0x61"),
+    ],
+    ids=lambda value: "" if len(value) > 60 else None,
+)
+def test_a_file_that_cannot_be_read_for_certain_is_refused_on_opening(tmp_path, content, message):
+    (tmp_path / "imu").write_bytes(content.encode() if isinstance(content, str) else content)
+    with pytest.raises(InputError, match=message):
+        open_imu(tmp_path / "imu")
+
+
+@given(st.integers(0, len(CSV)), st.integers(0, 20), st.binary(max_size=6) | st.text(',;"\r\n.-eE0 ').map(str.encode))
+def test_any_damage_to_csv_gives_samples_or_one_line(tmp_path_factory, at, removed, inserted):
+    try:
+        _, source = load(tmp_path_factory.mktemp("csv"), CSV[:at].encode() + inserted + CSV[at + removed :].encode())
+    except InputError as error:
+        assert "\n" not in str(error)
+    else:
+        assert table_of(source)["stamp_ns"][0] == START_NS
+
+
+@given(st.integers(0, 2**61))
+def test_exported_times_are_read_to_the_nanosecond(ns):
+    text = f"{datetime.fromtimestamp(ns // 10**9, timezone.utc):%Y-%m-%dT%H:%M:%S}.{ns % 10**9:09}Z"
+    assert csv_cells.utc_ns(text) == csv_cells.nanoseconds(str(ns)) == csv_cells.nanoseconds(f"{ns:,}") == ns
+
+
+def test_a_raw_capture_that_begins_and_ends_mid_frame_is_imported_with_notes(tmp_path):
+    data = b"".join(map(burst, range(50)))[15:-4]
+    utc_ns, source = load(tmp_path, data)
+    table = whole(witmotion.table(records_of(source, "imu")))
+    assert (utc_ns, logged(source, "imu")) == (None, data)
+    assert list(table["stamp_ns"]) == [START_NS + index * 10**7 for index in range(49)]
+    assert [note[:12] for note in events(source, "note")] == ["imu holds no", "7 bad bytes,", "the data end"]
+
+
+def test_a_raw_capture_with_time_frames_keeps_their_pace(tmp_path):
+    clocks = (struct.unpack("<4h", struct.pack("<6BH", 15, 1, 1, 0, 0, *divmod(50 * n, 1000))) for n in range(30))
+    _, source = load(tmp_path, b"".join(wit.frame(wit.Type.TIME, *clock) + burst(1) for clock in clocks))
+    assert set(np.diff(whole(witmotion.table(records_of(source, "imu")))["stamp_ns"])) == {50 * 10**6}
