@@ -22,9 +22,16 @@ RETRY_S = 0.5
 def load_sensor(path: Path) -> Sensor:
     text = read_metadata(path)
     try:
-        return Sensor(text)
+        return _scanning(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _scanning(metadata: str) -> Sensor:
+    sensor = Sensor(metadata)
+    if not sensor.packets_per_scan:
+        raise InputError("it says that no scans are sent: the profile is OFF, or udp_dest or the port is not set")
+    return sensor
 
 
 class Identity:
@@ -93,7 +100,7 @@ def configure(request: dict[str, Any]) -> Iterator[dict[str, str]]:
             while (status := json.loads(text := http.metadata())["sensor_info"]["status"]) != "RUNNING":
                 yield {"failure": f"the lidar at {host} is not running: its status is {status}"}
                 threading.Event().wait(RETRY_S)
-            yield {"metadata": Sensor(text).metadata}
+            yield {"metadata": _scanning(text).metadata}
             return
         except (RuntimeError, ValueError, KeyError, InputError) as error:
             cause = " ".join(str(error).split())[:200]

@@ -50,7 +50,7 @@ class SimLidar(Device):
             "azimuth_window": [0, 360_000],
             "signal_multiplier": 1,
             "operating_mode": "STANDBY" if http else "NORMAL",
-            "udp_dest": "" if http else LOOPBACK,
+            "udp_dest": LOOPBACK,
             "udp_port_lidar": 7502 if http else self.udp_port,
             "udp_port_imu": 7503 if http else self.imu_port,
         }

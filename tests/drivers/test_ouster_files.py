@@ -1,0 +1,109 @@
+import hashlib
+import json
+from dataclasses import replace
+
+import pytest
+
+from deltarig.core.errors import InputError
+from deltarig.core.source import Sink, Source
+from deltarig.drivers.ouster_files import export_raw, open_capture
+from deltarig.drivers.ouster_packets import LIDAR
+from deltarig.drivers.pcap import read_datagrams
+from deltarig.sim.ouster_packets import metadata
+from support import real_data
+
+STREET, SMALL = "OS-2-128-U1_v2.3.0_1024x10", "OS-0-32-U1_v2.2.0_1024x10"
+DIGESTED = [STREET, SMALL, "OS-1-32-G_v2.1.1_1024x10"]
+OTHERS = ["OS-1-128_v2.3.0_1024x10_lb_n3", "OS-1-64_1024x10_fw20", "crc_test", "duplicate_id", "windowed_frame1"]
+
+
+def files(name):
+    return real_data(f"ouster/{name}.pcap"), real_data(f"ouster/{name}.json")
+
+
+def imported(name, at_ns=10**9):
+    source = Source("import", Sink())
+    times = list(open_capture(*files(name)).play(source, at_ns))
+    assert times == sorted(times) and times[0] >= at_ns
+    return source.sink.records
+
+
+def sdk_payloads(pcap):
+    from ouster.sdk.core import SensorInfo
+    from ouster.sdk.pcap import PcapPacketSource
+
+    info = SensorInfo(pcap.with_suffix(".json").read_text())
+    return [bytes(packet.buf) for _, packet in PcapPacketSource(str(pcap), sensor_info=[info])]
+
+
+@pytest.mark.parametrize("name", DIGESTED + OTHERS)
+def test_the_sdk_reads_the_same_packets_from_an_export_as_from_the_capture(name, tmp_path):
+    records = imported(name)
+    assert {record.message.codec for record in records if record.channel.stream == "lidar"} == {LIDAR}
+    events = [record.message.WhichOneof("what") for record in records if record.channel.kind == "events"]
+    assert set(events) == {"run_end"}
+    assert export_raw(records, tmp_path, "lidar") == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["lidar.json", "lidar.pcap"]
+    assert sdk_payloads(tmp_path / "lidar.pcap") == sdk_payloads(files(name)[0])
+
+
+@pytest.mark.parametrize("name", DIGESTED)
+def test_an_export_has_the_published_digests(name, tmp_path):
+    from ouster.sdk import open_source
+
+    export_raw(imported(name), tmp_path, "lidar")
+    (frame,) = next(iter(open_source(str(tmp_path / "lidar.pcap"), meta=[str(tmp_path / "lidar.json")])))
+    published = json.loads(real_data(f"ouster/{name}_digest.json").read_text())["scans"][0]
+    for field in ("RANGE", "REFLECTIVITY"):
+        assert hashlib.md5(frame.field(field).tobytes()).hexdigest() == published[field]
+
+
+def test_runs_share_a_file_unless_their_metadata_differs(tmp_path):
+    records = imported(SMALL) + imported("crc_test", 2 * 10**9) + imported(SMALL, 3 * 10**9)
+    (note,) = export_raw(sorted(records, key=lambda record: record.channel.kind), tmp_path, "roof")
+    assert "roof-2" in note
+    assert sdk_payloads(tmp_path / "roof.pcap") == sdk_payloads(files(SMALL)[0]) * 2
+    assert sdk_payloads(tmp_path / "roof-2.pcap") == sdk_payloads(files("crc_test")[0])
+
+
+def test_a_damaged_scan_is_left_out_and_noted(tmp_path):
+    whole, partial = (record for record in imported("crc_test") if record.channel.kind == "lidar")
+    damaged = replace(whole, payload=whole.payload[:5000] + bytes(50) + whole.payload[5050:])
+    assert export_raw([damaged, partial], tmp_path, "lidar") == ["lidar: left out 1 damaged messages"]
+    assert len(list(read_datagrams(tmp_path / "lidar.pcap"))) == 2
+
+
+def test_metadata_of_a_sensor_that_sends_no_scans_is_refused(tmp_path):
+    (tmp_path / "off.json").write_text(json.dumps(metadata({"lidar_mode": "1024x10", "udp_dest": ""}, 1)))
+    with pytest.raises(InputError, match="no scans are sent"):
+        open_capture(tmp_path / "any.pcap", tmp_path / "off.json")
+
+
+def test_a_capture_is_dated_by_its_first_packet():
+    assert open_capture(*files(STREET)).utc_ns == 1_650_411_847_014_372_000
+
+
+@pytest.mark.parametrize(
+    ("capture", "described", "words"),
+    [(STREET, SMALL, "24832 bytes"), ("crc_test", SMALL, "sensor 122247000785"), ("duplicate_id", STREET, "8448")],
+)
+def test_wrong_metadata_is_refused(capture, described, words):
+    with pytest.raises(InputError, match=f"do not match the metadata.*{words}"):
+        open_capture(files(capture)[0], files(described)[1])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda data: data[:-100], "cut short"),
+        (lambda data: data[:24], "no UDP datagrams"),
+        (lambda data: data[:24] + bytes(4096), "damaged"),
+        (lambda data: b"", "not a pcap"),
+        (lambda data: b"\n\r\r\n" + data, "pcapng"),
+    ],
+)
+def test_a_bad_capture_is_refused_on_opening(spoil, words, tmp_path):
+    pcap, described = files(SMALL)
+    (tmp_path / "bad").write_bytes(spoil(pcap.read_bytes()))
+    with pytest.raises(InputError, match=words):
+        open_capture(tmp_path / "bad", described)

@@ -1,0 +1,90 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deltarig.core.errors import DeviceError
+from deltarig.drivers.udp import KernelClock, Receiver
+from deltarig.sim.ouster import LOOPBACK, free_ports
+
+S = 1_000_000_000
+
+
+def send(port, *payloads):
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for payload in payloads:
+            sender.sendto(payload, (LOOPBACK, port))
+
+
+def drained(receiver):
+    return [(bytes(view), *rest) for view, *rest in receiver.drain(memoryview(bytearray(1 << 20)))]
+
+
+@given(step_s=st.integers(-2 * 10**9, 2 * 10**9).filter(bool), before=st.integers(0, 5))
+def test_datagrams_queued_across_a_clock_step_keep_their_arrivals(step_s, before):
+    offset_ns, arrivals = 1_800_000_000 * S, [100 * S + n * S // 10 for n in range(5)]
+    clock = KernelClock(offset_ns, 100 * S)
+    clock.observe(offset_ns + step_s * S)
+    walls = [arrival + offset_ns + (step_s * S if n >= before else 0) for n, arrival in enumerate(arrivals)]
+    assert [clock.arrival_ns(wall, 100 * S + S // 2) for wall in walls] == arrivals
+
+
+@pytest.mark.parametrize("step_s", [-3600, 3600])
+def test_a_step_not_yet_seen_gives_the_time_of_reading(step_s):
+    assert KernelClock(10_000 * S, 100 * S).arrival_ns((10_100 + step_s) * S, 101 * S) == 101 * S
+
+
+def test_every_drop_is_told_once():
+    (port,) = free_ports(1)
+    with closing(Receiver(LOOPBACK, port, 65_536)) as receiver:
+        send(port, *[bytes(8000)] * 50)
+        kept = len(drained(receiver))
+        send(port, b"next")
+        assert [drops for *_, drops in drained(receiver)] == [50 - kept]
+        send(port, *[bytes(8000)] * 50)
+        assert receiver.trailing_drops() == 50 - kept > 0
+        assert not any(drops for *_, drops in drained(receiver))
+        send(port, b"last")
+        assert [drops for *_, drops in drained(receiver)] == [0]
+
+
+def test_a_port_in_use_is_a_device_error():
+    (port,) = free_ports(1)
+    with closing(Receiver(LOOPBACK, port, 65_536)), pytest.raises(DeviceError, match=f"port {port}.*in use"):
+        Receiver(LOOPBACK, port, 65_536)
+
+
+def check_that_arrival_is_the_time_of_sending():
+    (port,) = free_ports(1)
+    with closing(Receiver(LOOPBACK, port, 65_536)) as receiver:
+        for _ in range(1000):  # the kernel takes a moment to begin stamping, and until then stamps at reading
+            before_ns = time.monotonic_ns()
+            send(port, b"")
+            after_ns = time.monotonic_ns()
+            while time.monotonic_ns() < after_ns + 5_000_000:
+                pass
+            ((_, arrival_ns, _),) = drained(receiver)
+            if before_ns - 1_000_000 < arrival_ns < after_ns + 1_000_000:
+                return
+    raise AssertionError("arrivals are not the kernel's stamps")
+
+
+def test_arrival_is_the_time_of_sending():
+    check_that_arrival_is_the_time_of_sending()
+
+
+def test_arrival_is_right_under_a_faked_wall_clock():
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None) or pytest.skip("needs faketime")
+    faked = {"LD_PRELOAD": str(library), "FAKETIME": "+86400", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    code = (
+        f"import runpy, time; assert time.time() > {time.time() + 80_000};"
+        f"runpy.run_path({__file__!r})['check_that_arrival_is_the_time_of_sending']()"
+    )
+    subprocess.run([sys.executable, "-c", code], env=os.environ | faked, cwd="/", check=True)
