@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
+from zlib_ng.zlib_ng import crc32  # as zlib's, in a tenth of the time
 
-from deltarig.core.errors import DamageError
+from deltarig.core.errors import DamageError, InputError
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Channel, Record
 from deltarig.drivers.ouster_sensor import Bytes, Sensor, sensor_of
@@ -36,6 +36,8 @@ def warm_up(sensor: Sensor) -> None:
 
 def pack(sensor: Sensor, data: Bytes, sizes: Sequence[int], codec: str) -> Packets:
     """Store datagrams, given end to end. What LIDAR cannot take goes as ZSTD: the message names the codec used."""
+    if not sum(sizes) == len(data) <= MAX_MESSAGE_BYTES:
+        raise InputError(f"{len(data)} bytes cannot be stored as one message of {sum(sizes)} bytes of datagrams")
     if codec == RAW:
         stored = bytes(data)
     elif codec == LIDAR and sensor.layout.usable and sensor.lidar_packet_size in sizes:
@@ -44,7 +46,7 @@ def pack(sensor: Sensor, data: Bytes, sizes: Sequence[int], codec: str) -> Packe
         stored = encode(data, sizes, sensor.layout, sensor.shifts, sensor.fields)
     else:
         codec, stored = ZSTD, zstandard.compress(data, 1)
-    return Packets(codec=codec, data=stored, sizes=sizes, crc32=zlib.crc32(data))
+    return Packets(codec=codec, data=stored, sizes=sizes, crc32=crc32(data))
 
 
 def unpack(source: Channel | Sensor, message: Packets) -> list[bytes]:
@@ -57,7 +59,7 @@ def _datagrams(message: Packets) -> list[memoryview]:
     if size > MAX_MESSAGE_BYTES:
         raise DamageError(f"a lidar message claims {size} bytes")
     data = memoryview(_expand(message, size))
-    if len(data) != size or zlib.crc32(data) != message.crc32:
+    if len(data) != size or crc32(data) != message.crc32:
         raise DamageError("lidar packets do not match their checksum")
     return [data[end - size : end] for end, size in zip(accumulate(message.sizes), message.sizes, strict=True)]
 

@@ -15,12 +15,16 @@ from numba.extending import intrinsic
 
 from deltarig.kernels.jit import kernel
 
-CONTEXTS, TOKENS = 96, 80
+CONTEXTS, TOKENS = 48, 80  # no more pairs of them than SLOTS
 SLOT_BITS = 12
 SLOTS = 1 << SLOT_BITS  # what a context's frequencies add up to
 LOWEST_STATE = 1 << 31
-_EXTRA_BITS = 18  # the most that follow a token
-_LEAST_COUNTS = (2 * np.arange(255, dtype=np.int32) + 1) ** 2  # for roots of 1 to 255
+# Where each part of `put`'s table begins. A state that has reached LIMIT spills a word. Then it gains GROWTH for
+# each time that the frequency goes into it, and the code, which OFFSET turns into extra bits and a first slot.
+_LIMIT, _RECIPROCAL, _SHIFT, _GROWTH, _OFFSET, PUT_TABLE = (part * CONTEXTS * TOKENS for part in range(6))
+# n // f is the high half of n * _RECIPROCALS[f], shifted by _SHIFTS[f], for n below 2**63. For f = 1 that is one short.
+_SHIFTS = np.array([0, 0, *((f - 1).bit_length() - 1 for f in range(2, SLOTS + 1))], np.uint64)
+_RECIPROCALS = np.array([0, 2**64 - 1, *(-(-(2**64 << int(_SHIFTS[f])) // f) for f in range(2, SLOTS + 1))], np.uint64)
 
 
 @intrinsic
@@ -37,10 +41,10 @@ def _high_product(_typing: Any, a: Any, b: Any) -> Any:
 
 @kernel(inline="always")
 def to_code(number: int, context: int) -> int:
-    """A number below 2**21 as `put` takes it: its context and token, above its extra bits."""
+    """A number below 2**21 as `put` takes it: its extra bits, above its row: context * TOKENS + token."""
     extra = int32(29 - leading_zeros(uint32(number | 4)))
-    token = int32(uint32(number) >> uint32(extra & 31)) + 4 * extra
-    return uint32((context * TOKENS + token) << _EXTRA_BITS | number & (1 << (extra & 31)) - 1)
+    kept = uint32(number) >> uint32(extra & 31)
+    return uint32((number - (kept << (extra & 31)) << SLOT_BITS) + context * TOKENS + 4 * extra + kept)
 
 
 @kernel(inline="always")
@@ -48,20 +52,23 @@ def _extra_bits(token: int) -> int:
     return max(token // 4 - 1, 0)
 
 
-def count(codes: np.ndarray) -> np.ndarray:
-    """How often each token occurs in each context, as stored: uint8[CONTEXTS, TOKENS].
-
-    That is half the square root of its count, which is as exact as counting statistics warrant.
-    """
-    counts = np.zeros(CONTEXTS * TOKENS, np.int32)
-    _tally(codes, counts)
-    return np.searchsorted(_LEAST_COUNTS, counts, side="right").astype(np.uint8).reshape(CONTEXTS, TOKENS)
-
-
 @kernel(_nrt=False)
-def _tally(codes: np.ndarray, counts: np.ndarray) -> None:
-    for i in range(len(codes)):
-        counts[uint64(codes[i] >> _EXTRA_BITS)] += 1
+def count(codes: np.ndarray, counts: np.ndarray, roots: np.ndarray) -> None:
+    """Count each token in each context. `counts`, int32, must be zero; both have CONTEXTS * TOKENS entries.
+
+    `roots` gets half the square root of each count, which is as exact as counting statistics warrant.
+    """
+    for i in range(len(codes) // 4):  # four loads ahead of four stores, since some CPUs let no load pass a store
+        a, b, c, d = codes[4 * i], codes[4 * i + 1], codes[4 * i + 2], codes[4 * i + 3]
+        for code in (a, b, c, d):
+            counts[code & SLOTS - 1] += 1
+    for code in codes[len(codes) & -4 :]:
+        counts[code & SLOTS - 1] += 1
+    for i in range(len(counts)):
+        root = 0
+        while root < 255 and (2 * root + 1) * (2 * root + 1) <= counts[i]:
+            root += 1
+        roots[i] = root
 
 
 def share_slots(roots: np.ndarray) -> np.ndarray:
@@ -90,37 +97,39 @@ def _share_slots(roots: np.ndarray, starts: np.ndarray) -> None:
 
 @kernel(_nrt=False)
 def prepare_put(starts: np.ndarray, table: np.ndarray) -> None:
-    """Fill `table`, uint64[CONTEXTS * TOKENS * 5], with what `put` needs of each token."""
+    """Fill `table`, uint64[PUT_TABLE], with what `put` needs of each row."""
     for context in range(CONTEXTS):
         for token in range(TOKENS):
-            frequency = uint64(starts[context, token + 1] - starts[context, token])
+            start, frequency = starts[context, token], starts[context, token + 1] - starts[context, token]
             if frequency:
-                row, bits = (context * TOKENS + token) * 5, SLOT_BITS + _extra_bits(token)
-                table[row] = frequency << uint64(63 - bits)
-                table[row + 1] = ~uint64(0) // frequency
-                table[row + 2] = frequency
-                table[row + 3] = 1 << bits
-                table[row + 4] = starts[context, token]
+                row, bits = context * TOKENS + token, SLOT_BITS + _extra_bits(token)
+                table[_LIMIT + row] = int32(frequency) << 63 - bits
+                table[_RECIPROCAL + row], table[_SHIFT + row] = _RECIPROCALS[frequency], _SHIFTS[frequency]
+                table[_GROWTH + row] = (1 << bits) - int32(frequency)
+                table[_OFFSET + row] = start - row + ((1 << bits) - 1 if frequency == 1 else 0)
 
 
 @kernel(_nrt=False)
 def put(codes: np.ndarray, table: np.ndarray, coder: np.ndarray, stream: np.ndarray) -> None:
-    """Encode `codes`, uint32[n], ahead of what `stream` holds, where n words must be free."""
+    """Encode `codes`, uint32[n], ahead of what `stream` holds, where n words must be free. This spoils `codes`."""
     a, b, c, d, at = coder[0], coder[1], coder[2], coder[3], coder[4]
     one = uint64(1)
-    for i in range(len(codes)):
-        code = uint64(codes[uint64(len(codes) - 1 - i)])
-        row = (code >> uint64(_EXTRA_BITS)) * uint64(5)
-        limit, reciprocal, frequency = table[row], table[row + one], table[row + uint64(2)]
-        scale, start = table[row + uint64(3)], table[row + uint64(4)]
-        full = uint64(d >= limit)
-        stream[at - one] = d  # always stored and only sometimes kept, since a branch here cannot be predicted
-        at -= full
-        d >>= full << uint64(5)
-        quotient = _high_product(d, reciprocal)
-        quotient += uint64(d - quotient * frequency >= frequency)
-        extra = code & uint64((1 << _EXTRA_BITS) - 1)
-        a, b, c, d = quotient * (scale - frequency) + d + (extra << uint64(SLOT_BITS)) + start, a, b, c
+    for end in range(len(codes), 0, -64):
+        # Whether a state spills a word cannot be predicted, so note it in a mask and collect those words afterwards.
+        spilled, i = uint64(0), uint64(end)
+        for _ in range(min(end, 64)):
+            i -= one
+            code = codes[i]
+            row = code & SLOTS - 1
+            full = uint64(d >= table[_LIMIT + row])
+            codes[i], spilled = d, spilled + spilled + full
+            d >>= full << uint64(5)
+            quotient = _high_product(d, table[_RECIPROCAL + row]) >> (table[_SHIFT + row] & uint64(63))
+            a, b, c, d = d + code + table[_OFFSET + row] + quotient * table[_GROWTH + row], a, b, c
+        while spilled:
+            place = uint64(63) - leading_zeros(spilled)
+            at -= one
+            stream[at], spilled = codes[i + place], spilled ^ one << place
     coder[0], coder[1], coder[2], coder[3], coder[4] = a, b, c, d, at
 
 

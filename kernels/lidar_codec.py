@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 import zstandard
-from numba import uint32
+from numba import uint32, uint64
 
 from deltarig.kernels.jit import kernel
 from deltarig.kernels.lidar_ans import (
     CONTEXTS,
     LOWEST_STATE,
+    PUT_TABLE,
     SLOTS,
     TOKENS,
     count,
@@ -26,14 +27,12 @@ from deltarig.kernels.lidar_ans import (
     put,
     share_slots,
 )
-from deltarig.kernels.lidar_layout import Field, Layout
+from deltarig.kernels.lidar_layout import AMBIENT, Field, Layout
 from deltarig.kernels.lidar_lines import Bytes, frames, gather, interleave, places, scatter, sort_out
 from deltarig.kernels.lidar_model import model_field, new_state, restore_field
 
 _HEAD = Struct("<7HHII")  # the layout; how many fields, words with rare bits, and bytes of zstd
-_MAX_FIELDS = 64
 _STATE_WORDS = 8
-_RARE = 64  # a field that is set in fewer than one of so many pixels is cheaper as a list
 _kept = threading.local()
 
 
@@ -45,13 +44,14 @@ def encode(data: Bytes, sizes: Sequence[int], layout: Layout, shifts: Sequence[i
     gather(packets.reshape(-1), *places(layout, len(packets), shift_array), words)
 
     planes = words.reshape(len(words), -1)
-    fields = [field for field in fields if _count_set(planes[field.at // 32], field.mask) * _RARE > planes.shape[1]]
+    fields = [field for field in fields if not _is_rare(planes[field.at // 32], field)]
     field_rows = np.array(fields, np.int32).reshape(-1, len(Field._fields))
     roots, stream = _encode_fields(words, field_rows)
     rare = _rare_bits(planes, fields)
 
     tables = [np.concatenate(ends, axis=-1) for ends in frames(packets, layout)]
-    compressor, side = zstandard.ZstdCompressor(level=1).compressobj(), []
+    compressor = zstandard.ZstdCompressor(level=1).compressobj()
+    side: list[bytes] = []
     for part in (
         shift_array.tobytes() + field_rows.astype(np.int16).tobytes(),
         np.diff(roots, prepend=np.uint8(0)).tobytes(),
@@ -71,7 +71,7 @@ def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
     _require(layout.usable, "no packet has this layout")
     packets = np.empty((sum(size == layout.packet_size for size in sizes), layout.packet_size // 4), np.uint32)
     words = _words(layout, len(packets))
-    _require(field_count <= min(2 * layout.pixel_size, _MAX_FIELDS), "too many fields")
+    _require(field_count <= 2 * layout.pixel_size, "too many fields")
     _require(rare_count <= words.size, "too many rare bits")
 
     side = zstandard.ZstdDecompressor().stream_reader(encoded[_HEAD.size : _HEAD.size + side_size])
@@ -112,12 +112,12 @@ def _encode_fields(words: np.ndarray, field_rows: np.ndarray) -> tuple[np.ndarra
     """The fields' tables, and the stream, which begins with the coder's states."""
     codes = _buffer("codes", np.uint32, *words.shape[1:])
     stream = _buffer("stream", np.uint32, _STATE_WORDS + len(field_rows) * codes.size)
-    table = _buffer("table", np.uint64, CONTEXTS * TOKENS * 5)
+    table = _buffer("table", np.uint64, PUT_TABLE)
     roots = np.empty((len(field_rows), CONTEXTS, TOKENS), np.uint8)
     coder = np.array([LOWEST_STATE] * 4 + [len(stream)], np.uint64)
     for field, field_roots in zip(field_rows[::-1], roots[::-1], strict=True):
         model_field(words, field, new_state(words.shape[2]), codes)
-        field_roots[:] = count(codes.reshape(-1))
+        count(codes.reshape(-1), np.zeros(CONTEXTS * TOKENS, np.int32), field_roots.reshape(-1))
         prepare_put(share_slots(field_roots), table)
         put(codes.reshape(-1), table, coder, stream)
     stream = stream[int(coder[4]) - _STATE_WORDS :]
@@ -136,22 +136,35 @@ def _decode_fields(words: np.ndarray, field_rows: np.ndarray, roots: np.ndarray,
     _require(coder.tolist() == [LOWEST_STATE] * 4 + [len(stream)], "the stream does not end where it should")
 
 
+def _is_rare(plane: np.ndarray, field: Field) -> bool:
+    """Whether a list is the better bargain. It takes a byte for a flag, but several for a second return."""
+    return _count_set(plane, field.mask) * (16 if field.model == AMBIENT else 256) <= len(plane)
+
+
 def _rare_bits(planes: np.ndarray, fields: Sequence[Field]) -> np.ndarray:
     """A row for each word that has bits outside the fields: its place among all words, and those bits."""
-    rows = [np.empty((0, 2), np.uint32)]
-    for word, plane in enumerate(planes):
-        mask = 0xFFFFFFFF - sum(field.mask for field in fields if field.at // 32 == word)
-        if _count_set(plane, mask):
-            at = np.flatnonzero(plane & mask != 0)
-            rows.append(np.column_stack([at + word * len(plane), plane[at] & mask]).astype(np.uint32))
-    return np.concatenate(rows)
+    masks = [0xFFFFFFFF - sum(field.mask for field in fields if field.at // 32 == word) for word in range(len(planes))]
+    tables = [np.empty((_count_set(plane, mask), 2), np.uint32) for plane, mask in zip(planes, masks, strict=True)]
+    for word, table in enumerate(tables):
+        _list_set(planes[word], masks[word], word * planes.shape[1], table)
+    return np.concatenate(tables)
+
+
+@kernel(_nrt=False)
+def _list_set(plane: np.ndarray, mask: int, first: int, table: np.ndarray) -> None:
+    i = 0
+    for row in range(len(table)):
+        while not plane[uint64(i)] & mask:
+            i += 1
+        table[row, 0], table[row, 1] = first + i, plane[uint64(i)] & mask
+        i += 1
 
 
 @kernel(_nrt=False)
 def _count_set(plane: np.ndarray, mask: int) -> int:
     total = uint32(0)
     for i in range(len(plane)):
-        total = uint32(total + uint32(plane[i] & uint32(mask) != 0))
+        total = uint32(total + uint32(uint32(plane[i] & mask) != 0))
     return total
 
 

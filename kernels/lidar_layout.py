@@ -29,14 +29,14 @@ class Field(NamedTuple):
     range_bits: int = 0
     signal_at: int = 0  # CALIBRATED only
     signal_bits: int = 0
-    # In 32nds: how far each neighbour pulls the prediction from the median predictor's.
+    # In 32nds: the weight of each neighbour in the prediction. The median predictor has the rest.
     west: int = 0
     north: int = 0
     north_west: int = 0
     north_east: int = 0
     west_west: int = 0
     # In 8ths: how much the context follows the errors nearby, and how much the prediction, as shot noise does.
-    by_error: int = 16
+    by_error: int = 12
     by_level: int = 0
 
     @property
@@ -76,24 +76,26 @@ class Layout(NamedTuple):
     @property
     def usable(self) -> bool:
         whole_words = all(size >= 0 and size % 4 == 0 for size in self[:5])
-        return whole_words and min(self[4:]) > 0 and self.packet_size < 1 << 16
+        return (
+            whole_words and 0 < self.pixel_size <= 32 and self.columns * self.beams > 0 and self.packet_size < 1 << 16
+        )
 
 
-_SMOOTH = {"west": 8, "north": 1, "north_west": -3, "north_east": 2, "west_west": 4}
-_SHARP = {"west": 0, "north": -3, "north_west": 3, "north_east": 2, "west_west": 1}
+_SHARP = {"west": -1, "north": -3, "north_west": 3, "north_east": 2, "west_west": 1}
+_ALONG_THE_BEAM = {"west": 15, "north": 1, "north_west": -2, "north_east": 2, "west_west": 7}  # beams differ in gain
 
 
 def _return(distance: Span, reflectivity_at: int, signal_at: int | None = None) -> list[Field]:
     """One return's range, signal and reflectivity, each after those that it is predicted from."""
-    first = Field(RANGE, *distance, *distance)
+    first = Field(RANGE, *distance, *distance, by_error=7, by_level=1)
     if signal_at is None:
-        return [first, Field(ECHO, reflectivity_at, 8, *distance, **_SHARP, by_error=14, by_level=8)]
-    signal = Field(ECHO, signal_at, 16, *distance, **_SHARP, by_error=12, by_level=8)
-    return [first, signal, Field(CALIBRATED, reflectivity_at, 8, *distance, signal_at, 16, by_error=12, by_level=12)]
+        return [first, Field(ECHO, reflectivity_at, 8, *distance, **_SHARP, by_error=10, by_level=8)]
+    signal = Field(ECHO, signal_at, 16, *distance, **_SHARP, by_error=6, by_level=5)
+    return [first, signal, Field(CALIBRATED, reflectivity_at, 8, *distance, signal_at, 16, by_error=7, by_level=9)]
 
 
 def _light(at: int, bits: int, distance: Span) -> Field:
-    return Field(AMBIENT, at, bits, *distance, **_SMOOTH, by_error=12, by_level=10)
+    return Field(AMBIENT, at, bits, *distance, **_ALONG_THE_BEAM, by_error=10, by_level=6)
 
 
 _R15, _R19, _R20 = Span(0, 15), Span(0, 19), Span(0, 20)
@@ -127,5 +129,5 @@ def fields_of(profile: str, pixel_size: int) -> list[Field]:
     distance = Span(fields[0].at, fields[0].bits) if fields else Span()
     for byte in range(0, 8 * pixel_size, 8):
         if rest := [bit for bit in range(byte, byte + 8) if bit not in known]:
-            fields.append(Field(AMBIENT, rest[0], len(rest), *distance, by_error=12))
+            fields.append(Field(AMBIENT, rest[0], len(rest), *distance))
     return fields

@@ -23,6 +23,7 @@ _MODEL, _VALUE, _RANGE, _SIGNAL, _WEIGHTS, _BY_ERROR, _BY_LEVEL = map(
 _OCTAVE = 256  # logarithms are in 256ths of an octave
 _BY_SIGNAL, _BY_FINE_RANGE, _BY_RANGE, _BY_BEAM = 0, 96, 768, 816  # where each table of gains begins
 _GAIN_BITS = 7  # gains are that much finer than logarithms
+_LEARNED_AFTER = 1 << 15  # pixels. From then on every third keeps the gains true, in a third of the time.
 
 
 class State(NamedTuple):
@@ -30,7 +31,7 @@ class State(NamedTuple):
 
     # [4, 1 + beams]: the last lines, by line number modulo 4. The top beam is there twice, as its own north.
     levels: np.ndarray  # values, with holes filled from the west
-    errors: np.ndarray  # the size of each error of prediction
+    errors: np.ndarray  # the size of each error of prediction, filled likewise
     holes: np.ndarray
     # [beams]: the present line
     values: np.ndarray
@@ -71,6 +72,7 @@ def _reflectivity_log(value: int) -> int:
 
 _LOG_OF = np.array([_reflectivity_log(value) for value in range(256)], np.int32)
 _NEAREST = np.searchsorted((_LOG_OF[:-1] + _LOG_OF[1:]) // 2, np.arange(16 * _OCTAVE)).astype(np.uint8)
+_TRUST = np.minimum(np.arange(256), 8).astype(np.uint8)  # a small value is mostly rounding
 _bent = kernel(inline="always")(_bend)
 
 
@@ -83,21 +85,16 @@ def _take(words: np.ndarray, line: int, at: int, bits: int, out: np.ndarray) -> 
 
 @kernel(_nrt=False)
 def _guess_from_neighbours(field: np.ndarray, line: int, levels: np.ndarray, guesses: np.ndarray) -> None:
-    one, two, three = levels[line - 1 & 3], levels[line - 2 & 3], levels[line - 3 & 3]
-    to_w, to_n, to_nw, to_ne, to_ww = (
-        field[_WEIGHTS],
-        field[_WEIGHTS + 1],
-        field[_WEIGHTS + 2],
-        field[_WEIGHTS + 3],
-        field[_WEIGHTS + 4],
-    )
+    one, two, three = levels[line - 1 & 3], levels[line - 2 & 3], levels[line - 3 & 3]  # lines ago
+    to_w, to_n, to_nw = field[_WEIGHTS], field[_WEIGHTS + 1], field[_WEIGHTS + 2]
+    to_ne, to_ww = field[_WEIGHTS + 3], field[_WEIGHTS + 4]
+    to_median = 32 - (to_w + to_n + to_nw + to_ne + to_ww)
     largest = int32((1 << field[_VALUE + 1]) - 1)
     for beam in range(len(guesses)):
-        w, n, nw, ne, ww = one[beam + 1], two[beam], three[beam], one[beam], two[beam + 1]
+        w, n, nw = one[beam + 1], two[beam], three[beam]
         median = min(max(int32(w + n - nw), min(w, n)), max(w, n))
-        pull = to_w * (w - median) + to_n * (n - median) + to_nw * (nw - median) + to_ne * (ne - median)
-        pull += to_ww * (ww - median) + 16
-        guesses[beam] = min(max(int32(median + (int32(pull) >> 5)), int32(0)), largest)
+        blend = to_median * median + to_w * w + to_n * n + to_nw * nw + to_ne * one[beam] + to_ww * two[beam + 1]
+        guesses[beam] = min(max(int32(int32(blend + 16) >> 5), int32(0)), largest)
 
 
 @kernel(_nrt=False)
@@ -118,13 +115,14 @@ def _guess_reflectivity(state: State) -> None:
 
 
 @kernel(_nrt=False)
-def _learn_reflectivity(state: State) -> None:
+def _learn_reflectivity(line: int, state: State) -> None:
     bases, cells, gains = state.bases, state.cells, state.gains
-    for beam in range(len(bases)):
+    stride = 1 if line * len(bases) < _LEARNED_AFTER else 3
+    for beam in range(uint64(line % stride), uint64(len(bases)), uint64(stride)):
         a, b, c, d = uint32(cells[0, beam]), uint32(cells[1, beam]), uint32(cells[2, beam]), uint32(cells[3, beam])
         value = state.values[beam] & 255
-        error = _LOG_OF[value] - (int32(bases[beam] + gains[a] + gains[b] + gains[d] + gains[c]) >> _GAIN_BITS)
-        step = min(max(error, -64), 64) * min(value, 8)  # a small value is mostly rounding, and says little
+        error = _LOG_OF[value] - (int32(bases[beam] + gains[a] + gains[b] + gains[c] + gains[d]) >> _GAIN_BITS)
+        step = (abs(error + 64) - abs(error - 64) >> 1) * _TRUST[value]  # clipped, with no branch
         gains[a] += step >> 1
         gains[b] += step
         gains[c] += step
@@ -148,17 +146,17 @@ def _predict(words: np.ndarray, field: np.ndarray, line: int, state: State) -> N
     for beam in range(len(guesses)):
         nearby = 2 * (one[beam + 1] + two[beam]) + three[beam] + one[beam] + two[beam + 1] + three[beam + 1]
         doubt = int32(by_error * _log(nearby + 2) + by_level * _log(guesses[beam] + 1)) >> 11
-        contexts[beam] = min(max(int32(doubt), int32(0)), int32(47))
+        contexts[beam] = min(max(int32(doubt), int32(0)), int32(31))
 
     if model == RANGE:
         one, two, three = state.holes[line - 1 & 3], state.holes[line - 2 & 3], state.holes[line - 3 & 3]
         for beam in range(len(guesses)):
             holes = int32(one[beam + 1] + two[beam] + (three[beam] | one[beam]))
-            contexts[beam] = 32 + 16 * holes + (contexts[beam] >> 2) if holes else contexts[beam]
+            contexts[beam] = 16 + 8 * holes + (contexts[beam] >> 2) if holes else contexts[beam]
     else:
         for beam in range(len(guesses)):
             hole = ranges[beam] == 0
-            contexts[beam] = 48 + (contexts[beam] >> 1) if hole else contexts[beam]
+            contexts[beam] = 32 + (contexts[beam] >> 1) if hole else contexts[beam]
             guesses[beam] = 0 if hole and model != AMBIENT else guesses[beam]
 
 
@@ -168,16 +166,17 @@ def _learn(field: np.ndarray, line: int, state: State) -> None:
     model, values, guesses = field[_MODEL], state.values, state.guesses
     ranges = values if model == RANGE else state.ranges
     levels, errors, holes = state.levels[line & 3], state.errors[line & 3], state.holes[line & 3]
-    west = state.levels[line - 1 & 3]
+    west, west_errors = state.levels[line - 1 & 3], state.errors[line - 1 & 3]
     for beam in range(len(values)):
         value, filled, error = values[beam], west[beam + 1], abs(int32(values[beam] - guesses[beam]))
+        held = west_errors[beam + 1]
         hole = (ranges[beam] == 0) & (model != AMBIENT)
         levels[beam + 1] = filled if hole else value
-        errors[beam + 1] = 0 if hole else error
+        errors[beam + 1] = held if hole else error
         holes[beam + 1] = hole
     levels[0], errors[0], holes[0] = levels[1], errors[1], holes[1]
     if model == CALIBRATED:
-        _learn_reflectivity(state)
+        _learn_reflectivity(line, state)
 
 
 @kernel(_nrt=False)
