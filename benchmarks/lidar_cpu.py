@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from lidar_common import DELTARIG, ROOT, STREETS, capture, peer_command, verdict
-from lidar_replay import Replay
 from ouster.sdk import core
 from rich.console import Console
 from rich.table import Table
@@ -24,6 +22,8 @@ from rich.table import Table
 from deltarig.drivers.ouster_packets import LIDAR, Sensor, unpack, warm_up
 from deltarig.offline import open_ride
 from deltarig.sim.ouster import free_ports
+from lidar_common import DELTARIG, ROOT, STREETS, capture, peer_command, verdict
+from lidar_replay import Replay
 
 PEERS = {"foxglove": "foxglove-sdk, MCAP with zstd", "mcap": "mcap, zstd 3", "osf": "ouster-sdk, OSF"}
 TARGET, TARGET_CAPTURE = 0.6, "OS-2-128"  # of foxglove-sdk's CPU

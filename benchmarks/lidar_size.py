@@ -11,11 +11,11 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-from lidar_common import DELTARIG, STREETS, capture, peer_command, verdict
 from rich.console import Console
 from rich.table import Table
 
 from deltarig.offline import open_ride
+from lidar_common import DELTARIG, STREETS, capture, peer_command, verdict
 
 TARGETS = {"mcap": ("MCAP, zstd 3", 1.9), "osf": ("OSF, ZPNG", 1.4)}
 # MCAP's records around a scan that has a chunk to itself: message, chunk, message index and chunk index.

@@ -67,8 +67,8 @@ def _identify(identity: Identity, receivers: Sequence[Receiver], held: deque[Hel
         overdue = held and time.monotonic_ns() - held[0][2] > HOLD_NS
         if identity.sensor and (not identity.asking or overdue or not alive):
             break
-        if not identity.asking and alive:
-            raise DeviceError(identity.failure)
+        if not identity.asking and time.monotonic_ns() - identity.asked_ns > ASK_PERIOD_NS:
+            identity.ask()
         if identity.failure:
             session.problem(DEVICE, identity.failure)
         select.select(receivers, [], [], 0.05 if alive else 0)
@@ -97,7 +97,7 @@ class _Run:
         self._imu = ImuBatches(session, sensor, settings.delay_s)
         self._streams = (self._scans, self._imu)
         self._init_id: int | None = None  # of the packets: that of a metadata file may be from long ago
-        self._began_ns = self._asked_ns = time.monotonic_ns()
+        self._began_ns = time.monotonic_ns()
         scans_buffered = receivers[0].buffer_bytes / (sensor.lidar_packet_size * sensor.packets_per_scan)
         self._longest_nap_ns = min(QUIET_NS, round(scans_buffered * sensor.scan_period_ns / 4))
 
@@ -168,9 +168,8 @@ class _Run:
         lidar = self._receivers[0]
         identity.poll()
         silent = lidar.empty_ns - (self._scans.newest_ns or self._began_ns) > SILENT_NS
-        newly_silent = silent and self._asked_ns < self._scans.newest_ns
-        if newly_silent or ((silent or self._scans.mismatched) and now_ns - self._asked_ns > ASK_PERIOD_NS):
-            self._asked_ns = now_ns
+        newly_silent = silent and identity.asked_ns < self._scans.newest_ns
+        if newly_silent or ((silent or self._scans.mismatched) and now_ns - identity.asked_ns > ASK_PERIOD_NS):
             identity.ask()
         text = f"no lidar packets on UDP port {lidar.port}; check the lidar's power and cable" if silent else ""
         if self._scans.newest_ns:

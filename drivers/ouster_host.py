@@ -6,6 +6,7 @@ The SDK holds the GIL for as long as a request takes, so it works in a child pro
 import json
 import os
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ class Identity:
     def __init__(self, settings: Settings, ports: tuple[int, int]) -> None:
         self.sensor: Sensor | None = None
         self.failure = ""  # why the last asking has had no answer
+        self.asked_ns = 0
         self._settings = settings
         self._request = {**settings.model_dump(mode="json"), "udp_port": ports[0], "imu_port": ports[1]}
         self._child: Child | None = None
@@ -50,7 +52,7 @@ class Identity:
 
     def ask(self) -> None:
         """Read the file again, or begin to configure the host unless that is under way."""
-        settings = self._settings
+        settings, self.asked_ns = self._settings, time.monotonic_ns()
         if settings.host and not self._child:
             self._child = Child(configure, self._request)
         if settings.metadata and not (settings.host and self.sensor):

@@ -24,7 +24,7 @@ TimestampMode = Literal["TIME_FROM_INTERNAL_OSC", "TIME_FROM_SYNC_PULSE_IN", "TI
 class Settings(SensorSettings):
     host: str | None = Field(default=None, pattern=r"^[\w.:%-]+$")
     metadata: SettingsPath | None = None  # alone: listen only. With a host: serves while that does not answer
-    listen: IPvAnyAddress = Field(default="0.0.0.0", validate_default=True)  # type: ignore[assignment]
+    listen: IPvAnyAddress = Field(default="0.0.0.0", validate_default=True)
     udp_port: Port | None = None  # both default to the metadata's, else to the usual ones
     imu_port: Port | None = None
     socket_buffer: ByteSize = Field(default=ByteSize(16 << 20), ge=65_536, le=1 << 29)

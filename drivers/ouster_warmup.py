@@ -12,6 +12,8 @@ NICENESS = 10
 # Every read of the socket gives up the GIL. At Python's usual 5 ms to get it back, 200 packets a second get through.
 SWITCH_INTERVAL_S = 0.0001
 
+_one_at_a_time = threading.Lock()  # each changes, and restores, settings of the whole interpreter
+
 
 class Warmup:
     """A child process compiles the codec into the cache, and a thread then loads it from there."""
@@ -19,7 +21,11 @@ class Warmup:
     def __init__(self, sensor: Sensor) -> None:
         self.ready = False
         self.failure = ""
-        threading.Thread(target=self._prepare, args=(sensor,), name="lidar codec", daemon=True).start()
+        threading.Thread(target=self._take_turn, args=(sensor,), name="lidar codec", daemon=True).start()
+
+    def _take_turn(self, sensor: Sensor) -> None:
+        with _one_at_a_time:
+            self._prepare(sensor)
 
     def _prepare(self, sensor: Sensor) -> None:
         child = Child(compile_codec, sensor.metadata, NICENESS)

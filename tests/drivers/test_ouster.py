@@ -128,6 +128,21 @@ def test_what_waits_in_the_socket_at_the_stop_is_stored_whatever_it_is(described
     assert "do not match the metadata" in session.status.problems["lidar metadata"]
 
 
+@pytest.mark.parametrize("mended", [True, False])
+def test_what_comes_without_usable_metadata_waits_for_it_or_is_counted(described, monkeypatch, mended):
+    monkeypatch.setattr(ouster, "ASK_PERIOD_NS", 1)
+    good = described.read_text()
+    described.write_text('{"beam_altitude_angles": [1]}')
+    with listening(described) as (session, send):
+        assert "not usable" in wait_for(lambda: session.status.problems.get("device"))
+        send([b"early"])
+        if mended:
+            described.write_text(good)
+            wait_for(lambda: readings(session))
+    assert stored(session) == [b"early"] * mended
+    assert [(loss.stage, loss.readings) for loss in losses(session)] == [("driver", 1)] * (not mended)
+
+
 def test_an_overflowing_socket_is_counted_to_the_last_datagram(described):
     with listening(described, socket_buffer=65_536) as (session, send), session.sink.paused():
         send([bytes(12_544)] * 100)

@@ -1,6 +1,9 @@
+import os
 import time
+from contextlib import closing
 
 import numpy as np
+import pytest
 
 from deltarig.drivers import ouster
 from deltarig.drivers.ouster_packets import imu_table, read_scan
@@ -34,3 +37,20 @@ def test_the_sdk_decodes_the_scene_from_what_is_sent(tmp_path):
 
     upward = np.concatenate([batch["az"] for batch in imu_table(records_of(session, "lidar_imu"))])
     assert 9 < upward.mean() < 10.6
+
+
+def test_the_sdk_by_itself_configures_the_sensor_and_reads_it(tmp_path, monkeypatch):
+    from ouster.sdk import core, sensor
+
+    if os.geteuid():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the SDK needs HTTP on port 80, which needs root")
+    monkeypatch.setenv("no_proxy", "*")
+    sim, config = SimLidar(Scene(period_s=0.2), tmp_path, http=True), core.SensorConfig()
+    config.udp_port_lidar, config.udp_port_imu = sim.udp_port, sim.imu_port
+    sim.start(time.monotonic_ns())
+    try:
+        with closing(sensor.SensorPacketSource(sim.address, sensor_config=[config])) as source:
+            wait_for(lambda: source.get_packet(0.5).type.name == "Packet")
+            assert source.sensor_info[0].prod_line == "OS-1-64"
+    finally:
+        sim.stop()
