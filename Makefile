@@ -2,8 +2,9 @@ BIN := .venv/bin
 UV := build/uv/bin/uv
 PYTHON ?= >=3.10,<3.13
 DATA ?= ../shared/data
+export DELTARIG_DATA = $(abspath $(DATA))
 PACKAGES := kernels core drivers perception daemon deploy offline sim training cli
-TEST_PACKAGES := pulseaudio pulseaudio-utils libasound2-plugins faketime \
+TEST_PACKAGES := pulseaudio pulseaudio-utils libasound2-plugins faketime gcc python3-dev pkg-config libsystemd-dev \
 	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly
 
 .PHONY: demo install test lint bench soak models model-sound model-sidewalk lock proto
@@ -15,7 +16,8 @@ install: .venv/installed
 
 test: install
 	deploy/system-packages.sh $(TEST_PACKAGES)
-	DELTARIG_DATA=$(abspath $(DATA)) $(BIN)/pytest
+	$(UV) pip install -q -p .venv systemd-python==235  # has no wheel, so `make install` does without
+	$(BIN)/pytest
 
 lint: install build/typing/deltarig
 	$(BIN)/ruff check .
@@ -25,8 +27,9 @@ lint: install build/typing/deltarig
 	! grep -n '://' requirements.txt
 
 bench: install
-	$(BIN)/python benchmarks/lidar_size.py --data $(DATA)
-	$(BIN)/python benchmarks/lidar_cpu.py --data $(DATA)
+	$(BIN)/python benchmarks/lidar_size.py
+	$(BIN)/python benchmarks/lidar_cpu.py
+	$(BIN)/python benchmarks/gnss_decode.py
 
 soak: install
 	$(BIN)/python benchmarks/soak.py

@@ -168,7 +168,7 @@ class Event(_message.Message):
     def __init__(self, process: _Optional[str] = ..., loss: _Optional[_Union[Loss, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., problem: _Optional[_Union[Notice, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("process", "sent_ns", "problems", "streams", "ride")
+    __slots__ = ("process", "sent_ns", "problems", "streams", "ride", "pid")
     class Counts(_message.Message):
         __slots__ = ("messages", "readings", "bytes", "lost", "last_stamp_ns")
         MESSAGES_FIELD_NUMBER: _ClassVar[int]
@@ -201,9 +201,11 @@ class Status(_message.Message):
     PROBLEMS_FIELD_NUMBER: _ClassVar[int]
     STREAMS_FIELD_NUMBER: _ClassVar[int]
     RIDE_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
     process: str
     sent_ns: int
     problems: _containers.ScalarMap[str, str]
     streams: _containers.MessageMap[str, Status.Counts]
     ride: str
-    def __init__(self, process: _Optional[str] = ..., sent_ns: _Optional[int] = ..., problems: _Optional[_Mapping[str, str]] = ..., streams: _Optional[_Mapping[str, Status.Counts]] = ..., ride: _Optional[str] = ...) -> None: ...
+    pid: int
+    def __init__(self, process: _Optional[str] = ..., sent_ns: _Optional[int] = ..., problems: _Optional[_Mapping[str, str]] = ..., streams: _Optional[_Mapping[str, Status.Counts]] = ..., ride: _Optional[str] = ..., pid: _Optional[int] = ...) -> None: ...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -132,7 +133,7 @@ class Source:
         self._info = info or {}
         self.name = name
         self.sink = sink
-        self.status = Status(process=name)
+        self.status = Status(process=name, pid=os.getpid())
         self.outlets: list[Outlet] = []
         self.restarted = False  # it carries on from a process that died
         self.now_ns = now_ns

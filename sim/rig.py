@@ -115,6 +115,9 @@ class Rig:
             self.daemon.terminate()
             self.daemon.wait()
 
+    def pid(self, process: str) -> int:
+        return self.heard()[process].pid
+
     def heard(self) -> dict[str, Status]:
         """What each process last said."""
         while isinstance(status := self._listener.hear(0), Status):

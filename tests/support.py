@@ -47,3 +47,8 @@ def driving(run, settings, name):
 
 def records_of(session, stream):
     return [record for record in list(session.sink.records) if record.channel.stream == stream]
+
+
+def needs_root(what):
+    if os.geteuid():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs root, for {what}")

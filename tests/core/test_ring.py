@@ -1,0 +1,109 @@
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from deltarig.core.log import folder
+from deltarig.core.log.disk import missing_disk
+from deltarig.core.log.ring import CLOSING_BYTES, Ring
+from deltarig.core.settings import LogSettings
+from deltarig.offline import open_ride
+from deltarig.offline.verify import verify
+from rides import contents, new_ride, write_ride
+
+
+def used(path):
+    return sum(map(len, contents(path).values()))
+
+
+def left(ride):
+    return [int(file.stem) for file in sorted(ride.glob("*.mcap"))]
+
+
+@pytest.fixture
+def rides(tmp_path):
+    """Three rides of three segments, each of at least 0.1 MB."""
+    return [write_ride(tmp_path, 60, size=10_000)[0] for _ in range(3)]
+
+
+def full_ring(log_dir, **settings):
+    current = new_ride(log_dir)
+    settings.setdefault("max_size", used(log_dir) + CLOSING_BYTES)
+    return Ring(LogSettings(dir=log_dir, **settings), "unit", current)
+
+
+def test_the_oldest_segment_goes_and_its_ride_stays_sound(tmp_path, rides):
+    assert full_ring(tmp_path).make_room(1000) == ""
+    assert list(map(left, rides)) == [[1, 2], [0, 1, 2], [0, 1, 2]]
+    ride = open_ride(rides[0])
+    assert (verify(ride).damage, ride.losses) == ([], [])
+    eviction = json.loads((tmp_path / "evictions.jsonl").read_text())
+    assert (eviction["ride"], eviction["segment"], eviction["pulled"]) == (rides[0].name, "000000.mcap", False)
+
+
+def test_pulled_segments_go_first_even_if_kept(tmp_path, rides):
+    folder.mark_kept(rides[2], True)
+    (rides[2] / "000001.pulled").write_text("hash")
+    assert full_ring(tmp_path).make_room(1000) == ""
+    assert list(map(left, rides)) == [[0, 1, 2], [0, 1, 2], [0, 2]]
+
+
+def test_a_kept_ride_stays_and_an_emptied_one_goes(tmp_path, rides):
+    ring = full_ring(tmp_path)
+    folder.mark_kept(rides[0], True)
+    assert ring.make_room(used(rides[1]) + 5000) == ""
+    assert (left(rides[0]), rides[1].exists(), left(rides[2])) == ([0, 1, 2], False, [1, 2])
+
+
+def test_stop_overwrites_nothing_unpulled(tmp_path, rides):
+    ring = full_ring(tmp_path, when_full="stop")
+    before = contents(tmp_path)
+    assert "full" in ring.make_room(1000)
+    assert contents(tmp_path) == before
+
+
+def test_imported_and_foreign_rides_are_never_touched(tmp_path):
+    write_ride(tmp_path, origin="import")
+    write_ride(tmp_path, unit="another")
+    ring = full_ring(tmp_path, max_size=10**6)
+    before = contents(tmp_path)
+    assert "full" in ring.make_room(10**6)
+    assert contents(tmp_path) == before
+
+
+@pytest.fixture
+def disk(tmp_path, monkeypatch):
+    """A disk of 5 MB, of which `others` is not ours."""
+    state = SimpleNamespace(others=0)
+    usage = lambda _: SimpleNamespace(total=5 * 10**6, free=5 * 10**6 - state.others - used(tmp_path))  # noqa: E731
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    return state
+
+
+def test_another_program_that_fills_the_disk_costs_only_pulled_data(tmp_path, rides, disk):
+    (rides[1] / "000000.pulled").write_text("hash")
+    ring = full_ring(tmp_path, max_size=10**9)
+    disk.others = 5 * 10**6 - used(tmp_path)
+    assert ring.make_room(1000) == "the disk is full"
+    assert list(map(left, rides)) == [[0, 1, 2], [1, 2], [0, 1, 2]]
+    disk.others = 0
+    assert ring.make_room(1000) == ""
+
+
+def test_a_disk_smaller_than_the_limit_is_a_ring_too(tmp_path, rides, disk):
+    disk.others = 4 * 10**6 - used(tmp_path)
+    ring = full_ring(tmp_path, max_size=10**9)
+    for number in range(25):
+        assert ring.make_room(50_000) == ""
+        (folder.ride_folders(tmp_path)[-1] / f"{number:06d}.mcap").write_bytes(bytes(50_000))
+    assert (rides[0].exists(), left(rides[2])) == (False, [0, 1, 2])
+
+
+def test_a_disk_that_is_not_mounted_is_noticed(tmp_path):
+    fstab = tmp_path / "fstab"
+    fstab.write_text(f"# a comment\n/dev/sda1 / ext4 defaults\nLABEL=rides {tmp_path}/data ext4 nofail 0 2\n")
+    assert missing_disk(LogSettings(dir=tmp_path / "data/rides"), fstab) == tmp_path / "data"
+    assert missing_disk(LogSettings(dir=tmp_path / "rides"), fstab) is None
+    assert missing_disk(LogSettings(dir=tmp_path / "rides", disk=tmp_path), fstab) == tmp_path
+    assert missing_disk(LogSettings(dir="/proc/rides", disk="/proc"), fstab) is None
