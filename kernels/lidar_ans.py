@@ -58,12 +58,8 @@ def count(codes: np.ndarray, counts: np.ndarray, roots: np.ndarray) -> None:
 
     `roots` gets half the square root of each count, which is as exact as counting statistics warrant.
     """
-    for i in range(len(codes) // 4):  # four loads ahead of four stores, since some CPUs let no load pass a store
-        a, b, c, d = codes[4 * i], codes[4 * i + 1], codes[4 * i + 2], codes[4 * i + 3]
-        for code in (a, b, c, d):
-            counts[code & SLOTS - 1] += 1
-    for code in codes[len(codes) & -4 :]:
-        counts[code & SLOTS - 1] += 1
+    for i in range(len(codes)):
+        counts[codes[i] & SLOTS - 1] += 1
     for i in range(len(counts)):
         root = 0
         while root < 255 and (2 * root + 1) * (2 * root + 1) <= counts[i]:
@@ -111,25 +107,17 @@ def prepare_put(starts: np.ndarray, table: np.ndarray) -> None:
 
 @kernel(_nrt=False)
 def put(codes: np.ndarray, table: np.ndarray, coder: np.ndarray, stream: np.ndarray) -> None:
-    """Encode `codes`, uint32[n], ahead of what `stream` holds, where n words must be free. This spoils `codes`."""
+    """Encode `codes`, uint32[n], ahead of what `stream` holds, where n words must be free."""
     a, b, c, d, at = coder[0], coder[1], coder[2], coder[3], coder[4]
-    one = uint64(1)
-    for end in range(len(codes), 0, -64):
-        # Whether a state spills a word cannot be predicted, so note it in a mask and collect those words afterwards.
-        spilled, i = uint64(0), uint64(end)
-        for _ in range(min(end, 64)):
-            i -= one
-            code = codes[i]
-            row = code & SLOTS - 1
-            full = uint64(d >= table[_LIMIT + row])
-            codes[i], spilled = d, spilled + spilled + full
-            d >>= full << uint64(5)
-            quotient = _high_product(d, table[_RECIPROCAL + row]) >> (table[_SHIFT + row] & uint64(63))
-            a, b, c, d = d + code + table[_OFFSET + row] + quotient * table[_GROWTH + row], a, b, c
-        while spilled:
-            place = uint64(63) - leading_zeros(spilled)
-            at -= one
-            stream[at], spilled = codes[i + place], spilled ^ one << place
+    for i in range(len(codes)):
+        code = codes[uint64(len(codes) - 1 - i)]
+        row = code & SLOTS - 1
+        full = uint64(d >= table[_LIMIT + row])
+        stream[at - uint64(1)] = d  # always stored and only sometimes kept: a branch here could not be predicted
+        at -= full
+        d >>= full << uint64(5)
+        quotient = _high_product(d, table[_RECIPROCAL + row]) >> (table[_SHIFT + row] & uint64(63))
+        a, b, c, d = d + code + table[_OFFSET + row] + quotient * table[_GROWTH + row], a, b, c
     coder[0], coder[1], coder[2], coder[3], coder[4] = a, b, c, d, at
 
 

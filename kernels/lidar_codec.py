@@ -50,17 +50,13 @@ def encode(data: Bytes, sizes: Sequence[int], layout: Layout, shifts: Sequence[i
     rare = _rare_bits(planes, fields)
 
     tables = [np.concatenate(ends, axis=-1) for ends in frames(packets, layout)]
-    compressor = zstandard.ZstdCompressor(level=1).compressobj()
-    side: list[bytes] = []
-    for part in (
+    side = _compress(
         shift_array.tobytes() + field_rows.astype(np.int16).tobytes(),
         np.diff(roots, prepend=np.uint8(0)).tobytes(),
         *(_to_planes(table) for table in [*tables, rare]),
         odd,
-    ):
-        side += compressor.compress(part), compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)  # its own statistics
-    side.append(compressor.flush())
-    return b"".join([_HEAD.pack(*layout, len(fields), len(rare), sum(map(len, side))), *side, stream.data])
+    )
+    return b"".join([_HEAD.pack(*layout, len(fields), len(rare), len(side)), side, stream.data])
 
 
 def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
@@ -73,7 +69,8 @@ def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
     words = _words(layout, len(packets))
     _require(field_count <= 2 * layout.pixel_size, "too many fields")
     _require(rare_count <= words.size, "too many rare bits")
-
+    stream = encoded[_HEAD.size + side_size :]
+    _require(len(stream) >= 4 * _STATE_WORDS and len(stream) % 4 == 0, "the stream is cut short")
     side = zstandard.ZstdDecompressor().stream_reader(encoded[_HEAD.size : _HEAD.size + side_size])
 
     def read(dtype: Any, *shape: int) -> np.ndarray:
@@ -98,7 +95,7 @@ def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
 
     words.fill(0)
     words.reshape(-1)[rare_at] = bits
-    _decode_fields(words, field_rows, roots, np.frombuffer(encoded[_HEAD.size + side_size :], np.uint32).copy())
+    _decode_fields(words, field_rows, roots, np.frombuffer(stream, np.uint32).copy())
     scatter(packets.reshape(-1), *places(layout, len(packets), shifts), words)
     return interleave(packets, odd.tobytes(), sizes)
 
@@ -106,6 +103,13 @@ def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
 def _require(condition: object, otherwise: str) -> None:
     if not condition:
         raise ValueError(otherwise)
+
+
+def _compress(*parts: bytes) -> bytes:
+    """One zstd frame, in which each part ends a block and so has its own statistics."""
+    frame = zstandard.ZstdCompressor(level=1).compressobj(sum(map(len, parts)))
+    blocks = [frame.compress(part) + frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK) for part in parts]
+    return b"".join([*blocks, frame.flush()])
 
 
 def _encode_fields(words: np.ndarray, field_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +130,6 @@ def _encode_fields(words: np.ndarray, field_rows: np.ndarray) -> tuple[np.ndarra
 
 
 def _decode_fields(words: np.ndarray, field_rows: np.ndarray, roots: np.ndarray, stream: np.ndarray) -> None:
-    _require(len(stream) >= _STATE_WORDS, "the stream is cut short")
     coder = np.append(stream[:_STATE_WORDS].view(np.uint64), np.uint64(_STATE_WORDS))
     tokens = _buffer("tokens", np.uint8, CONTEXTS, SLOTS)
     for field, field_roots in zip(field_rows, roots, strict=True):

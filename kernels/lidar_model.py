@@ -80,7 +80,7 @@ _bent = kernel(inline="always")(_bend)
 def _take(words: np.ndarray, line: int, at: int, bits: int, out: np.ndarray) -> None:
     source, mask = words[at >> 5, line], int32((1 << bits) - 1)
     for beam in range(len(out)):
-        out[beam] = source[beam] >> (at & 31) & mask
+        out[beam] = uint32(source[beam] >> uint32(at & 31)) & mask
 
 
 @kernel(_nrt=False)
