@@ -7,11 +7,11 @@ from collections import Counter
 import numpy as np
 import pytest
 import zstandard
-from lidar_support import PIXEL_SIZES, layout_of, scan
 
 from deltarig.kernels.lidar_ans import count
 from deltarig.kernels.lidar_codec import decode, encode
 from deltarig.kernels.lidar_layout import fields_of
+from lidar_support import PIXEL_SIZES, layout_of, scan
 
 HEAD = 24
 
