@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,13 @@ from deltarig.training.sidewalk_examples import make_examples
 from deltarig.training.sidewalk_scans import simulated_scan
 from deltarig.training.sidewalk_score import WITHIN_M, confusion, figures
 
-EXAMPLES, STEPS = 24_000, 16_000
 LICENCE = "CC BY-NC-SA 4.0: no commercial use, as its training data requires"
+
+
+class Effort(NamedTuple):
+    examples: int = 24_000
+    steps: int = 16_000
+    batch: int = 32
 
 
 def training_data(folders: Sequence[str]) -> list[dict[str, str]]:
@@ -53,19 +58,19 @@ def score(model: Model, data: Path, held_out: Sequence[str]) -> dict[str, Any]:
     return {"within_m": WITHIN_M, **{name: figures(matrix) for name, matrix in counts.items()}}
 
 
-def fit(data: Path, work: Path, out: Path, held_out: Sequence[str], examples: int, steps: int) -> dict[str, Any]:
+def fit(data: Path, work: Path, out: Path, held_out: Sequence[str], effort: Effort) -> dict[str, Any]:
     """Train, or go on from the checkpoint in `work`; then write the model and return its figures."""
     # Not at the top: each process that makes examples imports this file.
     from deltarig.training.export import export_model
     from deltarig.training.sidewalk_network import train
 
     folders = [folder for folder in TRAINING_FOLDERS if folder not in held_out]
-    name = "-".join([*folders, str(examples)])
+    name = "-".join([*folders, str(effort.examples)])
     work.mkdir(parents=True, exist_ok=True)
-    make = partial(make_examples, data, folders, examples, work / f"{name}.npy")
+    make = partial(make_examples, data, folders, effort.examples, work / f"{name}.npy")
     export = partial(
         export_model,
-        train(make, steps, work / f"{name}-{steps}.pt"),
+        train(make, effort.steps, effort.batch, work / f"{name}-{effort.steps}x{effort.batch}.pt"),
         view_from_above(*semantic_kitti(data, SINGLES)[0][:2]).grid[None],
         task="sidewalk",
         classes=CLASSES,
@@ -73,7 +78,7 @@ def fit(data: Path, work: Path, out: Path, held_out: Sequence[str], examples: in
         training_data=training_data(folders),
         licence=LICENCE,
         layers_m=LAYERS_M,
-        training={"examples": examples, "steps": steps},
+        training=effort._asdict(),
     )
     export(work / "unscored.onnx", figures={})
     scores = score(load_model("sidewalk", work / "unscored.onnx"), data, held_out)
@@ -88,19 +93,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--work", type=Path, default=Path("build/sidewalk"), help="for examples (0.5 MB each) and checkpoints")
     add("--out", type=Path, help="the model to write; by default ours, or with --validate one in the work folder")
     add("--validate", nargs="+", default=[], choices=TRAINING_FOLDERS, help="hold these out, and score no test set")
-    add("--examples", type=int, default=EXAMPLES)
-    add("--steps", type=int, default=STEPS)
+    for name, default in Effort()._asdict().items():
+        add(f"--{name}", type=int, default=default, help="default: %(default)s")
     add("--score", type=Path, metavar="ONNX", help="only score this model")
     given = parser.parse_args(arguments)
-    if min(given.examples, given.steps) < 1:
-        parser.error("--examples and --steps must be at least 1")
+    effort = Effort(given.examples, given.steps, given.batch)
+    if min(effort) < 1:
+        parser.error("--examples, --steps and --batch must be at least 1")
     out = given.out or (given.work if given.validate else MODELS) / "sidewalk.onnx"
     try:
         semantic_kitti(given.data, SINGLES)  # a wrong folder fails here, before anything is written
         if given.score:
             scores = score(load_model("sidewalk", given.score), given.data, given.validate)
         else:
-            scores = fit(given.data, given.work, out, given.validate, given.examples, given.steps)
+            scores = fit(given.data, given.work, out, given.validate, effort)
     except DeltarigError as error:
         parser.exit(2, f"{error}\n")
     print(json.dumps(scores, indent=2))

@@ -16,7 +16,6 @@ from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.sidewalk_data import IGNORED
 
 WIDTHS = (32, 48, 64, 96)  # multiples of 16, which ONNX Runtime convolves fastest
-BATCH = 32
 PEAK_RATE = 4e-3
 CHECKPOINT_STEPS = 500
 
@@ -102,10 +101,13 @@ def _spliced(grids: Tensor, places: Tensor, labels: Tensor, share: float) -> tup
     return grids, places, labels.masked_fill(~kept, IGNORED)
 
 
-def train(examples: Callable[[], np.ndarray], steps: int, checkpoint: Path, spliced_share: float = 0.5) -> Network:
+def train(
+    examples: Callable[[], np.ndarray], steps: int, batch: int, checkpoint: Path, spliced_share: float = 0.5
+) -> Network:
     """Train, on the GPU if there is one. Goes on from `checkpoint`, and asks for examples only if steps remain."""
     torch.manual_seed(0)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    has_bfloat16 = device.type == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()  # emulated, it is slower
     torch.backends.cudnn.benchmark = True
     network = Network().to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
@@ -121,11 +123,11 @@ def train(examples: Callable[[], np.ndarray], steps: int, checkpoint: Path, spli
     pool = examples()
     columns = [torch.tensor(pool[name], device=device) for name in ("grid", "places", "labels")]
     for step in range(done + 1, steps + 1):
-        optimiser.param_groups[0]["lr"] = PEAK_RATE * min(step / 150, (1 + math.cos(math.pi * step / steps)) / 2)
-        chosen = torch.randint(len(pool), (BATCH,), device=device)
+        optimiser.param_groups[0]["lr"] = PEAK_RATE * min(20 * step / steps, (1 + math.cos(math.pi * step / steps)) / 2)
+        chosen = torch.randint(len(pool), (batch,), device=device)
         grids, places, labels = (column[chosen] for column in columns)
         grids, places, labels = _spliced(*_mirrored(grids, places), labels, spliced_share)
-        with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
             scores = network(grids.contiguous(memory_format=torch.channels_last) / 127)
         loss = _loss(scores_at(scores.float(), places), labels)
         optimiser.zero_grad()

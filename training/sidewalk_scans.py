@@ -116,6 +116,13 @@ def _ripple(x: np.ndarray, y: np.ndarray, wavelength_m: float, chance: Generator
     return np.add.reduce([np.sin(a * x + b * y + chance.uniform(0, 7)) for a, b in waves]) * 0.8
 
 
+def _painted(x: np.ndarray, y: np.ndarray, chance: Generator) -> np.ndarray:
+    """Where a zebra crossing would lie, in some scans."""
+    along, across = (x, y) if chance.random() < 0.7 else (y, x)
+    stripes = np.sin(across * chance.uniform(4, 7)) > chance.uniform(-0.2, 0.7)
+    return stripes & (np.abs(along - chance.normal(0, 7)) < chance.uniform(1, 2.5)) & (chance.random() < 0.3)
+
+
 def varied(cloud: Cloud, chance: Generator) -> Cloud:
     """The same scan in a street of another shape, with other materials and a sensor with other faults."""
     x, y, z = np.ascontiguousarray(cloud.xyz_m.T)
@@ -125,6 +132,7 @@ def varied(cloud: Cloud, chance: Generator) -> Cloud:
     gains[len(CLASSES) :] = 1
     shine = cloud.reflectivity * gains[cloud.label] * chance.lognormal(0, chance.uniform(0, 0.12), 256)[cloud.ring]
     shine *= (flat + 1) ** chance.normal(0, 0.15) * np.exp(_ripple(x, y, 8, chance) * chance.uniform(0, 0.12))
+    shine[_painted(x, y, chance) & (cloud.label == ROAD)] *= chance.uniform(1.5, 4)
     shine *= chance.random() > 0.06  # some sensors give none
 
     # The rider, a parked van or lost packets hide a sector; dark and wet ground returns little from afar.
