@@ -1,8 +1,7 @@
 """Where compiled kernels and engines are kept between starts."""
 
-import atexit
 import os
-import shutil
+import stat
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -10,7 +9,7 @@ from pathlib import Path
 
 
 def cache_folder(*parts: str) -> Path:
-    """A writable folder under `$XDG_CACHE_HOME/deltarig`, or a temporary one where that is read-only."""
+    """A writable folder under `$XDG_CACHE_HOME/deltarig`, or among the temporary files where that is read-only."""
     with suppress(OSError):
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deltarig", *parts)
         folder.mkdir(parents=True, exist_ok=True)
@@ -23,6 +22,10 @@ def cache_folder(*parts: str) -> Path:
 
 @cache
 def _temporary() -> Path:
-    folder = tempfile.mkdtemp(prefix="deltarig-cache-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    """One for all of a user's processes. It holds code that we run, so it must be that user's alone."""
+    folder = Path(tempfile.gettempdir(), f"deltarig-cache-{os.getuid()}")
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+    found = folder.lstat()
+    private = (found.st_uid, found.st_mode) == (os.getuid(), stat.S_IFDIR | 0o700)
+    return folder if private else Path(tempfile.mkdtemp(prefix="deltarig-cache-"))
