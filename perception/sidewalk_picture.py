@@ -54,16 +54,17 @@ def _legend(pen: ImageDraw.ImageDraw, y: int) -> None:
 
 def _from_above(scan: Scan, classes: np.ndarray, colours: np.ndarray) -> Image.Image:
     image = Image.new("RGB", (WIDTH, TOP_HEIGHT), PAPER)
-    pen, (x, y) = ImageDraw.Draw(image), (WIDTH // 2, TOP_HEIGHT // 2)
+    paved = np.isin(classes, (ROAD, SIDEWALK, BIKE_LANE))
+    street_m = np.percentile(np.append(scan.xyz_m[paved, 1], 0), (2, 98)).mean().clip(-6, 6)  # the view's middle
+    pen, x, y = ImageDraw.Draw(image), WIDTH // 2, TOP_HEIGHT // 2 + int(street_m * PIXELS_PER_M)
     for radius_m in (10, 20):
         r = radius_m * PIXELS_PER_M
         pen.ellipse((x - r, y - r, x + r, y + r), outline=RULE, width=3)
     pixels = scan.xyz_m[..., :2] * (PIXELS_PER_M, -PIXELS_PER_M) + (x, y)
-    paved = np.isin(classes, (ROAD, SIDEWALK, BIKE_LANE))
     _fill_between_beams(pen, pixels, np.where(paved, classes, BACKGROUND), colours)
 
     height_m = scan.xyz_m[..., 2]
-    shown = (scan.range_mm > 0) & (np.abs(pixels - (x, y)) < (x, y)).all(axis=-1)
+    shown = (scan.range_mm > 0) & ((pixels > 0) & (pixels < image.size)).all(axis=-1)
     shown &= (classes != BACKGROUND) | (height_m < 1)  # crowns and roofs would hide the street
     order = np.argsort(height_m[shown] + 100 * (classes[shown] != BACKGROUND))
     for (u, v), colour in zip(pixels[shown][order].tolist(), colours[shown][order].tolist(), strict=True):
@@ -71,7 +72,7 @@ def _from_above(scan: Scan, classes: np.ndarray, colours: np.ndarray) -> Image.I
 
     pen.polygon([(x + 30, y), (x - 22, y - 20), (x - 10, y), (x - 22, y + 20)], INK)
     for radius_m in (10, 20):
-        _caption(pen, (x + int(np.sqrt((radius_m * PIXELS_PER_M) ** 2 - 480**2)), y + 460), f"{radius_m} m")
+        _caption(pen, (x + int(np.sqrt((radius_m * PIXELS_PER_M) ** 2 - 290**2)) - 40, y + 270), f"{radius_m} m")
     return image
 
 

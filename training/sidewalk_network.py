@@ -26,9 +26,9 @@ def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, dila
 
 
 class Residual(nn.Module):
-    def __init__(self, width: int, dilation: int = 1) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(_convolution(width, width), _convolution(width, width, dilation=dilation))
+        self.body = nn.Sequential(_convolution(width, width), _convolution(width, width, dilation=2))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.body(x)
@@ -43,14 +43,14 @@ class Network(nn.Module):
         self.down = nn.ModuleList(
             [
                 nn.Sequential(_convolution(len(FEATURES), a, 4, 2), _convolution(a, a)),
-                nn.Sequential(_convolution(a, b, stride=2), Residual(b)),
-                nn.Sequential(_convolution(b, c, stride=2), Residual(c, 2)),
-                nn.Sequential(_convolution(c, d, stride=2), Residual(d, 2), nn.Dropout2d(0.1)),
+                nn.Sequential(_convolution(a, b, stride=2), _convolution(b, b)),
+                nn.Sequential(_convolution(b, c, stride=2), Residual(c)),
+                nn.Sequential(_convolution(c, d, stride=2), Residual(d), nn.Dropout2d(0.1)),
             ]
         )
         self.narrow = nn.ModuleList(_convolution(wide, slim, 1) for wide, slim in ((d, c), (c, b), (b, a)))
-        self.up = nn.ModuleList(_convolution(width, width) for width in (c, b, a))
-        self.head = nn.Conv2d(a, len(LAYERS_M) * len(CLASSES), 1)
+        self.up = nn.ModuleList([_convolution(c, c), _convolution(b, b), _convolution(a, a // 2)])
+        self.head = nn.Conv2d(a // 2, len(LAYERS_M) * len(CLASSES), 1)
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []
