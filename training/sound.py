@@ -8,7 +8,6 @@ The shipped model is chosen in the same way and trained on all four. A stopped r
 import argparse
 import json
 import multiprocessing
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -28,18 +27,21 @@ from deltarig.perception.sound import classify
 from deltarig.training.export import export_model
 from deltarig.training.sound_data import CONDITIONS, CREDIT, Clips, figures, read_clips
 from deltarig.training.sound_fit import Recipe, fit, save
-from deltarig.training.sound_network import BACKBONE, Merged, SoundNetwork
+from deltarig.training.sound_network import BACKBONE, Merged
+from deltarig.training.sound_probe import Probe, examples, fit_head
 
 FOLDS = (1, 2, 3, 4)
-RECIPES = (Recipe(1.5e-3, 2, 80),)
+RECIPES = (Recipe(1.5e-3, 2, 100),)
+QUICK_RECIPES = (Probe(0.003), Probe(0.03))
 OTHER_OFFSETS = np.arange(-4, 1.1, 0.25)
 OTHER_WEIGHT = 0.2  # of its recall, against top-1, in choosing
 
 Folds = tuple[int, ...]
+Method = Recipe | Probe
 
 
 class Choice(NamedTuple):
-    recipe: Recipe
+    recipe: Method
     other_offset: float
     validation: dict[str, float]
 
@@ -51,6 +53,18 @@ def _powers(data: Path) -> torch.Tensor:
     return torch.from_numpy(powers).to("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def _training_part(data: Path, folds: Folds) -> tuple[torch.Tensor, torch.Tensor]:
+    clips, powers = read_clips(data), _powers(data)
+    targets = torch.nn.functional.one_hot(torch.from_numpy(clips.categories)).float().to(powers.device)
+    chosen = np.isin(clips.folds, folds)
+    return powers[chosen], targets[chosen]
+
+
+@cache
+def _probe_examples(data: Path, backbone: Path, fold: int) -> tuple[torch.Tensor, torch.Tensor]:
+    return examples(*_training_part(data, (fold,)), load_file(backbone))
+
+
 @dataclass(frozen=True)
 class Study:
     data: Path
@@ -58,27 +72,34 @@ class Study:
     backbone: Path
     work: Path
 
-    def _file(self, recipe: Recipe, folds: Folds, suffix: str) -> Path:
+    def _file(self, recipe: Method, folds: Folds, suffix: str) -> Path:
         return self.work / f"{recipe}-folds{''.join(map(str, folds))}.{suffix}"
 
-    def _network(self, recipe: Recipe, folds: Folds) -> SoundNetwork:
-        powers, chosen = _powers(self.data), np.isin(self.clips.folds, folds)
-        targets = torch.nn.functional.one_hot(torch.from_numpy(self.clips.categories)).float().to(powers.device)
-        checkpoint = self._file(recipe, folds, "pt")
-        return fit(powers[chosen], targets[chosen], load_file(self.backbone), recipe, checkpoint)
+    def _network(self, recipe: Method, folds: Folds) -> torch.nn.Module:
+        weights = load_file(self.backbone)
+        if isinstance(recipe, Recipe):
+            return fit(*_training_part(self.data, folds), weights, recipe, self._file(recipe, folds, "pt"))
+        parts = [_probe_examples(self.data, self.backbone, fold) for fold in folds]
+        features, targets = map(torch.cat, zip(*parts, strict=True))
+        return fit_head(features, targets, weights, recipe)
 
-    def logits(self, recipe: Recipe, folds: Folds) -> np.ndarray:
-        """For every clip, from a network that was trained on these folds."""
+    def logits(self, recipe: Method, folds: Folds) -> np.ndarray:
+        """A row per clip, from a network that was trained on these folds; their own clips' rows are zero."""
         file = self._file(recipe, folds, "logits")
         if not file.exists():
             network = Merged(self._network(recipe, folds), len(self.clips.classes) - 1, 0)
+            logits, unseen = (
+                torch.zeros(len(self.clips.paths), len(self.clips.classes)),
+                ~np.isin(self.clips.folds, folds),
+            )
             with torch.no_grad():
-                batches = [network(to_picture(power, torch)[:, None]) for power in _powers(self.data).split(64)]
-            save(torch.cat(batches).cpu(), file)
+                pictures = to_picture(_powers(self.data)[unseen], torch)[:, None]
+                logits[unseen] = torch.cat([network(batch) for batch in pictures.split(8)]).cpu()
+            save(logits, file)
             print(f"trained {file.stem}", flush=True)
         return torch.load(file).numpy()
 
-    def choose(self, recipes: Sequence[Recipe], folds: Folds) -> Choice:
+    def choose(self, recipes: Sequence[Method], folds: Folds) -> Choice:
         """The best settings when each of `folds` is scored by networks trained on two of the others."""
         choices, other = [], len(self.clips.classes) - 1
         held_out = {pair: np.isin(self.clips.folds, list(set(folds) - set(pair))) for pair in combinations(folds, 2)}
@@ -105,7 +126,7 @@ class Study:
                 pretrained={"name": BACKBONE, "credit": "R. Wightman", "data": "ImageNet-1k", "licence": "Apache-2.0"},
                 licence="Not for commercial use: its training data is CC BY-NC 3.0",
                 trained_on_folds=folds,
-                settings={**choice.recipe._asdict(), "other_offset": choice.other_offset},
+                settings={"recipe": str(choice.recipe), "other_offset": choice.other_offset},
                 figures={},
             )
             print(f"trained {file.stem}", flush=True)
@@ -146,6 +167,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("build/sound"), help="checkpoints; empty it to start anew")
     parser.add_argument("--backbone", type=Path, help=f"model.safetensors of {BACKBONE}, in place of downloading it")
     parser.add_argument("--jobs", type=int, default=1, help="networks trained at once; a large GPU is filled by 6")
+    parser.add_argument("--quick", action="store_true", help="fit only a linear head: minutes on a CPU, not hours")
     parser.add_argument("--epochs", type=int, help="in place of the recipes' own, for a trial")
     parser.add_argument("--validate-only", action="store_true", help="choose the settings, and score no test fold")
     args = parser.parse_args()
@@ -155,10 +177,11 @@ def main() -> None:
         parser.exit(2, f"{error}\n")
     args.work.mkdir(parents=True, exist_ok=True)
     study = Study(args.data, clips, args.backbone or Path(hf_hub_download(BACKBONE, "model.safetensors")), args.work)
-    recipes = [recipe._replace(epochs=args.epochs or recipe.epochs) for recipe in RECIPES]
+    tuned = [recipe._replace(epochs=args.epochs or recipe.epochs) for recipe in RECIPES]
+    recipes = QUICK_RECIPES if args.quick else tuned
     trainings = [*(tuple(fold for fold in FOLDS if fold != test) for test in FOLDS), FOLDS]
 
-    threads = max(1, (os.cpu_count() or 1) // args.jobs)
+    threads = max(1, torch.get_num_threads() // args.jobs)
     with multiprocessing.get_context("spawn").Pool(args.jobs, torch.set_num_threads, [threads]) as pool:
         pool.starmap(study.logits, [(recipe, pair) for recipe in recipes for pair in combinations(FOLDS, 2)], 1)
         choices = [study.choose(recipes, folds) for folds in trainings]

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +60,12 @@ def _span(like: Tensor, length: int, longest: int) -> Tensor:
     return offset.abs() < _uniform(like, 0, longest / 2)
 
 
-def augment(power: Tensor, targets: Tensor, white_noise: Tensor) -> tuple[Tensor, Tensor]:
+@cache
+def _white_noise(device: torch.device) -> Tensor:
+    return torch.from_numpy(mel_power(np.random.default_rng(0).normal(size=(5 * RATE_HZ, 1)), RATE_HZ)).to(device)
+
+
+def augment(power: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Pictures and soft targets from `power` [n, BANDS, FRAMES] and one-hot `targets`."""
     power = _unit_peak(_colour(_move(power), 4))
     share = _uniform(power, 0, 0.5) * _chance(power, 0.6)  # of a second clip, by amplitude
@@ -67,7 +73,7 @@ def augment(power: Tensor, targets: Tensor, white_noise: Tensor) -> tuple[Tensor
     targets = targets.lerp(targets.roll(1, 0), share[:, 0])
 
     # A microphone never gives the digital silence that pads many of these clips.
-    noise = _colour(_move(white_noise.expand_as(power)), 4, tilt_db=40)
+    noise = _colour(_move(_white_noise(power.device).expand_as(power)), 4, tilt_db=40)
     noise *= power.sum((1, 2), keepdim=True) / noise.sum((1, 2), keepdim=True)
     power = power + noise * 10 ** (-_uniform(power, 8, 45) / 10) * _chance(power, 0.5)
 
@@ -82,9 +88,7 @@ def fit(power: Tensor, targets: Tensor, weights: Weights, recipe: Recipe, checkp
     torch.manual_seed(0)
     network = SoundNetwork(weights, targets.shape[1], (recipe.band_stride, 2))
     network.to(device, memory_format=torch.channels_last)
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    white = np.random.default_rng(0).normal(size=(5 * RATE_HZ, 1))
-    white_noise = torch.from_numpy(mel_power(white, RATE_HZ)).to(device)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
 
     first, steps, saved_s = 0, math.ceil(recipe.epochs * len(power) / BATCH), time.monotonic()
     if checkpoint.exists():
@@ -96,7 +100,7 @@ def fit(power: Tensor, targets: Tensor, weights: Weights, recipe: Recipe, checkp
         warm_up, decay = min(1, 20 * (step + 1) / steps), (1 + math.cos(math.pi * step / steps)) / 2
         optimizer.param_groups[0]["lr"] = recipe.learning_rate * warm_up * decay
         batch = torch.randperm(len(power), device=device)[:BATCH]
-        pictures, soft_targets = augment(power[batch], targets[batch], white_noise)
+        pictures, soft_targets = augment(power[batch], targets[batch])
         with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
             loss = torch.nn.functional.cross_entropy(network(pictures), soft_targets, label_smoothing=0.05)
         optimizer.zero_grad()

@@ -1,0 +1,57 @@
+import hashlib
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+from onnx_models import scaling_model, write_model
+
+from deltarig.core.errors import InputError
+from deltarig.perception.model import MODELS, load_model
+
+
+@pytest.fixture
+def path(tmp_path):
+    return write_model(tmp_path / "mine.onnx", scaling_model(2))
+
+
+def test_a_users_model_runs_on_any_array_of_its_shape(path):
+    model = load_model("scale", path)
+    assert model.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert model.run(np.arange(6)[None, ::2]).tolist() == [[0, 4, 8]]
+    with pytest.raises(InputError, match=r"takes the shape \(1, 3\), not \(3,\)"):
+        model.run(np.zeros(3))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda path: path.unlink(), "No such file"),
+        (lambda path: path.write_bytes(path.read_bytes()[:40]), "cut short"),
+        (lambda path: path.write_bytes(scaling_model(3)), "SHA-256"),
+        (lambda path: path.with_suffix(".json").unlink(), "cannot read the model's card"),
+        (lambda path: path.with_suffix(".json").write_bytes(b'{"task": \xff'), "not valid JSON"),
+        (lambda path: path.with_suffix(".json").write_text("[]"), "needs 'task'"),
+        (lambda path: write_model(path, scaling_model(), classes="dog"), "needs 'classes'"),
+        (lambda path: write_model(path, scaling_model(), task="sound"), "for 'sound', not for 'scale'"),
+        (lambda path: write_model(path, b"not a model"), "cannot load it"),
+        (lambda path: write_model(path, scaling_model(shape=("batch", 3))), "fixed shape"),
+        (lambda path: write_model(path, scaling_model(kind=TensorProto.INT64)), "not float32"),
+    ],
+)
+def test_an_unusable_model_gets_one_line_that_names_the_file_and_cause(path, spoil, cause, capfd):
+    spoil(path)
+    with pytest.raises(InputError, match=cause) as caught:
+        load_model("scale", path)
+    assert str(path.with_suffix("")) in str(caught.value)
+    assert "\n" not in str(caught.value)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_each_of_our_models_is_small_and_has_a_full_card():
+    files = list(MODELS.glob("*.onnx"))
+    assert files
+    for file in files:
+        model = load_model(file.stem)
+        assert file.stat().st_size <= 10_000_000
+        assert tuple(model.card["input"]["shape"]) == model.input_shape
+        assert all(model.card[key] for key in ("classes", "training_data", "licence", "figures"))

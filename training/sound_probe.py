@@ -1,0 +1,73 @@
+"""The quick method, minutes on one core: the pretrained layers stay as they are, and only a linear head is fitted."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from deltarig.kernels.log_mel import to_picture
+from deltarig.training.sound_fit import augment
+from deltarig.training.sound_network import Weights, backbone
+
+TAPS = (5, 8, 12, 14, 17)  # the layers that end a stage: early ones know texture, late ones shape
+PITCH_RANGES = 4
+AUGMENTED_COPIES = 3
+
+
+class Probe(NamedTuple):
+    decay: float
+
+    def __str__(self) -> str:
+        return f"probe-decay{self.decay:g}"
+
+
+def _over_time(cells: Tensor, ranges: int) -> list[Tensor]:
+    """The mean and spread of each channel of `cells` [n, channel, band, frame], within each range of pitch."""
+    mean = cells.mean(3, keepdim=True)
+    spread = ((cells - mean).square().mean(3, keepdim=True) + 1e-6).sqrt()
+    return [nn.functional.adaptive_avg_pool2d(part, (ranges, 1)).flatten(1) for part in (mean, spread)]
+
+
+class Statistics(nn.Module):
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self.layers = backbone({**weights, "conv_stem.weight": weights["conv_stem.weight"].sum(1, True)}, (2, 2)).eval()
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        cells, parts = pictures * 4 - 2, _over_time(pictures, 32)
+        for number, layer in enumerate(self.layers):
+            cells = layer(cells)
+            if number in TAPS:
+                parts += _over_time(cells, PITCH_RANGES)
+        return torch.cat(parts + _over_time(cells, 1), 1)
+
+
+@torch.no_grad()
+def examples(power: Tensor, targets: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+    """Statistics and soft targets of one fold's clips and augmented copies of them. Clips mix within it alone."""
+    torch.manual_seed(0)
+    statistics = Statistics(weights).to(power.device, memory_format=torch.channels_last)
+    orders = [torch.randperm(len(power)) for _ in range(AUGMENTED_COPIES)]
+    copies = [(to_picture(power, torch)[:, None], targets), *(augment(power[rows], targets[rows]) for rows in orders)]
+    pictures, soft_targets = map(torch.cat, zip(*copies, strict=True))
+    return torch.cat([statistics(batch) for batch in pictures.split(4)]), soft_targets
+
+
+def fit_head(features: Tensor, targets: Tensor, weights: Weights, probe: Probe) -> nn.Module:
+    """Logistic regression on standardised statistics."""
+    scale = nn.BatchNorm1d(features.shape[1], eps=1e-4).to(features.device).eval().requires_grad_(False)
+    scale.running_var, scale.running_mean = torch.var_mean(features, 0)
+    standard = scale(features)
+    head = nn.Linear(features.shape[1], targets.shape[1], device=features.device)
+    for parameter in head.parameters():
+        nn.init.zeros_(parameter)
+    optimizer = torch.optim.LBFGS(head.parameters(), max_iter=80, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = nn.functional.cross_entropy(head(standard), targets) + probe.decay * head.weight.square().sum()
+        value.backward()
+        return value
+
+    optimizer.step(loss)
+    return nn.Sequential(Statistics(weights), scale, head).to(features.device).eval()
