@@ -8,8 +8,8 @@ from pathlib import Path
 from pyubx2 import UBXReader
 
 from deltarig.core.source import Sink, Source
-from deltarig.drivers import ublox
-from deltarig.drivers.ublox_files import open_ubx
+from deltarig.drivers.ublox import driver as ublox
+from deltarig.drivers.ublox.files import open_ubx
 
 
 def ours(path: Path) -> list[float]:

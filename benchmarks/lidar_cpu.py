@@ -19,7 +19,7 @@ from ouster.sdk import core
 from rich.console import Console
 from rich.table import Table
 
-from deltarig.drivers.ouster_packets import LIDAR, Sensor, unpack, warm_up
+from deltarig.drivers.ouster.packets import LIDAR, Sensor, unpack, warm_up
 from deltarig.offline import open_ride
 from deltarig.sim.ouster import free_ports
 from lidar_common import DELTARIG, ROOT, STREETS, capture, peer_command, verdict

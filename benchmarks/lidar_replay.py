@@ -15,8 +15,8 @@ import numpy as np
 import zstandard
 from ouster.sdk import core
 
-from deltarig.drivers.ouster_packets import Sensor
-from deltarig.drivers.pcap import read_datagrams
+from deltarig.drivers.ouster.packets import Sensor
+from deltarig.drivers.ouster.pcap import read_datagrams
 
 CYCLE_BYTES = 16 << 20
 VARIED = {"RANGE", "SIGNAL", "NEAR_IR"}

@@ -55,31 +55,39 @@ KINDS = {
         "lidar",
         _ours("Packets"),
         "packets",
-        table=_D + "ouster_packets:scan_table",
-        raw=_D + "ouster_files:export_raw",
+        table=_D + "ouster.packets:scan_table",
+        raw=_D + "ouster.files:export_raw",
         held_mb=128,
     ),
-    "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster_packets:imu_table"),
+    "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster.packets:imu_table"),
     "camera": Kind(
         "camera",
         _foxglove("CompressedVideo"),
         "frames",
-        table=_D + "video_files:table",
-        raw=_D + "video_files:export_raw",
+        table=_D + "video.files:table",
+        raw=_D + "video.files:export_raw",
     ),
-    "depth": Kind("camera", _foxglove("CompressedImage"), "images", table=_D + "zed_streams:depth_table", held_mb=16),
-    "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu_samples:table"),
-    "gnss": Kind("gnss", _ours("SerialBytes"), "fixes", table=_D + "ublox:table", raw=_D + "ublox:export_raw"),
+    "depth": Kind("camera", _foxglove("CompressedImage"), "images", table=_D + "zed.streams:depth_table", held_mb=16),
+    "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table"),
+    "gnss": Kind(
+        "gnss", _ours("SerialBytes"), "fixes", table=_D + "ublox.driver:table", raw=_D + "ublox.driver:export_raw"
+    ),
     "gnss_fix": Kind("gnss", _foxglove("LocationFix"), "fixes", synced=False),
     "gnss_time": Kind("gnss", _ours("UtcTime"), "fixes", synced=False),
-    "imu": Kind("imu", _ours("SerialBytes"), "samples", table=_D + "witmotion:table", raw=_D + "witmotion:export_raw"),
-    "imu_samples": Kind("imu", _ours("ImuSamples"), "samples", table=_D + "imu_samples:table"),
+    "imu": Kind(
+        "imu",
+        _ours("SerialBytes"),
+        "samples",
+        table=_D + "witmotion.driver:table",
+        raw=_D + "witmotion.driver:export_raw",
+    ),
+    "imu_samples": Kind("imu", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table"),
     "audio": Kind(
         "audio",
         _ours("AudioBlock"),
         "blocks",
-        table=_D + "audio_files:table",
-        raw=_D + "audio_files:export_raw",
+        table=_D + "audio.files:table",
+        raw=_D + "audio.files:export_raw",
         held_mb=48,
     ),
     "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False),
@@ -89,11 +97,11 @@ KINDS = {
 }
 
 DRIVERS = {
-    "ouster": Driver(_D + "ouster", "lidar"),
-    "zed": Driver(_D + "zed", "camera"),
-    "ublox": Driver(_D + "ublox", "gnss"),
-    "witmotion": Driver(_D + "witmotion", "imu"),
-    "audio": Driver(_D + "audio", "audio"),
+    "ouster": Driver(_D + "ouster.driver", "lidar"),
+    "zed": Driver(_D + "zed.driver", "camera"),
+    "ublox": Driver(_D + "ublox.driver", "gnss"),
+    "witmotion": Driver(_D + "witmotion.driver", "imu"),
+    "audio": Driver(_D + "audio.driver", "audio"),
 }
 
 # A step writes the kind of stream that has its name.

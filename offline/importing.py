@@ -13,12 +13,12 @@ from deltarig.core.log.write import RideWriter
 from deltarig.core.messages_pb2 import UtcTime
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.audio_files import open_audio
+from deltarig.drivers.audio.files import open_audio
 from deltarig.drivers.files import Playback
-from deltarig.drivers.imu_files import open_imu
-from deltarig.drivers.ouster_files import open_capture
-from deltarig.drivers.ublox_files import open_ubx
-from deltarig.drivers.video_files import open_video
+from deltarig.drivers.imu.files import open_imu
+from deltarig.drivers.ouster.files import open_capture
+from deltarig.drivers.ublox.files import open_ubx
+from deltarig.drivers.video.files import open_video
 
 START_NS = 1000 * 10**9  # an imported ride has no monotonic clock of its own; this stands in for the uptime
 SAME_RIDE_NS = 6 * 3600 * 10**9  # a file that starts further than this from the others is from another day

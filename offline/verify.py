@@ -8,7 +8,7 @@ from deltarig.core.errors import DamageError
 from deltarig.core.log import folder
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Record
-from deltarig.drivers.ouster_packets import unpack
+from deltarig.drivers.ouster.packets import unpack
 from deltarig.offline.events import describe_loss
 from deltarig.offline.losses import UNEXPLAINED
 from deltarig.offline.ride import Ride

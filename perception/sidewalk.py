@@ -12,7 +12,7 @@ import numpy as np
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Source
-from deltarig.drivers.ouster_packets import read_scan
+from deltarig.drivers.ouster.packets import read_scan
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 
@@ -36,7 +36,7 @@ def segment(model: Model, xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.nda
 
 class Sidewalk:
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
-        self._model = load_model("sidewalk", model)
+        self._model = load_model("sidewalk", model, source.note)
         segment(self._model, np.zeros((1, 3)), np.zeros(1))  # compile now, and refuse an unfit model before the ride
         self._masks = source.open("sidewalk", self._model.card, sensor=sensor)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from deltarig.drivers.ouster_packets import Scan
+from deltarig.drivers.ouster.packets import Scan
 from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CLASSES, COLOURS, ROAD, SIDEWALK
 
 # In pixels of a canvas that is halved at the end, which smooths the edges.

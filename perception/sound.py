@@ -15,8 +15,8 @@ from deltarig.core.errors import DamageError, InputError
 from deltarig.core.messages_pb2 import Input, Sound
 from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Source
-from deltarig.drivers.audio import BLOCK_S, FULL_SCALE, read_block
-from deltarig.drivers.audio_files import _read
+from deltarig.drivers.audio.driver import BLOCK_S, FULL_SCALE, read_block
+from deltarig.drivers.audio.files import read_sound
 from deltarig.perception.model import Model, load_model
 
 OTHER = "other"
@@ -155,7 +155,7 @@ def infer_file(model: Model, path: Path, out_dir: Path | None = None) -> dict[st
     classes = model.card["classes"]
     votes: dict[tuple[bool, bool], np.ndarray] = {}
     rows, start_s = [["start_s", "duration_s", "label", "score", "level_dbfs"]], 0.0
-    blocks = _read(path)
+    blocks = read_sound(path)
     while clip := list(islice(blocks, round(CLIP_S / BLOCK_S))):
         samples = np.concatenate([block for block, _ in clip])
         if not np.isfinite(samples).all():

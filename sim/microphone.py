@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from deltarig.drivers.audio import BITS, BLOCK_S, FULL_SCALE
-from deltarig.drivers.audio_inputs import CHUNK_S, USUAL_RATE_HZ, Samples
+from deltarig.drivers.audio.driver import BITS, BLOCK_S, FULL_SCALE
+from deltarig.drivers.audio.inputs import CHUNK_S, USUAL_RATE_HZ, Samples
 from deltarig.sim.device import Device
 from deltarig.sim.feed import Feed
 from deltarig.sim.scene import Scene

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deltarig.core.errors import DeviceError
-from deltarig.drivers.child import Child
+from deltarig.drivers.ouster.child import Child
 from deltarig.sim import ouster_http
 from deltarig.sim.device import Device
 from deltarig.sim.ouster_packets import COLUMNS, PACKETS_PER_SCAN, PROFILE, SCAN_HZ, SERIAL, metadata, render

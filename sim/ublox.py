@@ -13,7 +13,7 @@ from typing import Any
 
 from pyubx2 import SET, UBXReader
 
-from deltarig.drivers import ubx
+from deltarig.drivers.ublox import ubx
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialDevice, SerialLine
 

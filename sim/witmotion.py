@@ -6,8 +6,8 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from deltarig.drivers import witmotion_frames as wit
-from deltarig.drivers.witmotion_frames import Register, Type
+from deltarig.drivers.witmotion import frames as wit
+from deltarig.drivers.witmotion.frames import Register, Type
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialDevice, SerialLine
 

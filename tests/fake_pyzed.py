@@ -10,6 +10,7 @@ from enum import Enum
 from types import SimpleNamespace as Bag
 
 import numpy as np
+
 from video_support import numbered
 
 ERROR_CODE = Enum(

@@ -8,7 +8,7 @@ import numpy as np
 
 from deltarig.core.source import Sink, Source
 from deltarig.core.streams import DRIVERS, resolve
-from deltarig.drivers import witmotion_frames as wit
+from deltarig.drivers.witmotion import frames as wit
 from support import driving, records_of, wait_for
 
 START_NS = 1000 * 10**9

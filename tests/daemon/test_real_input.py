@@ -13,7 +13,7 @@ from ouster.sdk.core import SensorInfo
 from ouster.sdk.pcap import PcapPacketSource
 
 from commands import deltarig, facts, more_on_disk, on_disk, produced, rows
-from deltarig.drivers.pcap import read_datagrams
+from deltarig.drivers.ouster.pcap import read_datagrams
 from deltarig.offline import open_ride
 from deltarig.sim.ouster import LOOPBACK, free_ports
 from deltarig.sim.rig import Rig

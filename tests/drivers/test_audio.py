@@ -9,14 +9,14 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from pulse_rig import pulse_microphone, without_silence
 
 from deltarig.core.errors import DeviceError
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
-from deltarig.drivers import audio
-from deltarig.drivers.audio_files import export_raw, table
-from deltarig.drivers.audio_inputs import Chunk, card_chunks, find_input
+from deltarig.drivers.audio import driver as audio
+from deltarig.drivers.audio.files import export_raw, table
+from deltarig.drivers.audio.inputs import Chunk, card_chunks, find_input
+from pulse_rig import pulse_microphone, without_silence
 from support import driving, real_data, records_of, wait_for
 
 

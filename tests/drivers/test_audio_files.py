@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from deltarig.core.errors import InputError
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.audio import make_block
-from deltarig.drivers.audio_files import export_raw, open_audio, table
+from deltarig.drivers.audio.driver import make_block
+from deltarig.drivers.audio.files import export_raw, open_audio, table
 from support import real_data, records_of
 
 START_NS = 10**12

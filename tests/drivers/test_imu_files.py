@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from serial_support import START_NS, burst, events, logged, played, whole
 
 from deltarig.core.errors import InputError
-from deltarig.drivers import csv_cells, imu_samples, witmotion
-from deltarig.drivers import witmotion_frames as wit
-from deltarig.drivers.imu_files import open_imu
+from deltarig.drivers.imu import csv_cells
+from deltarig.drivers.imu import samples as imu_samples
+from deltarig.drivers.imu.files import open_imu
+from deltarig.drivers.witmotion import driver as witmotion
+from deltarig.drivers.witmotion import frames as wit
+from serial_support import START_NS, burst, events, logged, played, whole
 from support import records_of
 
 UTC_NS = 1_780_000_000_123_456_789

@@ -14,10 +14,10 @@ from deltarig.core.errors import SettingsError
 from deltarig.core.session import Session
 from deltarig.core.settings import load_settings
 from deltarig.core.source import Sink
-from deltarig.drivers import ouster
 from deltarig.drivers.loop import drive
-from deltarig.drivers.ouster_packets import LIDAR, RAW, ZSTD, sensor_of, unpack
-from deltarig.drivers.pcap import read_datagrams
+from deltarig.drivers.ouster import driver as ouster
+from deltarig.drivers.ouster.packets import LIDAR, RAW, ZSTD, sensor_of, unpack
+from deltarig.drivers.ouster.pcap import read_datagrams
 from deltarig.sim.ouster import LOOPBACK, SimLidar, free_ports
 from deltarig.sim.ouster_packets import metadata
 from deltarig.sim.scene import Scene
@@ -222,7 +222,7 @@ def test_packets_are_kept_under_the_metadata_file_while_the_host_does_not_answer
 
 def test_a_child_dies_with_its_parent():
     code = (
-        "from deltarig.drivers.child import Child\n"
+        "from deltarig.drivers.ouster.child import Child\n"
         "import itertools, sys, time; child = Child(itertools.repeat, 1)\n"
         "while not child.latest: time.sleep(0.01)\n"
         "print(flush=True); sys.stdin.read()"

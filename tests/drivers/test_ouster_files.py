@@ -6,9 +6,9 @@ import pytest
 
 from deltarig.core.errors import InputError
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.ouster_files import export_raw, open_capture
-from deltarig.drivers.ouster_packets import LIDAR
-from deltarig.drivers.pcap import read_datagrams
+from deltarig.drivers.ouster.files import export_raw, open_capture
+from deltarig.drivers.ouster.packets import LIDAR
+from deltarig.drivers.ouster.pcap import read_datagrams
 from deltarig.sim.ouster_packets import metadata
 from support import real_data
 

@@ -14,7 +14,7 @@ from ouster.sdk.pcap import PcapPacketSource
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Channel, Record, Stamps, pack_trailer
-from deltarig.drivers.ouster_packets import (
+from deltarig.drivers.ouster.packets import (
     LIDAR,
     RAW,
     ZSTD,

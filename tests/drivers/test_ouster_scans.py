@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.ouster_packets import RAW, Sensor, unpack
-from deltarig.drivers.ouster_scans import ImuBatches, Scans
+from deltarig.drivers.ouster.packets import RAW, Sensor, unpack
+from deltarig.drivers.ouster.scans import ImuBatches, Scans
 from deltarig.sim.ouster import IMU_PACKET
 from deltarig.sim.ouster_packets import PACKET, SERIAL, metadata
 

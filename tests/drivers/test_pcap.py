@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltarig.core.errors import InputError
-from deltarig.drivers.pcap import Datagram, read_datagrams, write_datagrams, write_header
+from deltarig.drivers.ouster.pcap import Datagram, read_datagrams, write_datagrams, write_header
 
 DATAGRAMS = st.lists(
     st.builds(Datagram, st.integers(0, 2**50).map(lambda us: us * 1000), st.integers(0, 65535), st.binary()), max_size=8

@@ -3,15 +3,15 @@ import time
 from contextlib import closing
 
 import pytest
-from serial_support import burst, events, logged, reading, readings, running, told
 
 from deltarig.core.errors import DeviceError
-from deltarig.drivers.serial_port import Port
-from deltarig.drivers.serial_search import Search, SerialSettings
+from deltarig.drivers.serial.port import Port
+from deltarig.drivers.serial.search import Search, SerialSettings
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialLine
 from deltarig.sim.ublox import SimGnss
 from deltarig.sim.witmotion import SimImu
+from serial_support import burst, events, logged, reading, readings, running, told
 from support import records_of, wait_for
 
 

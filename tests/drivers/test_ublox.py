@@ -3,14 +3,15 @@ from datetime import datetime
 
 import pytest
 from pydantic import ValidationError
-from serial_support import START_NS, events, logged, played, pour, reading, running, told, whole
 
 from deltarig.core.errors import InputError
-from deltarig.drivers import ublox, ubx
-from deltarig.drivers.ublox_files import open_ubx
+from deltarig.drivers.ublox import driver as ublox
+from deltarig.drivers.ublox import ubx
+from deltarig.drivers.ublox.files import open_ubx
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialLine
 from deltarig.sim.ublox import SimGnss
+from serial_support import START_NS, events, logged, played, pour, reading, running, told, whole
 from support import real_data, records_of, wait_for
 
 SOLUTIONS = {

@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pyubx2 import GET, UBXMessage, UBXReader
-from serial_support import START_NS, cut, events, whole
 
 from deltarig.core.source import Sink, Source
-from deltarig.drivers import ublox, ubx
-from deltarig.drivers.serial_port import Chunk
-from deltarig.drivers.ublox_log import GnssLog
+from deltarig.drivers.serial.port import Chunk
+from deltarig.drivers.ublox import driver as ublox
+from deltarig.drivers.ublox import ubx
+from deltarig.drivers.ublox.log import GnssLog
+from serial_support import START_NS, cut, events, whole
 from support import real_data, records_of
 
 SENTENCE = b"$GPGGA,123519,4807.038,N,01131.000,E,1,08,0.9,545.4,M,46.9,M,,*47\r\n"

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deltarig.core.errors import DeviceError
-from deltarig.drivers.udp import KernelClock, Receiver
+from deltarig.drivers.ouster.udp import KernelClock, Receiver
 from deltarig.sim.ouster import LOOPBACK, free_ports
 
 S = 1_000_000_000

@@ -10,16 +10,16 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFilter
-from video_support import HEIGHT, WIDTH, decode_file, decode_records, losses, number_of, numbered
 
 from deltarig.core.errors import DeviceError, InputError
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
-from deltarig.drivers import video_encoders
-from deltarig.drivers.video import LensWatch, Scaler, VideoWriter, is_blank
-from deltarig.drivers.video_encoders import X264, GStreamer, choose_encoder
-from deltarig.drivers.video_files import export_raw, open_video, table
+from deltarig.drivers.video import encoders as video_encoders
+from deltarig.drivers.video.encoders import X264, GStreamer, choose_encoder
+from deltarig.drivers.video.files import export_raw, open_video, table
+from deltarig.drivers.video.frames import LensWatch, Scaler, VideoWriter, is_blank
 from support import real_data, records_of
+from video_support import HEIGHT, WIDTH, decode_file, decode_records, losses, number_of, numbered
 
 FPS = 58
 START_NS = 10**12

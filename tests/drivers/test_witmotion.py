@@ -8,18 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
-from serial_support import START_NS, burst, cut, events, logged, pour, reading, readings, running, told, whole
 
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
-from deltarig.drivers import serial_loop, witmotion
-from deltarig.drivers import witmotion_frames as wit
-from deltarig.drivers.serial_port import Chunk
-from deltarig.drivers.witmotion_frames import Register, Type
-from deltarig.drivers.witmotion_log import ImuLog
+from deltarig.drivers.serial import loop as serial_loop
+from deltarig.drivers.serial.port import Chunk
+from deltarig.drivers.witmotion import driver as witmotion
+from deltarig.drivers.witmotion import frames as wit
+from deltarig.drivers.witmotion.frames import Register, Type
+from deltarig.drivers.witmotion.log import ImuLog
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialLine
 from deltarig.sim.witmotion import SimImu
+from serial_support import START_NS, burst, cut, events, logged, pour, reading, readings, running, told, whole
 from support import real_data, records_of, wait_for
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from serial_support import START_NS
 
-from deltarig.drivers.witmotion_clock import SampleClock
+from deltarig.drivers.witmotion.clock import SampleClock
+from serial_support import START_NS
 from support import real_data
 
 

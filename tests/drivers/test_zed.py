@@ -7,20 +7,23 @@ from itertools import islice
 from types import SimpleNamespace
 
 import av
-import fake_pyzed
 import numpy as np
 import pytest
-from fake_pyzed import Script
-from video_support import decode_records, losses, number_of, numbered
 
+import fake_pyzed
 from deltarig.core.errors import DeviceError, SettingsError
 from deltarig.core.session import Session
 from deltarig.core.settings import load_settings
 from deltarig.core.source import Sink, Source
-from deltarig.drivers import loop, zed, zed_inputs, zed_sdk
-from deltarig.drivers.video_encoders import X264
-from deltarig.drivers.zed_streams import FrameClock, Streams, depth_table, read_depth
+from deltarig.drivers import loop
+from deltarig.drivers.video.encoders import X264
+from deltarig.drivers.zed import driver as zed
+from deltarig.drivers.zed import inputs as zed_inputs
+from deltarig.drivers.zed import sdk as zed_sdk
+from deltarig.drivers.zed.streams import FrameClock, Streams, depth_table, read_depth
+from fake_pyzed import Script
 from support import driving, records_of, wait_for
+from video_support import decode_records, losses, number_of, numbered
 
 PERIOD_NS = 10**9 / 60
 START_NS = 10**12

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx_models import scaling_model
 
 from deltarig.kernels.inference import TENSORRT, Inference
+from onnx_models import scaling_model
 from support import wait_for
 
 STAND_IN = Path(__file__).with_name("gpu_stand_in")

@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from video_support import decode_records
 
 from deltarig.core.errors import DeviceError
-from deltarig.drivers import audio, zed
-from deltarig.drivers.audio_inputs import feed_chunks
+from deltarig.drivers.audio import driver as audio
+from deltarig.drivers.audio.inputs import feed_chunks
 from deltarig.drivers.feed import read_feed
+from deltarig.drivers.zed import driver as zed
 from deltarig.sim.camera import FPS, SimCamera
 from deltarig.sim.feed import Feed
 from deltarig.sim.microphone import CHUNK, SimMicrophone, street_sound
 from deltarig.sim.scene import Scene
 from support import driving, records_of, wait_for
+from video_support import decode_records
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from deltarig.drivers import ouster
-from deltarig.drivers.ouster_packets import imu_table, read_scan
+from deltarig.drivers.ouster import driver as ouster
+from deltarig.drivers.ouster.packets import imu_table, read_scan
 from deltarig.sim.ouster import BOOT_NS, SimLidar
 from deltarig.sim.ouster_packets import MOUNT_M
 from deltarig.sim.scene import Scene

@@ -1,0 +1,178 @@
+"""Sound as files: the WAV and the table that a ride exports, and the import of a recording."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltarig.core.clock import SECOND_NS
+from deltarig.core.errors import InputError
+from deltarig.core.records import Record, Stamps
+from deltarig.core.source import Source
+from deltarig.drivers.audio.driver import BITS, BLOCK_S, FULL_SCALE, make_block, read_block
+from deltarig.drivers.audio.inputs import MAX_CHANNELS
+from deltarig.drivers.files import Playback
+
+WAV_HEADER_BYTES = 80
+UNKNOWN_SIZE = 0xFFFFFFFF  # in a WAV header: see the ds64 chunk, or read to the end
+EXACT_BITS = {"PCM_S8": 16, "PCM_U8": 16, "PCM_16": 16, "ULAW": 16, "ALAW": 16, "PCM_24": 24}
+# libsndfile reads a cut file as far as it goes, and mentions the cut only in its log.
+SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff|Riff size|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+SHORT_OGG = re.compile(r"lacks an end-of-stream|ended unexpectedly|Junk after the last page")
+
+
+class Form(NamedTuple):
+    rate_hz: int
+    channels: int
+    bits: int
+
+
+class Placed(NamedTuple):
+    record: Record
+    form: Form
+    part: int  # from 1; a run in another form begins another file
+    position: int  # of its first sample in that file
+    hole: int  # samples of silence before it
+
+
+def place(records: Iterable[Record]) -> Iterator[Placed]:
+    """Lay blocks out in time: by their count of samples within a run, and by their stamps between runs."""
+    channel = None
+    form: Form | None = None
+    part = end = end_ns = origin = 0
+    for record in records:
+        block = record.message
+        if record.channel != channel:
+            channel = record.channel
+            info = json.loads(channel.info)
+            before, form = form, Form(*(info[name] for name in Form._fields))
+            if form != before:
+                part, end, end_ns = part + 1, 0, record.stamp_ns
+            origin = end + max(0, round((record.stamp_ns - end_ns) * form.rate_hz / SECOND_NS)) - block.first_sample
+        assert form
+        position = origin + block.first_sample
+        yield Placed(record, form, part, position, position - end)
+        end, end_ns = position + block.samples, record.stamp_ns + block.samples * SECOND_NS // form.rate_hz
+
+
+def wav_name(sensor: str, part: int) -> str:
+    return f"{sensor}.wav" if part == 1 else f"{sensor}.{part}.wav"
+
+
+def wav_header(form: Form, samples: int) -> bytes:
+    """Plain PCM, which every reader takes, with room for the 64-bit sizes that turn it into RF64 past 4 GB."""
+    step = form.channels * form.bits // 8
+    data = samples * step
+    riff = WAV_HEADER_BYTES - 8 + data + data % 2
+    large = riff >= UNKNOWN_SIZE
+    return b"".join(
+        [
+            struct.pack("<4sI4s", b"RF64" if large else b"RIFF", UNKNOWN_SIZE if large else riff, b"WAVE"),
+            struct.pack("<4sIQQQI", b"ds64" if large else b"JUNK", 28, riff, data, samples, 0),
+            struct.pack(
+                "<4sIHHIIHH", b"fmt ", 16, 1, form.channels, form.rate_hz, form.rate_hz * step, step, form.bits
+            ),
+            struct.pack("<4sI", b"data", UNKNOWN_SIZE if large else data),
+        ]
+    )
+
+
+def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    for record, form, part, position, hole in place(records):
+        yield {
+            "stamp_ns": record.stamps.stamp_ns,
+            "arrival_ns": record.stamps.arrival_ns,
+            "file": [wav_name(record.channel.sensor, part)],
+            "wav_sample": [position],
+            "samples": [record.message.samples],
+            "padded_samples": [hole],
+            "rate_hz": [form.rate_hz],
+        }
+
+
+def export_raw(records: Iterable[Record], folder: Path, sensor: str) -> list[str]:
+    notes = []
+    blocks = place(record for record in records if record.channel.kind == "audio")
+    for (part, form), group in groupby(blocks, attrgetter("part", "form")):
+        name, width, end = wav_name(sensor, part), form.bits // 8, 0
+        if part > 1:
+            notes.append(f"{name}: a new file, as the sound changed to {form.channels} channels at {form.rate_hz} Hz")
+        with (folder / name).open("wb") as wav:
+            for block in group:
+                if block.hole:
+                    length_s, at_s = block.hole / form.rate_hz, end / form.rate_hz
+                    notes.append(f"{name}: {length_s:.3f} s missing at {at_s:.3f} s, padded with silence")
+                samples, _ = read_block(block.record)
+                wav.seek(WAV_HEADER_BYTES + block.position * form.channels * width)  # what is skipped reads as zeros
+                wav.write(samples.reshape(-1, 1).view(np.uint8)[:, 4 - width :].tobytes())
+                end = block.position + len(samples)
+            wav.write(bytes(wav.tell() % 2))
+            wav.seek(0)
+            wav.write(wav_header(form, end))
+    return notes
+
+
+def read_sound(path: Path) -> Iterator[tuple[np.ndarray, Any]]:
+    """A file in blocks of float64, which holds every integer sample exactly, each with the open file."""
+    import soundfile
+
+    try:
+        with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+            count = 0
+            while len(block := file.read(math.ceil(BLOCK_S * file.samplerate), always_2d=True)):
+                count += len(block)
+                yield block, file
+            sizes = [(int(said), int(found)) for said, found in SHORT_CHUNK.findall(file.extra_info)]
+            short = any(found + 1 < said != UNKNOWN_SIZE for said, found in sizes) or SHORT_OGG.search(file.extra_info)
+            if short or count < file.frames * (0.98 if file.format == "MP3" else 1):  # an MP3's length may be a guess
+                raise InputError(f"{path}: cut short after {count / file.samplerate:.1f} s of sound")
+            if not count:
+                raise InputError(f"{path}: holds no sound")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"{path}: not a sound file, or a cut one ({error.error_string.rstrip('.')})") from error
+
+
+def open_audio(path: Path) -> Playback:
+    """Up to 24 bits are kept exactly. The rest is rounded to 24, after halving it as often as it takes to fit."""
+    import soundfile
+
+    peak = 0.0
+    for block, file in read_sound(path):
+        if not np.isfinite(block).all():
+            raise InputError(f"{path}: holds samples that are not numbers")
+        peak = max(peak, float(np.abs(block).max()))
+        form, subtype = Form(file.samplerate, file.channels, EXACT_BITS.get(file.subtype, BITS)), file.subtype
+    try:
+        make_block(np.zeros((1, form.channels), np.int32), 0, form.rate_hz, form.bits)
+    except soundfile.LibsndfileError as error:
+        cause = f"{form.channels} channels at {form.rate_hz} Hz (at most {MAX_CHANNELS} channels, at a usual rate)"
+        raise InputError(f"{path}: FLAC cannot hold {cause}") from error
+    gain = 0.5 ** math.ceil(math.log2(max(peak, 1.0)))
+    steps = 2 ** (form.bits - 1)
+
+    def play(source: Source, start_ns: int) -> Iterator[int]:
+        outlet = source.open("audio", {**form._asdict(), "file": path.name, "gain": gain}, sensor="audio")
+        if subtype not in EXACT_BITS:
+            scaled = f", and scaled by {gain:g} since it peaks at {peak:.3g} of full scale" if gain < 1 else ""
+            source.note(f"{path.name}: {subtype} sound was rounded to {BITS} bits{scaled}")
+        first = 0
+        for block, _ in read_sound(path):
+            samples = np.minimum(np.rint(block * gain * steps), steps - 1).astype(np.int32) * (FULL_SCALE // steps)
+            stamp_ns, end_ns = (start_ns + n * SECOND_NS // form.rate_hz for n in (first, first + len(block)))
+            outlet.send(make_block(samples, first, form.rate_hz, form.bits), Stamps.unfitted([stamp_ns], [end_ns]))
+            first += len(block)
+            yield end_ns
+        source.close(outlet)
+
+    return Playback(None, play)

@@ -1,0 +1,1 @@
+"""IMU samples in SI units, whatever their source, and the files that hold them."""

@@ -1,0 +1,1 @@
+"""The Ouster lidar: its sockets, its packets and its captures."""

@@ -1,0 +1,1 @@
+"""The u-blox GNSS receiver and its UBX protocol."""

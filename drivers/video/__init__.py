@@ -1,0 +1,1 @@
+"""What every camera driver needs: encoding, and video files."""

@@ -1,0 +1,224 @@
+"""Video as files: the MP4 and the table that a ride exports, and the import of a recording."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import chain, groupby, pairwise
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from deltarig.core.clock import SECOND_NS
+from deltarig.core.errors import InputError
+from deltarig.core.records import Record, Stamps
+from deltarig.core.source import Outlet, Source
+from deltarig.drivers.files import Playback
+from deltarig.drivers.video.encoders import X264
+from deltarig.drivers.video.frames import KEY_PERIOD_NS, Scaler, VideoWriter, is_key, send_frame
+
+TICKS_PER_S = 90_000
+CODECS = {"h264": "h264", "h265": "hevc"}  # Foxglove's names, and FFmpeg's
+FORMATS = {codec: format for format, codec in CODECS.items()}
+# FFmpeg would also take a photo or a text for a video, and follow a playlist onto the network.
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,nut,ogg,asf,h264,hevc,yuv4mpegpipe"
+IMPORT_BITS_PER_PIXEL = 0.5  # a ceiling; the encoder aims at a constant quality
+SLACK_S = 0.5  # a file may hold this much less than it claims
+
+
+class Placed(NamedTuple):
+    record: Record
+    part: int  # from 1; a run in another size or codec begins another file
+    frame: int | None  # its number in that file; None if a frame that it builds on is missing
+    ticks: int  # its time there
+
+
+def place(records: Iterable[Record]) -> Iterator[Placed]:
+    last = None
+    form: tuple[str, int, int] | None = None
+    part = count = origin_ns = ticks = 0
+    decodes = False
+    for record in records:
+        if not last or record.channel != last.channel:
+            info = json.loads(record.channel.info)
+            before, form, decodes = form, (info["format"], info["width"], info["height"]), False
+            if form != before:
+                part, count = part + 1, 0
+        elif record.sequence != last.sequence + 1:
+            decodes = False
+        last = record
+        decodes = decodes or is_key(record.message.data, info["format"])
+        if decodes:
+            if not count:
+                origin_ns, ticks = record.stamp_ns, -1
+            ticks = max(ticks + 1, round((record.stamp_ns - origin_ns) * TICKS_PER_S / SECOND_NS))
+        yield Placed(record, part, count if decodes else None, ticks)
+        count += decodes
+
+
+def mp4_name(sensor: str, part: int) -> str:
+    return f"{sensor}.mp4" if part == 1 else f"{sensor}.{part}.mp4"
+
+
+def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    for record, part, frame, ticks in place(records):
+        yield {
+            "stamp_ns": record.stamps.stamp_ns,
+            "arrival_ns": record.stamps.arrival_ns,
+            "file": [mp4_name(record.channel.sensor, part)],
+            "mp4_frame": [frame],
+            "mp4_time_s": [None if frame is None else ticks / TICKS_PER_S],
+            "bytes": [len(record.message.data)],
+        }
+
+
+def export_raw(records: Iterable[Record], folder: Path, sensor: str) -> list[str]:
+    notes = []
+    skipped = 0
+
+    def decodable() -> Iterator[Placed]:
+        nonlocal skipped
+        for placed in place(record for record in records if record.channel.kind == "camera"):
+            if placed.frame is None:
+                skipped += 1
+            else:
+                yield placed
+
+    for part, frames in groupby(decodable(), attrgetter("part")):
+        _write_mp4(folder / mp4_name(sensor, part), frames)
+        if part > 1:
+            notes.append(f"{mp4_name(sensor, part)}: a new file, as the video changed its size or codec")
+    if skipped:
+        notes.append(f"{mp4_name(sensor, 1)}: {skipped} frames left out, as frames that they build on are missing")
+    return notes
+
+
+def _write_mp4(path: Path, frames: Iterator[Placed]) -> None:
+    import av
+
+    first = next(frames)
+    info = json.loads(first.record.channel.info)
+    with (
+        av.open(io.BytesIO(first.record.message.data), "r", format=CODECS[info["format"]]) as sample,
+        path.open("wb") as file,
+        av.open(file, "w", format="mp4") as mp4,
+    ):
+        stream = mp4.add_stream_from_template(sample.streams.video[0], opaque=True)
+        stream.time_base = time_base = Fraction(1, TICKS_PER_S)
+        for placed in chain([first], frames):
+            data = placed.record.message.data
+            packet = av.Packet(data)
+            packet.stream, packet.time_base, packet.is_keyframe = stream, time_base, is_key(data, info["format"])
+            packet.pts = packet.dts = placed.ticks
+            packet.duration = round(TICKS_PER_S / info["fps"])  # counts for the last frame alone
+            mp4.mux(packet)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """A file's video stream. What goes wrong with it, then or later, is the file's fault."""
+    import av
+
+    try:
+        options, cover_art = {"format_whitelist": CONTAINERS}, av.stream.Disposition.attached_pic
+        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
+            videos = [each for each in container.streams.video if not each.disposition & cover_art]
+            if not videos or not videos[0].codec_context or not videos[0].width:
+                raise InputError(f"{path}: holds no video, or is cut before it")
+            yield videos[0]
+    except av.FFmpegError as error:
+        unreadable = isinstance(error, (FileNotFoundError, PermissionError, IsADirectoryError))
+        cause = error.strerror if unreadable else "not a video file, or a cut or damaged one"
+        raise InputError(f"{path}: {cause}") from error
+
+
+def _annex_b(stream: Any) -> Iterator[tuple[bytes, int | None]]:
+    """The frames of an H.264 or H.265 stream as they are, with their times in ns."""
+    import av
+
+    converter = av.BitStreamFilterContext(f"{stream.codec_context.name}_mp4toannexb", stream)
+    for stored in stream.container.demux(stream):
+        for packet in converter.filter(stored) if stored.size else ():
+            yield bytes(packet), None if packet.pts is None else round(packet.pts * stream.time_base * SECOND_NS)
+
+
+def _check_whole(path: Path, stream: Any) -> None:
+    """Compare what a file holds with what its index, or else its header, promises."""
+    container = stream.container
+    count, end_s, corrupt = 0, 0.0, False
+    for packet in container.demux():
+        if packet.size and packet.stream == stream:
+            count, corrupt = count + 1, packet.is_corrupt
+        if packet.pts is not None:
+            end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+    short = count < len(stream.index_entries) or end_s < (container.duration or 0) / 1e6 - SLACK_S
+    if short or corrupt or not count:
+        raise InputError(f"{path}: cut short after {count} frames")
+
+
+def _fits_the_log(stream: Any) -> bool:
+    """Whether the frames can be stored as they are."""
+    format = FORMATS.get(stream.codec_context.name)
+    if not format:
+        return False
+    times: list[int] = []
+    keys = []
+    for data, time_ns in _annex_b(stream):
+        if time_ns is None or (times and time_ns <= times[-1]):
+            return False
+        times.append(time_ns)
+        if is_key(data, format):
+            keys.append(time_ns)
+    spans = [later - earlier for earlier, later in pairwise([*keys, times[-1]])]
+    return keys[:1] == times[:1] and max(spans) <= 1.05 * KEY_PERIOD_NS  # 30 frames at 29.97 Hz will do
+
+
+def _copy(stream: Any, outlet: Outlet, start_ns: int) -> Iterator[int]:
+    format, first_ns = FORMATS[stream.codec_context.name], None
+    for data, time_ns in _annex_b(stream):
+        assert time_ns is not None
+        first_ns = time_ns if first_ns is None else first_ns
+        stamp_ns = start_ns + time_ns - first_ns
+        send_frame(outlet, data, format, Stamps.unfitted([stamp_ns]), is_key(data, format))
+        yield stamp_ns
+
+
+def _encode(stream: Any, outlet: Outlet, start_ns: int, fps: float) -> Iterator[int]:
+    scaler = Scaler(stream.width, stream.height)
+    bit_s = max(10**5, round(IMPORT_BITS_PER_PIXEL * scaler.width * scaler.height * fps))
+    writer = VideoWriter(outlet, X264(scaler.width, scaler.height, fps, bit_s), fps)
+    first_s, stamp_ns = None, start_ns - 1
+    for index, frame in enumerate(stream.container.decode(stream)):
+        time_s = index / fps if frame.pts is None else frame.time
+        first_s = time_s if first_s is None else first_s
+        stamp_ns = max(stamp_ns + 1, start_ns + round((time_s - first_s) * SECOND_NS))
+        writer.write(scaler(frame), Stamps.unfitted([stamp_ns]))
+        yield stamp_ns
+    writer.close()
+
+
+def open_video(path: Path) -> Playback:
+    """Frames that suit the log are kept bit for bit, and others encoded anew. A camera's own date is not trusted."""
+    with _opened(path) as stream:
+        _check_whole(path, stream)
+    with _opened(path) as stream:
+        if next(stream.container.decode(stream), None) is None:
+            raise InputError(f"{path}: holds no frame that decodes")
+    with _opened(path) as stream:
+        copied = _fits_the_log(stream)
+
+    def play(source: Source, start_ns: int) -> Iterator[int]:
+        with _opened(path) as stream:
+            fps = float(stream.guessed_rate or stream.average_rate or 25)
+            format = FORMATS[stream.codec_context.name] if copied else X264.format
+            info = {"format": format, "width": stream.width, "height": stream.height, "fps": fps, "file": path.name}
+            outlet = source.open("camera", info, sensor="camera")
+            if not copied:
+                source.note(f"{path.name}: encoded anew, as H.264 with no B-frames and a key frame every second")
+            yield from _copy(stream, outlet, start_ns) if copied else _encode(stream, outlet, start_ns, fps)
+        source.close(outlet)
+
+    return Playback(None, play)

@@ -1,0 +1,1 @@
+"""The WitMotion IMU and its frames."""

@@ -1,0 +1,1 @@
+"""The ZED 2i stereo camera, with its SDK or without."""

@@ -1,0 +1,127 @@
+"""The ZED 2i stereo camera: its settings, and the loop that opens it and keeps its pictures coming."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing
+from itertools import chain
+from queue import Empty, SimpleQueue
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from deltarig.core.errors import DeviceError
+from deltarig.core.session import STATUS_PERIOD_NS, Session
+from deltarig.core.settings import AnyCase, SensorSettings, SettingsPath
+from deltarig.drivers.feed import POLL_S
+from deltarig.drivers.video.encoders import TRIAL_S, choose_encoder
+from deltarig.drivers.zed.inputs import MODES, REPLUG, Camera, Shot, find_node, open_feed, open_uvc
+from deltarig.drivers.zed.sdk import OPEN_S, load_sdk, open_sdk
+from deltarig.drivers.zed.streams import Streams
+
+BACKLOG_FRAMES = 24  # under the 32 buffers that the kernel lends; later frames are shed
+STALL_S = 3.0
+
+
+class Settings(SensorSettings):
+    device: SettingsPath | None = None  # a V4L2 node or a feed, read without the SDK
+    serial_number: int | None = Field(default=None, gt=0)  # which camera the SDK opens
+    mode: Annotated[Literal["hd2k", "hd1080", "hd720", "vga"], AnyCase] = "hd720"
+    fps: int = 60
+    eye_width: int = Field(default=720, ge=64, multiple_of=4)  # as stored
+    eye_height: int = Field(default=405, ge=64)
+    bitrate_mbit_s: float = Field(default=6.0, ge=0.1, le=200)
+    hardware_encoder: bool = True  # on a Jetson
+    depth_hz: float = Field(default=5.0, ge=0, le=15)
+    depth_mode: Annotated[Literal["neural_light", "neural", "neural_plus"], AnyCase] = "neural_light"
+    delay_s: float = Field(default=0.033, ge=0, le=1)  # the maker says two or three frames
+
+    @model_validator(mode="after")
+    def _possible(self) -> Settings:
+        width, height, rates_hz = MODES[self.mode]
+        if self.fps not in rates_hz:
+            raise ValueError(f"mode {self.mode!r} has no fps = {self.fps}; it has {', '.join(map(str, rates_hz))}")
+        if self.eye_width > width or self.eye_height > height:
+            raise ValueError(f"mode {self.mode!r} gives {width}x{height}; eye_width and eye_height cannot be more")
+        return self
+
+
+class Capture:
+    """Reads a camera on a thread, so that a slow encoder delays no arrival stamp and a hung grab can be named."""
+
+    def __init__(self, camera: Camera) -> None:
+        self._shots: SimpleQueue[Shot | Exception] = SimpleQueue()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._read, args=[camera], daemon=True)
+        self._thread.start()
+
+    def next(self) -> Shot | None:
+        try:
+            shot = self._shots.get(timeout=POLL_S)
+        except Empty:
+            return None
+        if isinstance(shot, Exception):
+            raise shot
+        return shot
+
+    def stop(self, timeout_s: float | None = None) -> list[Shot]:
+        """Return the shots that are left. After a hung grab this blocks until the supervisor kills the process."""
+        self._stopping = True
+        self._thread.join(timeout_s)
+        left = (self._shots.get() for _ in range(self._shots.qsize()))
+        return [shot for shot in left if isinstance(shot, Shot)]
+
+    def _read(self, camera: Camera) -> None:
+        try:
+            for shot in camera.shots:
+                if shot:
+                    self._shots.put(shot if self._shots.qsize() < BACKLOG_FRAMES else shot._replace(frame=None))
+                if self._stopping:
+                    return
+            raise DeviceError(f"the camera was disconnected: {REPLUG}")
+        except Exception as error:  # noqa: BLE001 - raised again by `next`
+            self._shots.put(error)
+
+
+def _open(settings: Settings, session: Session) -> AbstractContextManager[Camera]:
+    if settings.device and settings.device.is_fifo():
+        return open_feed(settings.device)
+    if not settings.device and (sl := load_sdk()):
+        session.alive(OPEN_S)
+        return open_sdk(sl, settings)
+    return open_uvc(settings.device or find_node(), MODES[settings.mode], settings.fps)
+
+
+def _shots(capture: Capture, session: Session) -> Iterator[Shot]:
+    """All that the camera takes until the session ends."""
+    waited_s = 0.0
+    while session.alive():
+        if shot := capture.next():
+            waited_s = 0.0
+            yield shot
+        elif (waited_s := waited_s + POLL_S) > STALL_S:
+            raise DeviceError(f"the camera sends no pictures: {REPLUG}")
+    yield from capture.stop()
+
+
+def run(settings: Settings, session: Session) -> None:
+    session.alive(TRIAL_S)
+    encoder = choose_encoder(settings.hardware_encoder)
+    with _open(settings, session) as camera:
+        capture = Capture(camera)
+        try:
+            shots = _shots(capture, session)
+            if first := next(shots, None):
+                with closing(Streams(session, settings, camera, first.fps, encoder)) as streams:
+                    for shot in chain([first], shots):
+                        streams.add(shot)
+        except DeviceError as error:
+            # Tell the rider now: stopping a hung camera may be the last thing that this process does.
+            session.close()
+            session.absent(str(error))
+            capture.stop(STATUS_PERIOD_NS / 1e9)
+            session.alive()
+            raise
+        finally:
+            capture.stop()
