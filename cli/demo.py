@@ -1,5 +1,6 @@
 """The demo: the daemon on the simulated rig, watched as it runs, and then what it recorded."""
 
+import shlex
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -88,4 +89,4 @@ def _summarise(ride: Ride, console: Console) -> None:
         scan = next(scan for scan in scans if scan.identity == mask.trailer.inputs[0])
         picture(scan, mask).save(path := ride.path.with_suffix(".png"))
         console.print("picture of a segmented scan:", path)
-    console.print(f"next: deltarig export {ride.path} --format csv --out DIR")
+    console.print(f"next: deltarig export {shlex.quote(str(ride.path))} --format csv --out DIR")

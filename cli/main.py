@@ -1,6 +1,7 @@
 """The `deltarig` command. Commands import what they need when they run, so that `--help` is instant."""
 
 import os
+import signal
 import sys
 
 import typer
@@ -24,6 +25,7 @@ for command in (rides.rides, rides.info, rides.verify, rides.keep, rides.export,
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our parallelism is processes, and the supervisor forks
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished files are removed
     try:
         sys.exit(app(prog_name="deltarig", standalone_mode=False))
     except typer.Abort:

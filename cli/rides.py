@@ -29,6 +29,7 @@ def _ride_row(ride: dict[str, Any]) -> list[str]:
     if "error" in ride:
         return [ride["id"], "", "", "", "", ride["error"]]
     marks = ["kept"] * ride["kept"] + ["partly overwritten"] * bool(ride["evicted_segments"])
+    marks += [f"INCOMPLETE: {len(ride['missing_files'])} file(s) missing"] * bool(ride["missing_files"])
     start = ride["start_utc"] or "unknown"
     return [ride["id"], start, duration(ride["duration_s"]), size(ride["bytes"]), ride["ended"], ", ".join(marks)]
 
@@ -55,11 +56,14 @@ def print_info(facts: dict[str, Any]) -> None:
             f"{stream['rate_hz']:.1f}" if stream["rate_hz"] and name != "events" else "",
             size(stream["bytes"]),
             f"{'~' * stream['lost_is_estimate']}{stream['lost']:,}",
-            "" if stream["aligned"] else "unaligned",
+            "unaligned" * (not stream["aligned"])
+            + f"away for {duration(stream['interrupted_s'])}" * (stream["interrupted_s"] > 0),
         ]
         for name, stream in facts["streams"].items()
     )
     print_table(["stream", ">messages", ">readings", "", ">per s", ">stored", ">lost", ""], rows)
+    if facts["absent_sensors"]:
+        print(f"nothing was recorded of: {', '.join(facts['absent_sensors'])}")
 
 
 def verify(ride: RidePath, as_json: AsJson = False) -> None:

@@ -169,7 +169,7 @@ class Source:
             self.status.problems[subject] = text
         else:
             del self.status.problems[subject]
-        log.warning("%s: %s", self.name, text or f"{subject} is well again")
+        log.warning("%s: %s", self.name, text or f"the {subject} problem is over")
         self.log(Event(problem=Notice(subject=subject, text=text)))
 
     def note(self, text: str) -> None:

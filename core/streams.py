@@ -19,7 +19,7 @@ class Kind:
     schema: str
     reading: str  # what one reading is, in the plural
     table: str = ""  # (records) -> batches of named columns, a row per reading, for CSV
-    raw: str = ""  # (all the sensor's records, folder, sensor name) -> None: writes what the device sent
+    raw: str = ""  # (all the sensor's records, folder, name, map to UTC) -> notes: writes what the device sent
     synced: bool = True  # matched to each scan
     held_mb: int = 8  # kept for a stalled recorder before messages are dropped
 
@@ -48,9 +48,15 @@ def _foxglove(name: str) -> str:
     return f"foxglove_schemas_protobuf.{name}_pb2:{name}"
 
 
+class _Kinds(dict[str, Kind]):
+    def __missing__(self, name: str) -> Kind:
+        """A later release may add kinds. Their records can be counted, checked and repaired all the same."""
+        return Kind(name, _ours("Trailer"), "readings", synced=False)
+
+
 _D, _P = "deltarig.drivers.", "deltarig.perception."
 
-KINDS = {
+_KNOWN = {
     "lidar": Kind(
         "lidar",
         _ours("Packets"),
@@ -95,6 +101,7 @@ KINDS = {
     "sound": Kind("audio", _ours("Sound"), "clips", table=_P + "sound:table", synced=False),
     EVENTS: Kind("", _ours("Event"), "events", table="deltarig.offline.events:table", synced=False),
 }
+KINDS = _Kinds(_KNOWN)
 
 DRIVERS = {
     "ouster": Driver(_D + "ouster.driver", "lidar"),

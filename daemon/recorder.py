@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from itertools import accumulate, islice, takewhile
 from pathlib import Path
@@ -13,16 +15,22 @@ from deltarig.core.log import folder
 from deltarig.core.log.disk import missing_disk
 from deltarig.core.log.repair import repair_ride, repair_torn
 from deltarig.core.log.ring import Ring, segment_bytes
+from deltarig.core.log.segment import Tally
 from deltarig.core.log.write import RideWriter
-from deltarig.core.records import Record
+from deltarig.core.messages_pb2 import Event, Loss
+from deltarig.core.records import Channel, Record
 from deltarig.core.session import Session
-from deltarig.core.settings import Settings
+from deltarig.core.settings import RECORDER, Settings
+from deltarig.core.source import Sink, Source
+from deltarig.core.streams import EVENTS
 from deltarig.daemon.child import Child
 
 SYNC_PERIOD_S = 0.2  # with a scan's 0.1 s and the fsync itself, this bounds what a power cut takes
 STALL_S = 20.0  # how long a write may block before the recorder is replaced
 RETRY_S = 0.5
 FRAMING_BYTES = 200  # at most, around each record
+NOTHING_RECORDED = 3  # the exit status of a recorder that could not begin a ride
+EXCUSE_S = 2.0  # how long events are still stored once there is no room, so that the ride says why it stops
 DRAIN_S = 1.5  # for orphaned drivers to send what they hold
 
 
@@ -83,7 +91,7 @@ class Recorder:
         self._inbox = Inbox(bus)
         self._stack = ExitStack()
         self._log: Log | None = None
-        self._retry_at_s = 0.0
+        self._retry_at_s = self._stored_s = 0.0
 
     def turn(self) -> None:
         """Store what has come. Whatever cannot be stored now stays unacknowledged, and so is not lost."""
@@ -93,9 +101,12 @@ class Recorder:
         try:
             self._log = self._log or Log(self._settings, self._token, self._stack)
             self._session.status.ride = self._log.ride.name
+            if self._session.status.problems and time.monotonic() < self._stored_s + EXCUSE_S:
+                self._log.writer.write(_events(self._inbox.records))
             while self._inbox.records:
                 self._log.store(self._inbox)
                 self._session.problem("disk", "")
+                self._stored_s = time.monotonic()
                 self._session.alive(STALL_S)
         except (NoRoomError, OSError) as error:
             cause = f"cannot write to the disk: {error.strerror}" if isinstance(error, OSError) else str(error)
@@ -105,10 +116,32 @@ class Recorder:
                 self._stack.close()
                 self._log = None
 
-    def close(self, how: folder.Ending) -> None:
+    def close(self, how: folder.Ending) -> bool:
+        """End the ride, and own up to what found no room. False if there is no ride."""
         with self._stack, suppress(OSError):  # the next start repairs a ride that could not be closed
             if self._log:
+                left = self._log.writer.unstored(self._inbox.records)
+                self._log.writer.write(_events(left) + _refusals(left))
                 self._log.writer.close(how)
+        return bool(self._session.status.ride)
+
+
+def _events(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if record.channel.kind == EVENTS]
+
+
+def _refusals(records: list[Record]) -> list[Record]:
+    """A loss event for each run that these records are of."""
+    source = Source(RECORDER, Sink())
+    tallies: dict[Channel, Tally] = {}
+    for record in records:
+        if record.channel.kind != EVENTS:
+            tallies[record.channel] = Tally.of(record).after(tallies.get(record.channel))
+    for channel, tally in tallies.items():
+        loss = Loss(stream=channel.stream, run=channel.run, stage="disk", first_ns=tally.first_ns)
+        loss.last_ns, loss.readings, loss.messages = tally.last_ns, tally.readings, tally.messages
+        source.log(Event(loss=loss))
+    return source.sink.take()
 
 
 def record(child: Child, settings: Settings, token: str) -> None:
@@ -126,4 +159,5 @@ def record(child: Child, settings: Settings, token: str) -> None:
         time.sleep(0.05)
         recorder.turn()
     recorder.turn()
-    recorder.close("interrupted" if child.orphaned else "clean")
+    if not recorder.close("interrupted" if child.orphaned else "clean"):
+        sys.exit(NOTHING_RECORDED)

@@ -21,13 +21,14 @@ from multiprocessing.process import BaseProcess
 from multiprocessing.sharedctypes import RawValue
 from pathlib import Path
 
-from deltarig.core.errors import InputError
+from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log.disk import check_usable
 from deltarig.core.session import PATIENCE_S
 from deltarig.core.settings import Settings
 from deltarig.daemon.child import Leash, live
 from deltarig.daemon.notify import notifier
 from deltarig.daemon.processes import Job, Rank, jobs
+from deltarig.daemon.recorder import NOTHING_RECORDED
 
 FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.1, 3.0
 SETTLED_S = 10.0  # a process that has lived this long is restarted at once
@@ -44,6 +45,7 @@ class Supervised:
         self.job = job
         self.process: BaseProcess | None = None
         self.leash = RawValue(Leash)
+        self.exit_status = 0
         self._bus = bus
         self._started_s = self._start_at_s = self._backoff_s = 0.0
         self._fate = ""
@@ -66,10 +68,10 @@ class Supervised:
             self.process.kill()
 
     def _bury(self, process: BaseProcess, now_s: float) -> None:
-        code = process.exitcode or 0
+        code = self.exit_status = process.exitcode or 0
         process.close()
         self.process = None
-        if code or not self.leash.stop:
+        if code not in (0, NOTHING_RECORDED) or not self.leash.stop:
             self._fate = self._fate or (f"was killed by signal {-code}" if code < 0 else f"exited with status {code}")
             log.warning("%s %s", self.job.name, self._fate)
         settled = now_s - self._started_s > SETTLED_S
@@ -114,6 +116,8 @@ def supervise(settings: Settings, seconds: float = math.inf) -> None:
                     if time.monotonic() > give_up_s:
                         each.kill("did not stop in time")
                 turn(0.05)
+    if any(each.exit_status == NOTHING_RECORDED for each in everyone):
+        raise DeltarigError(f"{settings.log.dir}: nothing was recorded, since no ride could be begun there")
 
 
 @contextmanager

@@ -1,9 +1,12 @@
-"""What a driver hands to `deltarig import` for a file that its device, or its maker's software, wrote."""
+"""What passes between a driver and `deltarig import` or `export`, for the files of its device."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from deltarig.core.source import Source
+
+EARLIEST_UTC_NS = 946_684_800 * 10**9  # the year 2000
+ToUtc = Callable[[int], int]  # for an export, from a stamp to nanoseconds since 1970
 
 
 @dataclass(frozen=True)
@@ -13,3 +16,8 @@ class Playback:
     utc_ns: int | None  # of its first reading, if the file says
     # Sends the readings, the first at the given monotonic time, and yields the time reached after each message.
     play: Callable[[Source, int], Iterator[int]]
+
+
+def believable(utc_ns: int | None) -> int | None:
+    """None for a date from a clock that was never set."""
+    return utc_ns if utc_ns is not None and utc_ns >= EARLIEST_UTC_NS else None

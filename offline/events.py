@@ -18,7 +18,7 @@ def describe(event: Event) -> str:
         case "run_end":
             return f"run {event.run_end.run} of {event.run_end.stream} ended after {event.run_end.messages} messages"
         case "problem":
-            return event.problem.text or f"{event.problem.subject} is well again"
+            return event.problem.text or f"the {event.problem.subject} problem is over"
     return event.note
 
 

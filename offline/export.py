@@ -24,7 +24,10 @@ def export(ride: Ride, form: str, out: Path) -> tuple[list[Path], list[str]]:
         raise InputError(f"{out}: this is the ride's own folder; export to another")
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as draft:
-        notes = FORMATS[form](ride, Path(draft))
+        try:
+            notes = FORMATS[form](ride, Path(draft))
+        except OSError as error:
+            raise InputError(f"{error.filename or out}: {error.strerror or error}") from error
         made = sorted(Path(draft).iterdir())
         # The same export twice is harmless; another ride's files, or a user's own, are not ours to replace.
         if clash := next((file for file in made if _differs(out / file.name, file)), None):
@@ -32,7 +35,7 @@ def export(ride: Ride, form: str, out: Path) -> tuple[list[Path], list[str]]:
                 f"{out / clash.name}: already there, with other contents; remove it or choose another --out"
             )
         files = [file.replace(out / file.name) for file in made]
-    return files, notes + [f"passed over damage in {text}" for text in ride.damage]
+    return files, notes + [f"damage was passed over: {text}" for text in ride.damage]
 
 
 def _differs(existing: Path, new: Path) -> bool:
@@ -47,7 +50,7 @@ def _raw(ride: Ride, out: Path) -> list[str]:
             own = [
                 s.name for s in ride.streams.values() if s.sensor == stream.sensor and KINDS[s.kind].sensor == family
             ]
-            notes += resolve(writer)(ride.records(*own), out, stream.sensor) or []
+            notes += resolve(writer)(ride.records(*own), out, stream.sensor, ride.utc)
     return notes
 
 

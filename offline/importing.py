@@ -14,7 +14,7 @@ from deltarig.core.messages_pb2 import UtcTime
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.audio.files import open_audio
-from deltarig.drivers.files import Playback
+from deltarig.drivers.files import Playback, believable
 from deltarig.drivers.imu.files import open_imu
 from deltarig.drivers.ouster.files import open_capture
 from deltarig.drivers.ublox.files import open_ubx
@@ -22,7 +22,6 @@ from deltarig.drivers.video.files import open_video
 
 START_NS = 1000 * 10**9  # an imported ride has no monotonic clock of its own; this stands in for the uptime
 SAME_RIDE_NS = 6 * 3600 * 10**9  # a file that starts further than this from the others is from another day
-EARLIEST_UTC_NS = 946_684_800 * 10**9  # 2000; a clock that shows less was never set
 SEGMENT_BYTES, SEGMENT_S, BATCH_NS = 256 * 10**6, 60.0, 10**9
 
 
@@ -42,7 +41,7 @@ def open_files(
 
 def place(utc_ns: Mapping[str, int | None]) -> tuple[int | None, dict[str, int]]:
     """The UTC at which the ride starts, and how long after that each file starts whose own date can be believed."""
-    dated = {name: utc for name, utc in utc_ns.items() if utc is not None and utc >= EARLIEST_UTC_NS}
+    dated = {name: utc for name, given in utc_ns.items() if (utc := believable(given))}
     if not dated:
         return None, {}
     trusted = dated.get("gnss", next(iter(dated.values())))

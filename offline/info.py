@@ -6,6 +6,7 @@ from typing import Any
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
+from deltarig.core.streams import EVENTS
 from deltarig.offline.ride import Ride, Stream, open_ride
 
 
@@ -19,7 +20,8 @@ def outline(ride: Ride) -> dict[str, Any]:
         "ended": ride.ended,
         "bytes": sum(segment.size for segment in ride.segments),
         "segments": len(ride.segments),
-        "evicted_segments": len(ride.files) - len(ride.segments),
+        "evicted_segments": ride.evicted,
+        "missing_files": ride.missing,
         "kept": ride.kept,
     }
 
@@ -28,6 +30,7 @@ def info(ride: Ride) -> dict[str, Any]:
     return {
         **outline(ride),
         "format_version": ride.about.get("format_version"),
+        "absent_sensors": ride.absent,
         "start_ns": ride.span_ns[0],
         "streams": {name: _stream(ride, stream) for name, stream in ride.streams.items()},
     }
@@ -35,6 +38,7 @@ def info(ride: Ride) -> dict[str, Any]:
 
 def _stream(ride: Ride, stream: Stream) -> dict[str, Any]:
     total, losses = stream.total, [loss for loss in ride.losses if loss.stream == stream.name]
+    is_sensor = stream.kind != EVENTS
     return {
         "kind": stream.kind,
         "messages": total.messages,
@@ -44,6 +48,7 @@ def _stream(ride: Ride, stream: Stream) -> dict[str, Any]:
         "lost_is_estimate": any(loss.estimated for loss in losses),
         "rate_hz": stream.rate_hz and round(stream.rate_hz, 2),
         "runs": len(stream.runs),
+        "interrupted_s": round(sum(end - start for start, end in stream.interruptions_ns) / 1e9, 3) * is_sensor,
         "aligned": all(json.loads(channel.info).get("aligned", True) for channel in stream.runs),
     }
 
@@ -58,6 +63,6 @@ def rides(log_dir: Path) -> list[dict[str, Any]]:
     for path in folder.ride_folders(log_dir):
         try:
             listed.append(outline(open_ride(path)))
-        except InputError as error:
+        except (InputError, OSError) as error:
             listed.append({"id": path.name, "path": str(path), "error": str(error)})
     return listed

@@ -32,7 +32,7 @@ def account(ride: Ride) -> list[Loss]:
             # Where segments are gone, so are messages, and the events that told of losses among them.
             missing = produced.get(channel.run, tally.last_sequence + 1) - tally.messages - dropped[channel.run]
             if whole and missing > 0:
-                stage = UNEXPLAINED if channel.run in produced else "bus"
+                stage = UNEXPLAINED if channel.run in produced and ride.ended == "clean" else "disk"
                 found.append(_estimate(channel, tally, missing, tally.first_ns, tally.last_ns, stage))
         if stream.name != EVENTS:
             found += _tails(ride, stream.runs, set(produced))
@@ -44,7 +44,7 @@ def _tails(ride: Ride, runs: dict[Channel, Tally], ended: set[str]) -> Iterator[
     in_order = sorted(runs.items(), key=lambda run: run[1].first_ns)
     ends_ns = [later.first_ns for (_, _), (_, later) in pairwise(in_order)]
     if ride.ended != "recording":
-        ends_ns.append(ride.span_ns[1])
+        ends_ns.append(max([ride.span_ns[1], *(stamp_ns for stamp_ns, _ in ride.events)]))
     rate_hz = ride.streams[in_order[0][0].stream].rate_hz or 0
     for (channel, tally), end_ns in zip(in_order, ends_ns, strict=False):
         readings = round((end_ns - tally.last_ns) / 1e9 * rate_hz) - 1

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from deltarig.core.streams import EVENTS
 from deltarig.offline.losses import account
 from deltarig.offline.utc import UtcMap
 
+MAX_SEGMENTS = 10**6
 KEY_FRAME_REACH_NS = 5_000_000_000
 
 
@@ -34,6 +36,12 @@ class Stream:
     @property
     def total(self) -> Tally:
         return reduce(Tally.then, self.runs.values())
+
+    @property
+    def interruptions_ns(self) -> list[tuple[int, int]]:
+        """The spans between its runs: the device was away, or its driver was."""
+        runs = sorted(self.runs.values(), key=attrgetter("first_ns"))
+        return [(one.last_ns, after.first_ns) for one, after in pairwise(runs) if after.first_ns > one.last_ns]
 
     @property
     def rate_hz(self) -> float | None:
@@ -70,7 +78,33 @@ class Ride:
 
     @property
     def damage(self) -> list[str]:
-        return [f"{segment.path.name}: {text}" for segment in self.segments for text in segment.damage.values()]
+        met = [f"{segment.path.name}: {text}" for segment in self.segments for text in segment.damage.values()]
+        return [f"{name} is missing or unreadable" for name in self.missing] + met
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """Files that the ride had, and that the ring did not take: it was copied in part, or somebody removed them."""
+        if not self.path.is_dir():
+            return []
+        counted = folder.read_json(self.path / folder.END_FILE).get("segments")
+        count = max(min(counted, MAX_SEGMENTS) if isinstance(counted, int) else 0, max(self.files, default=0))
+        names = [f"{number:06d}{folder.CLOSED}" for number in range(count) if number not in self.files]
+        return names + [folder.RIDE_FILE] * (not folder.read_json(self.path / folder.RIDE_FILE))
+
+    @property
+    def evicted(self) -> int:
+        """How many of its segments the ring took."""
+        return len(self.files) - len(self.segments)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Those that it was recorded with; empty for an import."""
+        return dict(next(filter(None, (segment.header for segment in self.segments)), {}).get("settings", {}))
+
+    @property
+    def absent(self) -> list[str]:
+        """Sensors that were in the settings and of which the ride has nothing."""
+        return [name for name in self.settings.get("sensors", {}) if name not in self.streams]
 
     @cached_property
     def streams(self) -> dict[str, Stream]:
@@ -78,7 +112,7 @@ class Ride:
         for segment in self.segments:
             for channel, tally in segment.tallies.items():
                 runs = found.setdefault(channel.stream, Stream(channel.stream, channel.kind, channel.sensor, {})).runs
-                runs[channel] = runs[channel].then(tally) if channel in runs else tally
+                runs[channel] = tally.after(runs.get(channel))
         return dict(sorted(found.items()))
 
     @cached_property

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from google.protobuf.message import DecodeError
 
 from deltarig.core.errors import DamageError
-from deltarig.core.log import folder
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Record
 from deltarig.drivers.ouster.packets import unpack
@@ -22,7 +21,7 @@ class Findings:
 
 
 def verify(ride: Ride) -> Findings:
-    findings = Findings(damage=_missing_segments(ride))
+    findings = Findings()
     last: dict[str, int] = {}
     for segment in ride.segments:
         for record in segment.records(ride.streams):
@@ -37,20 +36,14 @@ def verify(ride: Ride) -> Findings:
     findings.damage += ride.damage
     if ride.ended != "clean":
         findings.notes.append("still being recorded" if ride.ended == "recording" else f"the ride was {ride.ended}")
-    if evicted := len(ride.files) - len(ride.segments):
-        findings.notes.append(f"the ring has overwritten {evicted} of its {len(ride.files)} segments")
+    findings.notes += [f"nothing was recorded of {name}" for name in ride.absent]
+    if ride.evicted:
+        findings.notes.append(f"the ring has overwritten {ride.evicted} of its {len(ride.files)} segments")
     for loss in ride.losses:
         first_s, last_s = ((time_ns - ride.span_ns[0]) / 1e9 for time_ns in (loss.first_ns, loss.last_ns))
         text = f"{first_s:.1f} to {last_s:.1f} s: {describe_loss(loss)}"
         (findings.damage if loss.stage == UNEXPLAINED else findings.notes).append(text)
     return findings
-
-
-def _missing_segments(ride: Ride) -> list[str]:
-    if not ride.path.is_dir():
-        return []
-    count = folder.read_json(ride.path / folder.END_FILE).get("segments", max(ride.files, default=-1) + 1)
-    return [f"{number:06d}{folder.CLOSED} is missing" for number in range(count) if number not in ride.files]
 
 
 def _undecodable(record: Record) -> str:

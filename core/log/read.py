@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +24,7 @@ from deltarig.core.log.segment import CHUNK, FOOTER, MESSAGE, PREFIX, Contents, 
 from deltarig.core.records import Channel, Record
 
 MAX_HEADER_BYTES = 4_000_000
+UNSYNCED_NS = 500_000_000
 DATA_END_BYTES = PREFIX.size + 4
 # A chunk's header, as we write it: under 4 GB, uncompressed, and so with the same size twice.
 _CHUNK_START = re.compile(rb"\x06.{4}\0{4}.{16}(.{4})\0{4}.{4}\0{4}\1\0{4}", re.DOTALL)
@@ -109,7 +111,7 @@ class Segment:
                     ledger = segment.unpack_metadata(self._read(index.offset, index.length))
         if ledger is None:
             raise DamageError("deltarig did not write it")
-        contents.tallies = {int(key): Tally(**tally) for key, tally in ledger.items()}
+        contents.tallies = {int(key): segment.known_fields(Tally, tally) for key, tally in ledger.items()}
         return contents, chunks
 
     def scan(self) -> tuple[Contents, list[bytes]]:
@@ -154,7 +156,13 @@ class Segment:
             yield from (record for _, _, record in messages if start_ns <= record.arrival_ns < end_ns)
 
     def check(self) -> None:
-        """Hold every byte before the summary against the file's checksum, which also covers what no reading needs."""
+        """Find the damage that reading does not meet: holes between chunks, and changes to headers and indexes."""
+        for chunk, after in pairwise(self._chunks):
+            end = chunk.chunk_start_offset + chunk.chunk_length + chunk.message_index_length
+            # In the last moments before a power cut, pages may reach the disk in any order.
+            synced = self._chunks[-1].message_end_time - after.message_end_time > UNSYNCED_NS
+            if end < after.chunk_start_offset and synced and not self.damage:
+                self.damage[end] = f"an unreadable chunk at byte {end}"
         with suppress(DamageError), self._open() as file:
             end = self._summary_start() - DATA_END_BYTES
             expected = segment.pack(mcap.DataEnd(data_section_crc=crc_of(file, end)))

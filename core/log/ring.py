@@ -54,23 +54,26 @@ class Ring:
 
     def make_room(self, size: int) -> str:
         """Evict until `size` more bytes fit. Returns "", or why they do not."""
-        size += CLOSING_BYTES
+        needed = size + CLOSING_BYTES
         overwrite = self._settings.when_full == "overwrite"
         self._sizes[self._current] = _size(self._current)
-        while sum(self._sizes.values()) + size > self._settings.max_size:
+        if sum(self._sizes.values()) + needed > self._settings.max_size:
+            self._sizes = {ride: _size(ride) for ride in self._sizes}  # rides may have been moved away by hand
+        while sum(self._sizes.values()) + needed > self._settings.max_size:
             if not self._evict(overwrite, "max_size"):
                 return "the log is full of rides that have not been pulled"
-        while (free := self._free()) - size < self._floor + self._margin:
-            # Unpulled data makes way for ours byte for byte, and not while another program takes the space.
-            ours = free >= max(self._floor, self._expected_free - NOISE_BYTES) and self._owed <= 0
-            if not (gone := self._evict(overwrite and ours, "min_free")):
+        # Unpulled data makes way for ours byte for byte, and not while another program takes the space.
+        ours = self._free() >= max(self._floor // 2, self._expected_free - NOISE_BYTES)
+        while (free := self._free()) - needed < self._floor + self._margin:
+            if not (gone := self._evict(overwrite and ours and self._owed < max(size, 1), "min_free")):
                 break
             self._owed += 0 if gone.pulled else gone.size
-        if free - size < self._floor:
+        # Where others have nibbled at the floor, we may still fill what we ourselves have freed.
+        if free - needed < (self._floor // 2 if self._owed >= max(size, 1) else self._floor):
             self._expected_free = free
             return "the disk is full"
         self._expected_free = free - size
-        self._owed = max(0, self._owed - size + CLOSING_BYTES)
+        self._owed = max(0, self._owed - size)
         return ""
 
     def _free(self) -> int:

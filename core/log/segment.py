@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from io import BytesIO
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
@@ -50,6 +50,10 @@ class Tally:
         size = MESSAGE.size + len(record.payload)
         return cls(record.sequence, record.stamp_ns, record.sequence, last_ns, record.arrival_ns, 1, len(steps), size)
 
+    def after(self, earlier: Tally | None) -> Tally:
+        """Both together."""
+        return self if earlier is None else earlier.then(self)
+
     def then(self, later: Tally) -> Tally:
         return Tally(
             self.first_sequence,
@@ -61,6 +65,9 @@ class Tally:
             self.readings + later.readings,
             self.bytes + later.bytes,
         )
+
+
+Known = TypeVar("Known", Tally, Channel)
 
 
 @dataclass
@@ -76,8 +83,7 @@ class Contents:
         places: dict[int, list[tuple[int, int]]] = {}
         for channel_id, place, record in messages:
             places.setdefault(channel_id, []).append((record.arrival_ns, place))
-            before, tally = self.tallies.get(channel_id), Tally.of(record)
-            self.tallies[channel_id] = before.then(tally) if before else tally
+            self.tallies[channel_id] = Tally.of(record).after(self.tallies.get(channel_id))
         indexes, offsets = b"", {}
         for channel_id, entries in places.items():
             offsets[channel_id] = offset + CHUNK.size + size + len(indexes)
@@ -136,10 +142,10 @@ def pack_metadata(name: str, value: Any) -> bytes:
 
 
 def unpack_metadata(record: bytes) -> Any:
-    fields = unpack(mcap.Metadata, record).metadata
-    if fields.get("crc32") != str(crc32(fields.get("json", "?").encode())):
+    values = unpack(mcap.Metadata, record).metadata
+    if values.get("crc32") != str(crc32(values.get("json", "?").encode())):
         raise DamageError("a metadata record fails its checksum")
-    return json.loads(fields["json"])
+    return json.loads(values["json"])
 
 
 def opening(header: dict[str, Any]) -> bytes:
@@ -148,25 +154,30 @@ def opening(header: dict[str, Any]) -> bytes:
 
 def declaration(channel_id: int, channel: Channel) -> tuple[mcap.Schema, mcap.Channel]:
     name, descriptors = _schema(channel.kind)
-    fields = asdict(channel)
+    metadata = asdict(channel)
     return (
         mcap.Schema(id=channel_id, name=name, encoding="protobuf", data=descriptors),
         mcap.Channel(
             id=channel_id,
             schema_id=channel_id,
-            topic=fields.pop("stream"),
+            topic=metadata.pop("stream"),
             message_encoding="protobuf",
-            metadata=fields,
+            metadata=metadata,
         ),
     )
 
 
 def unpack_channel(record: bytes) -> tuple[int, Channel]:
     declared = unpack(mcap.Channel, record)
+    return declared.id, known_fields(Channel, {**declared.metadata, "stream": declared.topic})
+
+
+def known_fields(kind: type[Known], values: dict[str, Any]) -> Known:
+    """A later release may add keys without a new format version."""
     try:
-        return declared.id, Channel(stream=declared.topic, **declared.metadata)
-    except TypeError as error:
-        raise DamageError("a channel that deltarig did not write") from error
+        return kind(**{each.name: values[each.name] for each in fields(kind)})
+    except KeyError as error:
+        raise DamageError("deltarig did not write it") from error
 
 
 @cache

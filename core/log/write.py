@@ -30,6 +30,7 @@ class SegmentWriter:
         self.size = 0
         self._contents = Contents()
         self._ids: dict[Channel, int] = {}
+        self._declared_at: dict[int, set[int]] = {}
         self._crc = 0
         self._file = path.open("xb", buffering=0)
         self._write(segment.opening(header))
@@ -62,6 +63,9 @@ class SegmentWriter:
             if (channel_id := self._ids.get(record.channel)) is None:
                 channel_id = self._ids[record.channel] = len(self._ids) + 1
                 self._contents.channels[channel_id] = record.channel
+            # In two chunks, so that one damaged chunk cannot make the rest of an open segment nameless.
+            if len(declared := self._declared_at.setdefault(channel_id, set())) < 2 and self.size not in declared:
+                declared.add(self.size)
                 data += segment.pack(*segment.declaration(channel_id, record.channel))
             messages.append((channel_id, len(data), record))
             length = MESSAGE.size - PREFIX.size + len(record.payload)
@@ -115,7 +119,7 @@ class RideWriter:
 
     def write(self, records: Iterable[Record], sync: bool = True) -> None:
         """Store the records that are not stored yet. With `sync`, they are on the disk when this returns."""
-        fresh = [record for record in records if record.sequence > self._stored.get(record.channel.run, -1)]
+        fresh = self.unstored(records)
         if not fresh:
             return
         if not self._open or self._is_full(self._open[-1]):
@@ -144,6 +148,15 @@ class RideWriter:
         newest.append(ahead)
         if sync:
             newest.sync()
+
+    def unstored(self, records: Iterable[Record]) -> list[Record]:
+        """Those that come after what the ride has of their run, each once."""
+        last, fresh = dict(self._stored), []
+        for record in records:
+            if record.sequence > last.get(record.channel.run, -1):
+                last[record.channel.run] = record.sequence
+                fresh.append(record)
+        return fresh
 
     def _is_full(self, writer: SegmentWriter) -> bool:
         return writer.size >= self._segment_bytes or writer.span_ns >= self._segment_ns

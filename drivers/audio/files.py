@@ -20,7 +20,7 @@ from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Source
 from deltarig.drivers.audio.driver import BITS, BLOCK_S, FULL_SCALE, make_block, read_block
 from deltarig.drivers.audio.inputs import MAX_CHANNELS
-from deltarig.drivers.files import Playback
+from deltarig.drivers.files import Playback, ToUtc
 
 WAV_HEADER_BYTES = 80
 UNKNOWN_SIZE = 0xFFFFFFFF  # in a WAV header: see the ds64 chunk, or read to the end
@@ -99,7 +99,7 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
         }
 
 
-def export_raw(records: Iterable[Record], folder: Path, sensor: str) -> list[str]:
+def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc | None = None) -> list[str]:
     notes = []
     blocks = place(record for record in records if record.channel.kind == "audio")
     for (part, form), group in groupby(blocks, attrgetter("part", "form")):

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
-from deltarig.drivers.files import Playback
+from deltarig.drivers.files import Playback, ToUtc, believable
 from deltarig.drivers.ouster.checks import wrong_serial, wrong_size
 from deltarig.drivers.ouster.host import load_sensor
 from deltarig.drivers.ouster.packets import LIDAR, Sensor, sensor_of, unpack
@@ -19,11 +19,13 @@ from deltarig.drivers.ouster.pcap import Datagram, read_datagrams, write_datagra
 from deltarig.drivers.ouster.scans import Batches, ImuBatches, Scans
 
 IMPORTED_NAME = "lidar"
-EARLIEST_UTC_NS = 1_420_070_400 * 10**9  # 2015, before any Ouster: an earlier time is of a clock that was never set
 
 
-def export_raw(records: Iterable[Record], folder: Path, sensor: str) -> list[str]:
-    """Write SENSOR.pcap and SENSOR.json, then SENSOR-2 and so on for each other metadata. Times are arrivals."""
+def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc | None = None) -> list[str]:
+    """Write SENSOR.pcap and SENSOR.json, then SENSOR-2 and so on for each other metadata.
+
+    Times are arrivals: in UTC if the ride has a date, else on the monotonic clock.
+    """
     damaged = 0
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         # The two streams may come in any interleaving, so each goes to a file of its own before they are merged.
@@ -45,7 +47,7 @@ def export_raw(records: Iterable[Record], folder: Path, sensor: str) -> list[str
                     kinds[kind] = files.enter_context(path.open("wb"))
                     write_header(kinds[kind])
                 port = described.lidar_port if kind == Scans.kind else described.imu_port
-                timed = zip(record.stamps.arrival_ns, payloads, strict=True)
+                timed = zip(map(utc or int, record.stamps.arrival_ns), payloads, strict=True)
                 write_datagrams(kinds[kind], (Datagram(time_ns, port, payload) for time_ns, payload in timed))
         names = [f"{sensor}-{number}" if number > 1 else sensor for number in range(1, len(parts) + 1)]
         for name, (metadata, kinds) in zip(names, parts.items(), strict=True):
@@ -92,7 +94,7 @@ def open_capture(pcap: Path, metadata: Path) -> Playback:
         datagrams = (each._replace(time_ns=each.time_ns - start_ns + at_ns) for each in read_datagrams(pcap))
         yield from _play(datagrams, source, sensor, lidar_port, imu_port)
 
-    return Playback(start_ns if start_ns >= EARLIEST_UTC_NS else None, play)
+    return Playback(believable(start_ns), play)
 
 
 def _port(traffic: Counter[tuple[int, int]], stated: int, size: int) -> int:

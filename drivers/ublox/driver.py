@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from deltarig.core.records import Record
 from deltarig.core.session import Session
+from deltarig.drivers.files import ToUtc
 from deltarig.drivers.serial.log import stamped_readings, write_bytes
 from deltarig.drivers.serial.loop import CONFIGURATION, DEAF, Steps, read_device, wait
 from deltarig.drivers.serial.port import Port
@@ -149,5 +150,5 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
         yield times | ubx.columns(solutions)
 
 
-def export_raw(records: Iterable[Record], folder: Path, sensor: str) -> list[str]:
+def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc | None = None) -> list[str]:
     return write_bytes(records, "gnss", folder / f"{sensor}.ubx")

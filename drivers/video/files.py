@@ -16,7 +16,7 @@ from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Outlet, Source
-from deltarig.drivers.files import Playback
+from deltarig.drivers.files import Playback, ToUtc
 from deltarig.drivers.video.encoders import X264
 from deltarig.drivers.video.frames import KEY_PERIOD_NS, Scaler, VideoWriter, is_key, send_frame
 
@@ -75,7 +75,7 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
         }
 
 
-def export_raw(records: Iterable[Record], folder: Path, sensor: str) -> list[str]:
+def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc | None = None) -> list[str]:
     notes = []
     skipped = 0
 

@@ -6,6 +6,8 @@ import soundfile
 from PIL import Image
 
 from commands import deltarig, facts, refused, rows
+from deltarig.drivers.ouster.pcap import read_datagrams
+from deltarig.sim.scene import Scene
 from rides import contents, write_ride
 from support import real_data
 
@@ -53,6 +55,7 @@ def test_its_exports_have_the_promised_names(demo, tmp_path):
     deltarig("export", again["path"], "--format", "csv", "--out", tmp_path / "again")
     assert [row["az"] for row in rows(tmp_path / "again/imu.csv")] == [row["az"] for row in tables["imu"]]
     assert again["streams"]["imu"]["aligned"]
+    assert next(read_datagrams(tmp_path / "raw/lidar.pcap")).time_ns == pytest.approx(Scene.start_utc_ns, abs=60e9)
 
 
 def test_an_export_replaces_no_other_file(demo, tmp_path):

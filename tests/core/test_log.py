@@ -10,7 +10,12 @@ from mcap.reader import NonSeekingReader, make_reader
 
 from deltarig.core.log.read import Segment
 from deltarig.core.log.repair import repair_ride, repair_torn
+from deltarig.core.messages_pb2 import SerialBytes
+from deltarig.core.records import Stamps
+from deltarig.core.source import Sink, Source
 from deltarig.offline import open_ride
+from deltarig.offline.export import export
+from deltarig.offline.info import info
 from deltarig.offline.verify import verify
 from rides import START_NS, STEP_NS, contents, new_ride, of, ticks, write_ride, writer_of
 
@@ -151,3 +156,34 @@ def test_a_missing_or_cut_segment_is_damage(tmp_path, harm):
     data = file.read_bytes()
     file.unlink() if "gone" in harm else file.write_bytes(data[: len(data) // 2 * (harm == "cut")])
     assert file.name in verify(open_ride(path)).damage[0]
+
+
+def test_damage_to_the_first_chunk_of_an_open_segment_costs_only_that_chunk(tmp_path):
+    path, written = write_ride(tmp_path, 20, close=False, segment_s=60)
+    torn = path / "000000.open"
+    for chunk in [Segment(torn).scan()[0].chunks[number] for number in (0, 4)]:
+        with torn.open("r+b") as file:
+            file.seek(chunk.chunk_start_offset + chunk.chunk_length - 100)
+            file.write(b"oops")
+    repair_ride(path)
+    assert list(open_ride(path).records()) == written[1:4] + written[5:]
+    assert "an unreadable chunk" in verify(open_ride(path)).damage[0]
+
+
+def test_a_ride_that_was_copied_half_way_is_not_taken_for_whole(tmp_path):
+    path, _ = write_ride(tmp_path)
+    for name in ("000002.mcap", "end.json", "ride.json"):
+        (path / name).unlink()
+    assert verify(open_ride(path)).damage == ["ride.json is missing or unreadable"]
+
+
+def test_a_kind_of_stream_from_a_later_release_is_carried(tmp_path):
+    writer = writer_of(new_ride(tmp_path))
+    source = Source("future", Sink())
+    source.open("radar").send(SerialBytes(data=b"echo"), Stamps.unfitted([START_NS]))
+    writer.write(source.sink.records)
+    writer.abandon()
+    repair_ride(writer.ride)
+    ride = open_ride(writer.ride)
+    assert (info(ride)["streams"]["future"]["messages"], verify(ride).damage) == (1, [])
+    assert export(ride, "csv", tmp_path / "out")[0] == []

@@ -107,3 +107,17 @@ def test_a_disk_that_is_not_mounted_is_noticed(tmp_path):
     assert missing_disk(LogSettings(dir=tmp_path / "rides"), fstab) is None
     assert missing_disk(LogSettings(dir=tmp_path / "rides", disk=tmp_path), fstab) == tmp_path
     assert missing_disk(LogSettings(dir="/proc/rides", disk="/proc"), fstab) is None
+
+
+def test_a_ride_that_is_moved_away_frees_its_room(tmp_path, rides):
+    ring = full_ring(tmp_path)
+    shutil.rmtree(rides[1])
+    assert ring.make_room(100_000) == ""
+    assert left(rides[0]) == [0, 1, 2]
+
+
+def test_just_under_the_floor_old_data_still_makes_way_for_new(tmp_path, rides, disk):
+    disk.others = 4_100_000 - used(tmp_path)
+    ring = full_ring(tmp_path, max_size=10**9, min_free=1_200_000)
+    assert [ring.make_room(10_000) for _ in range(5)] == [""] * 5
+    assert list(map(left, rides)) == [[1, 2], [0, 1, 2], [0, 1, 2]]

@@ -102,6 +102,7 @@ def test_a_missing_sensor_is_a_state_that_is_logged_once(tmp_path):
         assert "another deltarig" in refused("record", "--config", rig.config)
         rig.stop()
         assert rig.daemon.returncode == 0
+        assert facts("info", rig.ride)["absent_sensors"] == ["gnss"]
         events = [event for _, event in open_ride(rig.ride).events]
     assert sum(event.process == "gnss" and event.HasField("problem") for event in events) == 1
 
@@ -120,6 +121,20 @@ def test_the_ring_holds_its_limit(tmp_path, when_full):
         assert 8e6 < sum(file.stat().st_size for file in rig.ride.iterdir()) <= 12e6
         assert (facts("info", rig.ride)["evicted_segments"] > 0) == (when_full == "overwrite")
         deltarig("verify", rig.ride)
+        ride = open_ride(rig.ride)
+    if when_full == "stop":
+        (produced,) = (event.run_end.messages for _, event in ride.events if event.run_end.stream == "lidar")
+        (refused,) = (loss for loss in ride.losses if loss.stream == "lidar" and loss.stage == "disk")
+        assert (ride.streams["lidar"].total.messages + refused.messages, refused.estimated) == (produced, False)
+        assert any("log is full" in event.problem.text for _, event in ride.events)
+
+
+def test_nothing_is_written_in_place_of_a_missing_disk(tmp_path):
+    with Rig(["imu"], log={"dir": str(tmp_path / "rides"), "disk": str(tmp_path)}) as rig:
+        rig.start()
+        wait_for(lambda: f"recorder: no disk: nothing is mounted at {tmp_path}" in rig.verdict().problems)
+        rig.stop()
+        assert (rig.daemon.returncode, list(tmp_path.iterdir())) == (2, [])
 
 
 def test_systemd_hears_that_we_are_ready_alive_and_stopping(tmp_path):

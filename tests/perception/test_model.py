@@ -3,10 +3,10 @@ import hashlib
 import numpy as np
 import pytest
 from onnx import TensorProto
-from onnx_models import scaling_model, write_model
 
 from deltarig.core.errors import InputError
 from deltarig.perception.model import MODELS, load_model
+from onnx_models import scaling_model, write_model
 
 
 @pytest.fixture

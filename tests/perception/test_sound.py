@@ -7,15 +7,15 @@ import pytest
 import soundfile
 import soxr
 from foxglove_schemas_protobuf.LocationFix_pb2 import LocationFix
-from onnx_models import scaling_model, write_model
 
 from deltarig.core.errors import InputError
 from deltarig.core.messages_pb2 import AudioBlock
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.audio import make_block
+from deltarig.drivers.audio.driver import make_block
 from deltarig.perception.model import load_model
 from deltarig.perception.sound import SILENCE_DBFS, SoundClassifier, infer_file, table
+from onnx_models import scaling_model, write_model
 from support import real_data
 
 S = 10**9
