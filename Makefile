@@ -36,9 +36,10 @@ soak: install
 
 models: model-sound model-sidewalk
 
+model-sound: EFFORT ?= --quick
 model-sound model-sidewalk: model-%: install
 	$(UV) pip install -q -p .venv -e '.[train]'
-	$(BIN)/python -m deltarig.training.$* --data $(DATA)
+	$(BIN)/python -m deltarig.training.$* --data $(DATA) $(EFFORT)
 
 lock: $(UV)
 	$(UV) pip compile -q pyproject.toml --extra desk --extra dev --universal --python-version 3.10 \

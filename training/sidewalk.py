@@ -25,9 +25,9 @@ LICENCE = "CC BY-NC-SA 4.0: no commercial use, as its training data requires"
 
 
 class Effort(NamedTuple):
-    examples: int = 24_000
-    steps: int = 16_000
-    batch: int = 32
+    examples: int = 2500
+    steps: int = 3000
+    batch: int = 8
 
 
 def training_data(folders: Sequence[str]) -> list[dict[str, str]]:
