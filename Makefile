@@ -29,7 +29,7 @@ lint: install build/typing/deltarig
 bench: install
 	$(BIN)/python benchmarks/lidar_size.py
 	$(BIN)/python benchmarks/lidar_cpu.py
-	$(BIN)/python benchmarks/gnss_decode.py
+	$(BIN)/python benchmarks/gnss_decode.py $(DATA)/ubx/walk/gnss_1730.ubx
 
 soak: install
 	$(BIN)/python benchmarks/soak.py
