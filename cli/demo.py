@@ -15,7 +15,7 @@ from deltarig.core.errors import DeltarigError
 from deltarig.core.log.disk import check_usable
 from deltarig.core.messages_pb2 import Status
 from deltarig.core.settings import LogSettings
-from deltarig.core.streams import EVENTS
+from deltarig.core.streams import CLOCK, EVENTS
 from deltarig.core.verdict import Verdict
 from deltarig.offline import Ride, open_ride
 from deltarig.offline.info import info
@@ -62,7 +62,12 @@ def _watch(rig: Rig, seconds: float, console: Console) -> None:
 
 
 def _streams(heard: Mapping[str, Status]) -> dict[str, Status.Counts]:
-    found = {name: counts for status in heard.values() for name, counts in status.streams.items() if name != EVENTS}
+    found = {
+        name: counts
+        for status in heard.values()
+        for name, counts in status.streams.items()
+        if name not in (EVENTS, CLOCK)
+    }
     return dict(sorted(found.items()))
 
 
@@ -79,7 +84,13 @@ def _summarise(ride: Ride, console: Console) -> None:
     console.print("\nAll of this is simulated.", style="bold")
     print_info(info(ride))
     findings = verify(ride)
-    console.print("\nverify:", "; ".join(findings.damage) or f"intact, {findings.messages:,} messages read")
+    console.print(
+        "\nverify:",
+        findings.verdict,
+        *findings.damage,
+        *findings.flaws,
+        sep="\n  " if findings.damage + findings.flaws else " ",
+    )
     if "sound" in ride.streams:
         console.print("heard:", ", ".join(record.message.label for record in ride.records("sound")))
     if "sidewalk" in ride.streams:

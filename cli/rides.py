@@ -53,13 +53,14 @@ def print_info(facts: dict[str, Any]) -> None:
             f"{stream['messages']:,}",
             f"{stream['readings']:,}",
             KINDS[stream["kind"]].reading,
-            f"{stream['rate_hz']:.1f}" if stream["rate_hz"] and name != "events" else "",
+            f"{stream['rate_hz']:.1f}" if stream["rate_hz"] else "",
             size(stream["bytes"]),
             f"{'~' * stream['lost_is_estimate']}{stream['lost']:,}",
             "unaligned" * (not stream["aligned"])
             + f"away for {duration(stream['interrupted_s'])}" * (stream["interrupted_s"] > 0),
         ]
         for name, stream in facts["streams"].items()
+        if KINDS[stream["kind"]].sensor
     )
     print_table(["stream", ">messages", ">readings", "", ">per s", ">stored", ">lost", ""], rows)
     if facts["absent_sensors"]:
@@ -67,17 +68,16 @@ def print_info(facts: dict[str, Any]) -> None:
 
 
 def verify(ride: RidePath, as_json: AsJson = False) -> None:
-    """Check every byte of a ride. Exits with 1 if it is damaged."""
+    """Check every byte of a ride, and report its quality. Exits with 1 if it is damaged."""
+    from deltarig.cli.report import print_findings
     from deltarig.offline import open_ride
     from deltarig.offline.verify import verify as check
 
     findings = check(open_ride(ride))
     if as_json:
-        print_json({"ok": not findings.damage, **asdict(findings)})
+        print_json({"ok": not findings.damage, "verdict": findings.verdict, **asdict(findings)})
     else:
-        for line in [f"note: {note}" for note in findings.notes] + [f"damage: {text}" for text in findings.damage]:
-            print(line)
-        print(f"{'DAMAGED' if findings.damage else 'intact'}: {findings.messages:,} messages read")
+        print_findings(findings)
     raise typer.Exit(1 if findings.damage else 0)
 
 

@@ -4,12 +4,16 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
+from deltarig.core.messages_pb2 import ClockAnchors
 from deltarig.core.records import Stamps
+from deltarig.core.source import Outlet
 from deltarig.kernels.clock_fit import lower_envelope
 
 SECOND_NS = 1_000_000_000
 BUCKET_NS = SECOND_NS // 2  # the quickest arrival of each bucket goes into the fit
 BUCKETS = 240  # two minutes: short enough to follow an oscillator that warms up
+ANCHORS_AT_ONCE = 4
+BEHIND_NS = SECOND_NS  # a stream that has fallen this far behind its own clock may be out of step with the others
 JUMP_NS = SECOND_NS // 4  # more than drift, jitter or reordering explains
 
 
@@ -21,10 +25,16 @@ class DeviceClock:
         self._delay_ns = round(delay_s * SECOND_NS)
         self._max_slope = tolerance_ppm * 1e-6
         self._fit = 0
+        self._delays_ns: dict[Outlet, int] = {}
         self.restart()
+
+    def serves(self, *outlets: Outlet, delayed: bool = True) -> None:
+        """These runs carry our device times and fits, so log what readers need to fit them again after the ride."""
+        self._delays_ns |= dict.fromkeys(outlets, self._delay_ns * delayed)
 
     def restart(self) -> None:
         """Forget the fit: for a driver that knows that the device's count has broken."""
+        self._behind_ns = self._unlogged = 0
         self._x: deque[float] = deque(maxlen=BUCKETS)  # device time since the origin
         self._y: deque[float] = deque(maxlen=BUCKETS)  # arrival minus device time, since the origin
         self._origin = (0, 0)
@@ -48,7 +58,15 @@ class DeviceClock:
         return Stamps(arrival_ns, device_ns, stamps, fits)
 
     def _begin(self, device_ns: int, arrival_ns: int) -> None:
+        # Readings that stay late mean a clock that stood still, or a queue on the way. We cannot tell which.
+        x, y = self._point(device_ns, arrival_ns)
+        carries_on = self._x and x >= self._newest - JUMP_NS
+        behind_ns = max(0, self._behind_ns + round(y - self._offset - self._slope * x)) if carries_on else 0
         self.restart()
+        self._behind_ns = behind_ns
+        for outlet in list(self._delays_ns)[:1]:
+            text = f"{outlet.channel.stream} lags its own clock by over 1 s, so it may be out of step with the others"
+            outlet.source.problem(f"{outlet.channel.kind} time", f"{text}; replug it" * (behind_ns > BEHIND_NS))
         self._fit += 1
         self._origin = (device_ns, arrival_ns)
         self._x.append(0.0)
@@ -56,8 +74,7 @@ class DeviceClock:
 
     def _learn(self, device_ns: int, arrival_ns: int) -> bool:
         """Take one reading into the fit; False if it cannot belong to it."""
-        x = float(device_ns - self._origin[0])
-        y = arrival_ns - self._origin[1] - x
+        x, y = self._point(device_ns, arrival_ns)
         late = y - self._offset - self._slope * x
         if not self._x or x < self._newest - JUMP_NS or late < -JUMP_NS:
             return False
@@ -69,12 +86,33 @@ class DeviceClock:
         if x > self._newest:
             self._newest = x
             if x // BUCKET_NS > self._x[-1] // BUCKET_NS:
+                self._log_anchors()
                 self._x.append(x)
                 self._y.append(y)
                 self._slope, self._offset = lower_envelope(list(self._x), list(self._y), self._max_slope)
             elif y - self._y[-1] < self._slope * (x - self._x[-1]):
                 self._x[-1], self._y[-1] = x, y
         return True
+
+    def _point(self, device_ns: int, arrival_ns: int) -> tuple[float, float]:
+        x = float(device_ns - self._origin[0])
+        return x, arrival_ns - self._origin[1] - x
+
+    def _log_anchors(self) -> None:
+        """The newest bucket is complete."""
+        self._unlogged += 1
+        if self._unlogged < ANCHORS_AT_ONCE or not self._delays_ns:
+            return
+        points = [(self._x[index], self._y[index]) for index in range(-ANCHORS_AT_ONCE, 0)]
+        self._unlogged = 0
+        anchors = ClockAnchors(
+            delays_ns={outlet.channel.run: delay_ns for outlet, delay_ns in self._delays_ns.items()},
+            fit=self._fit,
+            max_drift=self._max_slope,
+            device_ns=[self._origin[0] + round(x) for x, _ in points],
+            arrival_ns=[self._origin[1] + round(x + y) for x, y in points],
+        )
+        next(iter(self._delays_ns)).source.log_anchors(anchors)
 
     def _map(self, device_ns: Sequence[int]) -> list[int]:
         device_origin, arrival_origin = self._origin

@@ -77,6 +77,27 @@ class UtcTime(_message.Message):
     valid: bool
     def __init__(self, utc_ns: _Optional[int] = ..., valid: bool = ...) -> None: ...
 
+class ClockAnchors(_message.Message):
+    __slots__ = ("delays_ns", "fit", "max_drift", "device_ns", "arrival_ns")
+    class DelaysNsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    DELAYS_NS_FIELD_NUMBER: _ClassVar[int]
+    FIT_FIELD_NUMBER: _ClassVar[int]
+    MAX_DRIFT_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_NS_FIELD_NUMBER: _ClassVar[int]
+    ARRIVAL_NS_FIELD_NUMBER: _ClassVar[int]
+    delays_ns: _containers.ScalarMap[str, int]
+    fit: int
+    max_drift: float
+    device_ns: _containers.RepeatedScalarFieldContainer[int]
+    arrival_ns: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, delays_ns: _Optional[_Mapping[str, int]] = ..., fit: _Optional[int] = ..., max_drift: _Optional[float] = ..., device_ns: _Optional[_Iterable[int]] = ..., arrival_ns: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class SyncedFrame(_message.Message):
     __slots__ = ("matches",)
     class Match(_message.Message):

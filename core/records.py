@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from operator import sub
@@ -37,6 +37,10 @@ class Stamps(NamedTuple):
         """For readings with no clock of their own, such as results."""
         return cls(stamp_ns if arrival_ns is None else arrival_ns, stamp_ns, stamp_ns, [0] * len(stamp_ns))
 
+    def of_result(self, arrival_ns: int) -> Stamps:
+        """For a result of this message: the first reading's time, in a form that a later fit moves alike."""
+        return Stamps([arrival_ns], self.device_ns[:1], self.stamp_ns[:1], self.fit[:1])
+
 
 @dataclass(frozen=True)
 class Record:
@@ -45,6 +49,7 @@ class Record:
     arrival_ns: int  # of its last reading; MCAP's log_time
     stamp_ns: int  # of its first reading; MCAP's publish_time
     payload: bytes  # the message, then its trailer
+    refitted: Stamps | None = field(default=None, compare=False)  # by a reader, from the whole ride
 
     @property
     def key(self) -> bool:
@@ -62,8 +67,14 @@ class Record:
         trailer.DiscardUnknownFields()
         return trailer
 
-    @cached_property
+    @property
     def stamps(self) -> Stamps:
+        """The best that we have."""
+        return self.refitted or self.live_stamps
+
+    @cached_property
+    def live_stamps(self) -> Stamps:
+        """As they were fitted on board, from the past alone."""
         return Stamps(*(list(accumulate(getattr(self.trailer, name))) for name in Stamps._fields))
 
     @property

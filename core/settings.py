@@ -25,7 +25,7 @@ from pydantic import (
 )
 
 from deltarig.core.errors import SettingsError
-from deltarig.core.streams import DRIVERS, EVENTS, KINDS, STEPS, resolve, stream_name
+from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, STEPS, resolve, stream_name
 
 MAX_FILE_BYTES = 1_000_000
 RECORDER = "recorder"
@@ -120,7 +120,7 @@ class Settings(Table):
     @classmethod
     def _distinct_names(cls, sensors: dict[str, SensorSettings]) -> dict[str, SensorSettings]:
         """Names become files, processes and topics."""
-        streams: Counter[str] = Counter([EVENTS])
+        streams: Counter[str] = Counter([EVENTS, CLOCK])
         for name, sensor in sensors.items():
             if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", name, re.ASCII):
                 raise ValueError(f"the name {name!r} must be a letter and up to 31 more letters, digits, _ or -")

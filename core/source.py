@@ -13,9 +13,9 @@ from typing import Any, Literal
 
 from google.protobuf.message import Message
 
-from deltarig.core.messages_pb2 import Event, Input, Loss, Notice, RunEnd, Status
+from deltarig.core.messages_pb2 import ClockAnchors, Event, Input, Loss, Notice, RunEnd, Status
 from deltarig.core.records import Channel, Record, Stamps, pack_trailer
-from deltarig.core.streams import EVENTS, stream_name
+from deltarig.core.streams import CLOCK, EVENTS, stream_name
 
 Stage = Literal["sensor", "socket", "driver", "bus", "perception"]
 LOSS_SPAN_NS = 1_000_000_000  # losses this close together make one event
@@ -57,14 +57,14 @@ class Outlet:
     def __init__(self, source: Source, channel: Channel) -> None:
         self.channel = channel
         self.sequence = 0
-        self._source = source
+        self.source = source
         self._counts = source.status.streams[channel.stream]
         self._losses: dict[tuple[str, bool], Loss] = {}
 
     @property
     def has_room(self) -> bool:
         """False while the recorder is so far behind that `send` would drop. Ask before costly encoding."""
-        return self._source.sink.has_room(self.channel)
+        return self.source.sink.has_room(self.channel)
 
     def send(
         self,
@@ -88,9 +88,9 @@ class Outlet:
         trailer = pack_trailer(stamps, inputs, model, key)
         record = Record(self.channel, self.sequence, arrival_ns, first_ns, message.SerializeToString() + trailer)
         self.sequence += 1
-        self._source.sink.show(record, trailer, live)
+        self.source.sink.show(record, trailer, live)
         if self.has_room:
-            self._source.sink.store(record)
+            self.source.sink.store(record)
             self._counts.messages += 1
             self._counts.readings += readings
             self._counts.bytes += len(record.payload)
@@ -116,7 +116,7 @@ class Outlet:
         """Log the losses that began before a time, or all of them."""
         for cause, loss in list(self._losses.items()):
             if before_ns is None or loss.first_ns < before_ns:
-                self._source.log(Event(loss=self._losses.pop(cause)))
+                self.source.log(Event(loss=self._losses.pop(cause)))
 
 
 class Source:
@@ -137,7 +137,7 @@ class Source:
         self.outlets: list[Outlet] = []
         self.restarted = False  # it carries on from a process that died
         self.now_ns = now_ns
-        self._events = Outlet(self, Channel(EVENTS, EVENTS, name, secrets.token_hex(4)))
+        self._books: dict[str, Outlet] = {}
 
     def open(self, kind: str, info: Mapping[str, Any] | None = None, *, sensor: str = "", stream: str = "") -> Outlet:
         """Begin a run of a stream. `info` is stored with it in every segment."""
@@ -178,4 +178,12 @@ class Source:
 
     def log(self, event: Event) -> None:
         event.process = self.name
-        self._events.send(event, Stamps.unfitted([self.now_ns()]))
+        self._keep(EVENTS, event, self.now_ns())
+
+    def log_anchors(self, anchors: ClockAnchors) -> None:
+        self._keep(CLOCK, anchors, anchors.arrival_ns[-1])
+
+    def _keep(self, book: str, message: Message, time_ns: int) -> None:
+        if book not in self._books:
+            self._books[book] = Outlet(self, Channel(book, book, self.name, secrets.token_hex(4)))
+        self._books[book].send(message, Stamps.unfitted([time_ns]))

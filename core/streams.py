@@ -8,7 +8,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-EVENTS = "events"
+EVENTS, CLOCK = "events", "clock"  # book-keeping, which every process may write
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ _KNOWN = {
     ),
     "gnss_fix": Kind("gnss", _foxglove("LocationFix"), "fixes", synced=False),
     "gnss_time": Kind("gnss", _ours("UtcTime"), "fixes", synced=False),
+    "pulse": Kind("pulse", _ours("UtcTime"), "pulses", synced=False),
     "imu": Kind(
         "imu",
         _ours("SerialBytes"),
@@ -99,6 +100,7 @@ _KNOWN = {
     "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False),
     "sidewalk": Kind("lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False),
     "sound": Kind("audio", _ours("Sound"), "clips", table=_P + "sound:table", synced=False),
+    CLOCK: Kind("", _ours("ClockAnchors"), "batches", synced=False),
     EVENTS: Kind("", _ours("Event"), "events", table="deltarig.offline.events:table", synced=False),
 }
 KINDS = _Kinds(_KNOWN)
@@ -107,6 +109,7 @@ DRIVERS = {
     "ouster": Driver(_D + "ouster.driver", "lidar"),
     "zed": Driver(_D + "zed.driver", "camera"),
     "ublox": Driver(_D + "ublox.driver", "gnss"),
+    "pulse": Driver(_D + "pulse.driver", "pulse"),
     "witmotion": Driver(_D + "witmotion.driver", "imu"),
     "audio": Driver(_D + "audio.driver", "audio"),
 }

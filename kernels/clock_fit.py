@@ -1,12 +1,20 @@
 """Fit a device's clock to ours. Delay is one-sided, so the truth is the lower envelope of the arrivals.
 
-The one function is plain Python that Numba can compile: drivers run it as it is, on a few hundred points and
-without loading Numba, and whole rides go through `compiled`.
+`lower_envelope` is plain Python that Numba can compile: drivers run it as it is, on a few hundred points and
+without loading Numba, and long rides go through `compiled`.
 """
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+KNOT_NS = 15 * 10**9
+WINDOW_NS = 120 * 10**9  # short enough to follow an oscillator that warms up
+WORTH_COMPILING = 50_000  # points; fewer are fitted in less time than Numba takes to load
 
 
 def lower_envelope(x: Any, y: Any, max_slope: float) -> tuple[float, float]:
@@ -39,3 +47,53 @@ def compiled() -> Callable[[Any, Any, float], tuple[float, float]]:
     from deltarig.kernels.jit import kernel
 
     return kernel()(lower_envelope)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """The lower envelope of a whole ride: straight between knots, each fitted to the window that is centred on it.
+
+    That needs no extrapolation, which is where a running fit errs the most, and it mends the first seconds too.
+    """
+
+    x_ns: list[int]
+    y_ns: list[int]
+    end_slopes: tuple[float, float]  # before the first knot, and after the last
+
+    @classmethod
+    def fit(cls, x_ns: Sequence[int], y_ns: Sequence[int], max_slope: float) -> Envelope:
+        """`x_ns` rises, and has at least one value."""
+        first, last = x_ns[0], x_ns[-1]
+        x: Any = [float(each - first) for each in x_ns]
+        y: Any = [float(each - y_ns[0]) for each in y_ns]
+        line_under: Callable[[Any, Any, float], tuple[float, float]] = lower_envelope
+        if len(x) > WORTH_COMPILING:
+            import numpy as np
+
+            line_under, x, y = compiled(), np.array(x), np.array(y)
+        # Knots lie on points, so that no window is empty, however long a gap is.
+        at = sorted(
+            {x_ns[bisect_left(x_ns, knot)] for knot in {*(each - (each - first) % KNOT_NS for each in x_ns), last}}
+        )
+        values, slopes = [], []
+        for knot in at:
+            start = max(first, min(knot - WINDOW_NS // 2, last - WINDOW_NS))
+            window = slice(bisect_left(x_ns, start), bisect_right(x_ns, start + WINDOW_NS))
+            slope, offset = line_under(x[window], y[window], max_slope)
+            values.append(y_ns[0] + round(offset + slope * (knot - first)))
+            slopes.append(slope)
+        return cls(at, values, (slopes[0], slopes[-1]))
+
+    @property
+    def slope(self) -> float:
+        span_ns = self.x_ns[-1] - self.x_ns[0]
+        return (self.y_ns[-1] - self.y_ns[0]) / span_ns if span_ns else 0.0
+
+    def __call__(self, x_ns: int) -> int:
+        after = bisect_right(self.x_ns, x_ns)
+        knot = max(after - 1, 0)
+        if 0 < after < len(self.x_ns):
+            slope = (self.y_ns[after] - self.y_ns[knot]) / (self.x_ns[after] - self.x_ns[knot])
+        else:
+            slope = self.end_slopes[after > 0]
+        return self.y_ns[knot] + round(slope * (x_ns - self.x_ns[knot]))

@@ -6,7 +6,6 @@ from typing import Any
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
-from deltarig.core.streams import EVENTS
 from deltarig.offline.ride import Ride, Stream, open_ride
 
 
@@ -38,7 +37,6 @@ def info(ride: Ride) -> dict[str, Any]:
 
 def _stream(ride: Ride, stream: Stream) -> dict[str, Any]:
     total, losses = stream.total, [loss for loss in ride.losses if loss.stream == stream.name]
-    is_sensor = stream.kind != EVENTS
     return {
         "kind": stream.kind,
         "messages": total.messages,
@@ -48,7 +46,7 @@ def _stream(ride: Ride, stream: Stream) -> dict[str, Any]:
         "lost_is_estimate": any(loss.estimated for loss in losses),
         "rate_hz": stream.rate_hz and round(stream.rate_hz, 2),
         "runs": len(stream.runs),
-        "interrupted_s": round(sum(end - start for start, end in stream.interruptions_ns) / 1e9, 3) * is_sensor,
+        "interrupted_s": round(sum(end - start for start, end in stream.interruptions_ns) / 1e9, 3) * stream.is_data,
         "aligned": all(json.loads(channel.info).get("aligned", True) for channel in stream.runs),
     }
 

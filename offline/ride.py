@@ -18,8 +18,9 @@ from deltarig.core.log.read import Segment
 from deltarig.core.log.segment import FORMAT_VERSION, Tally
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Channel, Record
-from deltarig.core.streams import EVENTS
+from deltarig.core.streams import CLOCK, EVENTS, KINDS
 from deltarig.offline.losses import account
+from deltarig.offline.refit import Refit
 from deltarig.offline.utc import UtcMap
 
 MAX_SEGMENTS = 10**6
@@ -32,6 +33,11 @@ class Stream:
     kind: str
     sensor: str
     runs: dict[Channel, Tally]
+
+    @property
+    def is_data(self) -> bool:
+        """As against book-keeping."""
+        return bool(KINDS[self.kind].sensor)
 
     @property
     def total(self) -> Tally:
@@ -118,7 +124,8 @@ class Ride:
     @cached_property
     def span_ns(self) -> tuple[int, int]:
         """From the first reading to the last, on the monotonic clock."""
-        totals = [stream.total for name, stream in self.streams.items() if name != EVENTS or len(self.streams) == 1]
+        data = [stream for stream in self.streams.values() if stream.is_data]
+        totals = [stream.total for stream in data or self.streams.values()]
         ends = (max(total.last_ns, total.last_arrival_ns) for total in totals)
         return min((total.first_ns for total in totals), default=0), max(ends, default=0)
 
@@ -126,10 +133,18 @@ class Ride:
     def duration_s(self) -> float:
         return (self.span_ns[1] - self.span_ns[0]) / 1e9
 
+    def seconds(self, time_ns: int) -> float:
+        """How far into the ride a stamp is."""
+        return max(0, time_ns - self.span_ns[0]) / 1e9
+
+    @cached_property
+    def event_records(self) -> list[Record]:
+        return sorted(self._stored(EVENTS, 0, 2**63), key=attrgetter("stamp_ns"))
+
     @cached_property
     def events(self) -> list[tuple[int, Event]]:
         """Problems, notes and book-keeping, each with its stamp."""
-        return [(record.stamp_ns, record.message) for record in self.records(EVENTS)] if EVENTS in self.streams else []
+        return [(record.stamp_ns, record.message) for record in self.event_records]
 
     @cached_property
     def losses(self) -> list[Loss]:
@@ -141,15 +156,21 @@ class Ride:
         """The map from stamps to UTC; None for a ride that never learnt the date."""
         return UtcMap.of(self)
 
+    @cached_property
+    def refit(self) -> Refit:
+        """Each device's clock, fitted to the whole ride."""
+        return Refit(self._stored(CLOCK, 0, 2**63))
+
     def records(self, *streams: str, start_ns: int = 0, end_ns: int = 2**63) -> Iterator[Record]:
         """The records of these streams, or of all, that arrived in [start, end), in order of arrival.
 
-        Video begins at the key frame before `start_ns`, so that it decodes.
+        Video begins at the key frame before `start_ns`, so that it decodes. Stamps are from the fit of the whole ride.
         """
         if unknown := [name for name in streams if name not in self.streams]:
             raise InputError(f"{self.path}: no stream {unknown[0]!r}; there are {', '.join(self.streams) or 'none'}")
         each = [self._from_key(name, start_ns, end_ns) for name in streams or self.streams]
-        return heapq.merge(*each, key=attrgetter("arrival_ns"))
+        merged = heapq.merge(*each, key=attrgetter("arrival_ns"))
+        return (self.refit(record) if any(record.trailer.fit) else record for record in merged)
 
     def _from_key(self, stream: str, start_ns: int, end_ns: int) -> Iterator[Record]:
         first = next(self._stored(stream, start_ns, end_ns), None) if start_ns else None

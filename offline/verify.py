@@ -1,5 +1,6 @@
-"""Read every byte of a ride, and say whether it is what was written."""
+"""A ride's quality report: read every byte, say whether it is what was written, and how good the ride is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
@@ -8,42 +9,73 @@ from deltarig.core.errors import DamageError
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Record
 from deltarig.drivers.ouster.packets import unpack
+from deltarig.offline import quality
 from deltarig.offline.events import describe_loss
 from deltarig.offline.losses import UNEXPLAINED
+from deltarig.offline.quality import GnssQuality, Span, StreamQuality
 from deltarig.offline.ride import Ride
+
+RATE_TOLERANCE = 0.1
+LEAST_FIX_SHARE = 0.8
+OUT_OF_STEP_S = 1.0
+START_S = 2.0  # sensors may take this long to appear
+ENDINGS = {
+    "cut": "the ride was cut: by the power, which takes at most its last 0.5 s, or by a copy that did not finish",
+    "interrupted": "the ride was interrupted: its supervisor died",
+    "recording": "the ride is still being recorded",
+}
 
 
 @dataclass
 class Findings:
     messages: int = 0
     damage: list[str] = field(default_factory=list)  # stored data that is missing, altered or doubled
-    notes: list[str] = field(default_factory=list)  # what went wrong on the ride, and was recorded as such
+    flaws: list[str] = field(default_factory=list)  # what went wrong on the ride, and was recorded as such
+    notes: list[str] = field(default_factory=list)
+    streams: dict[str, StreamQuality] = field(default_factory=dict)
+    gnss: dict[str, GnssQuality] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> str:
+        if self.damage:
+            return "DAMAGED: some stored data is missing or altered; the rest can still be read and exported"
+        if self.flaws:
+            return f"intact, with {len(self.flaws)} flaw{'s' * (len(self.flaws) > 1)} from the ride itself"
+        return "good: every byte is as it was written, and nothing was lost"
 
 
 def verify(ride: Ride) -> Findings:
-    findings = Findings()
+    findings, residuals = Findings(), quality.Residuals()
+    _read_everything(ride, findings, residuals)
+    for name, stream in ride.streams.items():
+        if stream.is_data:
+            findings.streams[name] = quality.stream_quality(ride, stream, residuals)
+        if stream.kind == "gnss" and (fixes := quality.gnss_quality(ride, stream)):
+            findings.gnss[name] = fixes
+    findings.damage += ride.damage
+    findings.damage += [describe_loss(loss) for loss in ride.losses if loss.stage == UNEXPLAINED]
+    findings.flaws += _shortfalls(ride, findings)
+    findings.flaws += [f"{span.first_s:.1f} to {span.last_s:.1f} s: {span.text}" for span in sorted(_spans(ride))]
+    findings.notes += [ENDINGS[ride.ended]] if ride.ended in ENDINGS else []
+    if ride.evicted:
+        findings.notes.append(f"the ring has overwritten {ride.evicted} of its {len(ride.files)} segments")
+    return findings
+
+
+def _read_everything(ride: Ride, findings: Findings, residuals: quality.Residuals) -> None:
     last: dict[str, int] = {}
     for segment in ride.segments:
         for record in segment.records(ride.streams):
             findings.messages += 1
-            name = f"{record.channel.stream} message {record.sequence}"
+            name = f"{segment.path.name}: {record.channel.stream} message {record.sequence}"
             if record.sequence <= last.get(record.channel.run, -1):
-                findings.damage.append(f"{segment.path.name}: {name} is doubled or out of order")
+                findings.damage.append(f"{name} is doubled or out of order")
             last[record.channel.run] = record.sequence
             if fault := _undecodable(record):
-                findings.damage.append(f"{segment.path.name}: {name}: {fault}")
+                findings.damage.append(f"{name}: {fault}")
+            else:
+                residuals.add(ride.refit(record))
         segment.check()
-    findings.damage += ride.damage
-    if ride.ended != "clean":
-        findings.notes.append("still being recorded" if ride.ended == "recording" else f"the ride was {ride.ended}")
-    findings.notes += [f"nothing was recorded of {name}" for name in ride.absent]
-    if ride.evicted:
-        findings.notes.append(f"the ring has overwritten {ride.evicted} of its {len(ride.files)} segments")
-    for loss in ride.losses:
-        first_s, last_s = ((time_ns - ride.span_ns[0]) / 1e9 for time_ns in (loss.first_ns, loss.last_ns))
-        text = f"{first_s:.1f} to {last_s:.1f} s: {describe_loss(loss)}"
-        (findings.damage if loss.stage == UNEXPLAINED else findings.notes).append(text)
-    return findings
 
 
 def _undecodable(record: Record) -> str:
@@ -54,3 +86,29 @@ def _undecodable(record: Record) -> str:
     except (DamageError, DecodeError) as error:
         return str(error)
     return ""
+
+
+def _shortfalls(ride: Ride, findings: Findings) -> Iterator[str]:
+    yield from (f"nothing was recorded of {name}" for name in ride.absent)
+    for name, stream in findings.streams.items():
+        measured, nominal = stream.measured_hz, stream.nominal_hz
+        if (
+            measured
+            and nominal
+            and ride.duration_s >= quality.JUDGED_AFTER_S
+            and abs(measured / nominal - 1) > RATE_TOLERANCE
+        ):
+            yield f"{name} ran at {measured:.4g} readings a second, not {nominal:.4g}"
+    for name, fixes in findings.gnss.items():
+        if fixes.fix_share < LEAST_FIX_SHARE:
+            yield f"{name} had a 3D fix for only {fixes.fix_share:.0%} of the ride"
+
+
+def _spans(ride: Ride) -> Iterator[Span]:
+    for loss in ride.losses:
+        if loss.stage != UNEXPLAINED:
+            yield Span(ride.seconds(loss.first_ns), ride.seconds(loss.last_ns), describe_loss(loss))
+    for stream in ride.streams.values():
+        for first_ns, last_ns in stream.interruptions_ns if stream.name == stream.sensor else ():
+            yield Span(ride.seconds(first_ns), ride.seconds(last_ns), f"{stream.name} or its driver was away")
+    yield from (span for span in quality.problem_spans(ride) if span.last_s > START_S or span.last_s >= ride.duration_s)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deltarig.core.errors import DamageError, InputError
-from deltarig.core.records import Record, Stamps
+from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.ouster.packets import read_scan
 from deltarig.perception.model import Model, load_model
@@ -47,7 +47,7 @@ class Sidewalk:
         classes = segment(self._model, scan.xyz_m, scan.reflectivity)
         mask = CompressedImage(frame_id=record.channel.sensor, format="png", data=_png(classes))
         mask.timestamp.FromNanoseconds(record.stamp_ns)
-        stamps = Stamps.unfitted([record.stamp_ns], [record.arrival_ns])
+        stamps = record.stamps.of_result(record.arrival_ns)
         self._masks.send(mask, stamps, inputs=[record.identity], model=self._model.sha256)
 
     def finish(self) -> None:

@@ -62,6 +62,8 @@ class _Clip:
     number: int
     rate_hz: int
     first_ns: int
+    device_ns: int
+    fit: int
     end_ns: int = 0
     arrival_ns: int = 0
     pieces: list[np.ndarray] = field(default_factory=list)
@@ -99,7 +101,10 @@ class SoundClassifier:
             number, within = divmod(start + used, per_clip)
             if self._clip and self._clip.number != number:
                 self.finish()
-            clip = self._clip = self._clip or _Clip(number, rate_hz, record.stamp_ns + used * SECOND_NS // rate_hz)
+            into_ns, device_ns, fit = used * SECOND_NS // rate_hz, record.stamps.device_ns[0], record.stamps.fit[0]
+            clip = self._clip = self._clip or _Clip(
+                number, rate_hz, record.stamp_ns + into_ns, device_ns + into_ns, fit
+            )
             piece = samples[used : used + per_clip - within]
             used += len(piece)
             clip.pieces.append(piece)
@@ -122,7 +127,7 @@ class SoundClassifier:
             sound.lat_deg, sound.lon_deg = fix.message.latitude, fix.message.longitude
             clip.inputs.append(fix.identity)
             clip.arrival_ns = max(clip.arrival_ns, fix.arrival_ns)
-        stamps = Stamps.unfitted([clip.first_ns], [clip.arrival_ns])
+        stamps = Stamps([clip.arrival_ns], [clip.device_ns], [clip.first_ns], [clip.fit])
         self._outlet.send(sound, stamps, inputs=clip.inputs, model=self._model.sha256)
 
     def _fix_near(self, stamp_ns: int) -> Record | None:

@@ -21,7 +21,7 @@ class Heard(NamedTuple):
 
     identity: Input
     arrival_ns: int
-    stamps_ns: list[int]
+    stamps: Stamps
 
 
 class Sync:
@@ -38,14 +38,14 @@ class Sync:
     def feed(self, record: Record) -> None:
         if not record.stamps.stamp_ns:
             return
-        heard = Heard(record.identity, record.arrival_ns, list(record.stamps.stamp_ns))
+        heard = Heard(record.identity, record.arrival_ns, record.stamps)
         if (record.channel.kind, record.channel.sensor) == ("lidar", self._sensor):
             self._scans.append(heard)
         else:
             others = self._others.setdefault(record.channel.stream, deque())
             others.append(heard)
-            needed_ns = (self._scans[0] if self._scans else heard).stamps_ns[0] - REACH_NS
-            while others[0].stamps_ns[-1] < needed_ns and len(others) > 1:
+            needed_ns = (self._scans[0] if self._scans else heard).stamps.stamp_ns[0] - REACH_NS
+            while others[0].stamps.stamp_ns[-1] < needed_ns and len(others) > 1:
                 others.popleft()
         if self._scans and record.arrival_ns - self._scans[0].arrival_ns > WAIT_NS + BATCH_NS:
             self._match(sum(record.arrival_ns - scan.arrival_ns > WAIT_NS for scan in self._scans))
@@ -54,13 +54,13 @@ class Sync:
         self._match(len(self._scans))
 
     def _match(self, count: int) -> None:
-        scans = sorted((self._scans.popleft() for _ in range(count)), key=lambda scan: scan.stamps_ns[0])
-        moments_ns = np.array([scan.stamps_ns[0] for scan in scans], np.int64)
+        scans = sorted((self._scans.popleft() for _ in range(count)), key=lambda scan: scan.stamps.stamp_ns[0])
+        moments_ns = np.array([scan.stamps.stamp_ns[0] for scan in scans], np.int64)
         frames = [SyncedFrame() for _ in scans]
         arrivals_ns = [scan.arrival_ns for scan in scans]
         for _, others in sorted(self._others.items()):
-            places = [(heard, reading) for heard in others for reading in range(len(heard.stamps_ns))]
-            stamps_ns = np.array([stamp for heard in others for stamp in heard.stamps_ns], np.int64)
+            places = [(heard, reading) for heard in others for reading in range(len(heard.stamps.stamp_ns))]
+            stamps_ns = np.array([stamp for heard in others for stamp in heard.stamps.stamp_ns], np.int64)
             order = np.argsort(stamps_ns, kind="stable")
             for scan, index in enumerate(order[self._nearest(moments_ns, stamps_ns[order])]):
                 heard, reading = places[index]
@@ -68,7 +68,7 @@ class Sync:
                     frames[scan].matches.add(input=heard.identity, reading=reading, error_ns=error_ns)
                     arrivals_ns[scan] = max(arrivals_ns[scan], heard.arrival_ns)
         for heard, frame, arrival_ns in zip(scans, frames, arrivals_ns, strict=True):
-            self._outlet.send(frame, Stamps.unfitted(heard.stamps_ns[:1], [arrival_ns]), inputs=[heard.identity])
+            self._outlet.send(frame, heard.stamps.of_result(arrival_ns), inputs=[heard.identity])
 
 
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:

@@ -87,10 +87,13 @@ class Blocks:
 
     def __init__(self, source: Source, rate_hz: int, channels: int, delay_s: float = 0.0) -> None:
         self._source = source
-        self._outlet = source.open("audio", {"rate_hz": rate_hz, "channels": channels, "bits": BITS})
+        self._outlet = source.open(
+            "audio", {"rate_hz": rate_hz, "channels": channels, "bits": BITS, "nominal_hz": 1 / BLOCK_S}
+        )
         self._rate_hz = rate_hz
         self._size = round(BLOCK_S * rate_hz)
         self._clock = DeviceClock(delay_s)
+        self._clock.serves(self._outlet)
         self._watch = LevelWatch()
         self._held = np.empty((0, channels), np.int32)
         self._arrivals: deque[tuple[int, int]] = deque()  # of the held chunks: the count at their end, and when
@@ -134,9 +137,8 @@ class Blocks:
         if self._sent_end and self._sent_end[0] != self._fit:
             self._count_hole(self._sent_end[1], stamp_ns)
         self._sent_end = self._fit, stamp_ns + self._ns(len(samples))
-        first += self._missing
         stamps = Stamps([self._arrivals[0][1]], [self._ns(first)], [stamp_ns], [self._fit])
-        self._outlet.send(make_block(samples, first, self._rate_hz, BITS), stamps)
+        self._outlet.send(make_block(samples, first + self._missing, self._rate_hz, BITS), stamps)
         self._source.problem("level", self._watch.problem(samples))
 
     def _count_hole(self, first_ns: int, last_ns: int) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import accumulate
 
-from deltarig.core.clock import JUMP_NS, DeviceClock
+from deltarig.core.clock import JUMP_NS, SECOND_NS, DeviceClock
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Stamps
 from deltarig.core.source import Source
@@ -25,9 +25,12 @@ class Batches(ABC):
     gaps: Gaps
 
     def __init__(self, source: Source, sensor: Sensor, delay_s: float, most_bytes: int, name: str) -> None:
-        self.outlet = source.open(self.kind, sensor.channel_info, sensor=name)
+        self.outlet = source.open(
+            self.kind, {**sensor.channel_info, "nominal_hz": self.nominal_hz(sensor)}, sensor=name
+        )
         self.newest_ns = 0  # the latest arrival
         self._source, self._sensor, self._clock = source, sensor, DeviceClock(delay_s)
+        self._clock.serves(self.outlet)
         self._most_bytes = most_bytes
         self._buffer = memoryview(bytearray(most_bytes + 2 * MAX_DATAGRAM_BYTES))
         self._start = self._end = 0  # of the message being gathered
@@ -87,6 +90,11 @@ class Batches(ABC):
         self.flush()
         self.gaps.settle()
 
+    @staticmethod
+    @abstractmethod
+    def nominal_hz(sensor: Sensor) -> float:
+        """Datagrams a second."""
+
     @abstractmethod
     def _place(self, datagram: memoryview, arrival_ns: int) -> tuple[int | None, bool]:
         """Find its place in the series. Returns its device time, if it has one, and whether it ends a message."""
@@ -137,6 +145,10 @@ class Scans(Batches):
         self._frame = self._rank = self._time_ns = 0  # of the furthest packet
         self._seen: set[int] = set()  # the ranks of its frame
         self._in_step = self._begun = False  # the count is to be trusted; this message has a packet of that frame
+
+    @staticmethod
+    def nominal_hz(sensor: Sensor) -> float:
+        return sensor.packets_per_scan * SECOND_NS / sensor.scan_period_ns
 
     @property
     def due_ns(self) -> int:
@@ -207,9 +219,13 @@ class ImuBatches(Batches):
     def __init__(self, source: Source, sensor: Sensor, delay_s: float = 0.0, name: str = "") -> None:
         super().__init__(source, sensor, delay_s, MAX_DATAGRAM_BYTES, name)
         self.gaps = Gaps(self.outlet, patience=self.LATE_PACKETS, estimated=True)
-        per_scan = sensor.info.format.imu_packets_per_frame
-        self._period_ns = sensor.scan_period_ns // per_scan if per_scan else LEGACY_IMU_PERIOD_NS
+        self._period_ns = round(SECOND_NS / self.nominal_hz(sensor))
         self._time_ns = self._time_arrival_ns = 0  # of the furthest packet
+
+    @staticmethod
+    def nominal_hz(sensor: Sensor) -> float:
+        per_scan: int = sensor.info.format.imu_packets_per_frame
+        return per_scan * SECOND_NS / sensor.scan_period_ns or SECOND_NS / LEGACY_IMU_PERIOD_NS
 
     def _place(self, datagram: memoryview, arrival_ns: int) -> tuple[int | None, bool]:
         if len(datagram) != self._sensor.imu_packet_size:

@@ -69,7 +69,9 @@ class _Receiver:
     def __init__(
         self, port: Port, settings: Settings, session: Session, valset: Callable[[dict[str, int]], bytes]
     ) -> None:
-        self.log = GnssLog(session, session.name, {"port": str(port.path)}, settings.delay_s)
+        self.log = GnssLog(
+            session, session.name, {"port": str(port.path), "nominal_hz": settings.rate_hz}, settings.delay_s
+        )
         self._port, self._settings, self._session, self._valset = port, settings, session, valset
         # Raw data on a slow UART that nobody reads would fill the receiver's buffers; an idle USB port costs nothing.
         self._outputs = ("USB",) if port.usb_driver else ("USB", "UART1")

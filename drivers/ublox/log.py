@@ -32,6 +32,7 @@ class GnssLog(SerialLog):
         self._times = source.open("gnss_time", sensor=sensor)
         self._finder = ubx.SolutionFinder()
         self._clock = DeviceClock(delay_s)
+        self._clock.serves(self._bytes, self._fixes, self._times)
         self._device_ms: int | None = None
         self._before: Stamps | None = None
         self._steps_ns: deque[int] = deque(maxlen=5)

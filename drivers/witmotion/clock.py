@@ -26,7 +26,7 @@ class SampleClock:
 
     def __init__(self, rate_hz: float, delay_s: float, on_loss: Callable[[int, int, int], None]) -> None:
         """`on_loss` takes a number of samples and the span in which they vanished."""
-        self._fit = DeviceClock(delay_s, tolerance_ppm=1.5 * TOLERANCE * 1e6)
+        self.fit = DeviceClock(delay_s, tolerance_ppm=1.5 * TOLERANCE * 1e6)
         self._delay_ns = round(delay_s * SECOND_NS)
         self._on_loss = on_loss
         self._number: int | None = None
@@ -60,7 +60,7 @@ class SampleClock:
             stamps = Stamps(arrival_ns, device_ns, rough_ns, [0] * len(numbers))
         else:
             if rough_ns[0] - self._stamp_ns > device_ns[0] - self._device_ns + tick_ns + OUTAGE_NS:
-                self._fit.restart()
+                self.fit.restart()
             stamps = self._fitted(device_ns, arrival_ns)
         stamps = stamps._replace(stamp_ns=_rising(stamps.stamp_ns, self._stamp_ns))
         self._number, self._device_ns, self._stamp_ns = numbers[-1], device_ns[-1], stamps.stamp_ns[-1]
@@ -69,7 +69,7 @@ class SampleClock:
     def _fitted(self, device_ns: list[int], arrival_ns: Sequence[int]) -> Stamps:
         """The fit learns from the last sample of each read; the others lie whole periods before the newest."""
         last = dict(zip(arrival_ns, device_ns, strict=True))
-        fitted = self._fit.stamp(list(last.values()), list(last))
+        fitted = self.fit.stamp(list(last.values()), list(last))
         pace = self._period_ns / self._tick_ns
         stamp_ns = [fitted.stamp_ns[-1] - round((device_ns[-1] - ns) * pace) for ns in device_ns]
         return Stamps(arrival_ns, device_ns, stamp_ns, [fitted.fit[-1]] * len(device_ns))
@@ -102,7 +102,7 @@ class SampleClock:
         if len(self._periods_ns) >= SETTLED_WINDOWS and abs(self._tick_ns / self._period_ns - 1) > 1.25 * TOLERANCE:
             nominal = (SECOND_NS / hz for hz in RATE_CODES if abs(self._period_ns * hz / SECOND_NS - 1) < TOLERANCE)
             self._tick_ns = round(next(nominal, self._period_ns))
-            self._fit.restart()
+            self.fit.restart()
 
     def _slipped(self, slip_ns: float, first_ns: int, last_ns: int) -> None:
         if slip_ns > 0:
@@ -110,7 +110,7 @@ class SampleClock:
             self._device_ns += lost * self._tick_ns
             self._on_loss(lost, first_ns, last_ns)
         if not 0 < slip_ns < OUTAGE_NS:
-            self._fit.restart()
+            self.fit.restart()
 
 
 def _rising(stamp_ns: Sequence[int], after_ns: int) -> Sequence[int]:

@@ -53,7 +53,10 @@ class _Imu:
     def __init__(self, port: Port, settings: Settings, session: Session) -> None:
         self._port, self._settings, self._session = port, settings, session
         self._clock = SampleClock(settings.rate_hz, settings.delay_s, self._lose)
-        self.log = ImuLog(session, session.name, {"port": str(port.path)}, self._clock.stamp)
+        self.log = ImuLog(
+            session, session.name, {"port": str(port.path), "nominal_hz": settings.rate_hz}, self._clock.stamp
+        )
+        self._clock.fit.serves(self.log.outlet)
 
     def _lose(self, samples: int, first_ns: int, last_ns: int) -> None:
         self.log.outlet.lose(samples, first_ns, last_ns, "sensor", estimated=True)

@@ -61,15 +61,15 @@ class FrameClock:
     """Stamps frames. A count of frames can slip by one, which is too little for `DeviceClock` to notice."""
 
     def __init__(self, fps: float, delay_s: float, counted: bool) -> None:
-        self._clock = DeviceClock(delay_s, COUNTED_PPM) if counted else DeviceClock(delay_s)
+        self.fit = DeviceClock(delay_s, COUNTED_PPM) if counted else DeviceClock(delay_s)
         self._counted = counted
         self._slipped_ns = (delay_s + 1 / fps / 3) * SECOND_NS
         self._lags_ns: deque[int] = deque(maxlen=round(fps / 2))
 
     def stamp(self, shot: Shot) -> Stamps:
         if self._counted and len(self._lags_ns) == self._lags_ns.maxlen and min(self._lags_ns) > self._slipped_ns:
-            self._clock.restart()
-        stamps = self._clock.stamp([shot.device_ns], [shot.arrival_ns])
+            self.fit.restart()
+        stamps = self.fit.stamp([shot.device_ns], [shot.arrival_ns])
         self._lags_ns.append(shot.arrival_ns - stamps.stamp_ns[0])
         return stamps
 
@@ -90,7 +90,8 @@ class Streams:
         self._scaler = Scaler(2 * width, height)
         coder = encoder(self._scaler.width, self._scaler.height, fps, round(settings.bitrate_mbit_s * 1e6))
         form = {"format": coder.format, "width": 2 * width, "height": height, "fps": fps}
-        self._video = source.open("camera", {**camera.info, **form})
+        self._video = source.open("camera", {**camera.info, **form, "nominal_hz": fps})
+        self._clock.fit.serves(self._video)
         self._writer = VideoWriter(self._video, coder, fps)
         self._infos = {
             "depth": {**camera.info, "width": width, "height": height, "rate_hz": settings.depth_hz},
@@ -127,7 +128,10 @@ class Streams:
     def _outlet(self, kind: str) -> Outlet:
         """Opened on first use: only the SDK has these streams."""
         if kind not in self._outlets:
-            self._outlets[kind] = self._source.open(kind, self._infos[kind])
+            self._outlets[kind] = self._source.open(
+                kind, {**self._infos[kind], "nominal_hz": self._infos[kind]["rate_hz"]}
+            )
+            self._clock.fit.serves(self._outlets[kind], delayed=kind != "camera_imu")
         return self._outlets[kind]
 
     def _add_depth(self, depth_mm: np.ndarray, stamps: Stamps, overloaded: bool) -> None:

@@ -25,7 +25,7 @@ def demo(tmp_path_factory):
 def test_the_demo_records_every_stream_and_draws_a_scan(demo):
     ride, printed = demo
     info = facts("info", ride)
-    assert (info["id"], info["ended"], set(info["streams"])) == (ride.name, "clean", STREAMS | {"events"})
+    assert (info["id"], info["ended"], set(info["streams"])) == (ride.name, "clean", STREAMS | {"events", "clock"})
     assert all(stream["messages"] and stream["bytes"] for stream in info["streams"].values())
     assert "of 7 s: recording" in printed
     assert "simulated" in printed

@@ -166,7 +166,7 @@ def test_real_sound_through_portaudio_comes_back_sample_for_sample(microphone, t
         first = wait_for(lambda: records_of(session, "audio"))[0]
         microphone.play(played)
         wait_for(lambda: len(recorded()) >= len(played))
-    assert json.loads(first.channel.info) == {"rate_hz": 48_000, "channels": 2, "bits": 24}
+    assert json.loads(first.channel.info) == {"rate_hz": 48_000, "channels": 2, "bits": 24, "nominal_hz": 10}
     np.testing.assert_array_equal(recorded(), played)
 
 

@@ -133,7 +133,7 @@ def test_a_wrong_sensor_clock_moves_no_stamp_and_is_stored(error_s):
 
 @pytest.mark.parametrize(("stranger", "words"), [(b"x" * 100, "100 bytes"), (packet(0, serial=5), "sensor 5")], ids=len)
 def test_a_mismatch_is_a_problem_for_as_long_as_it_lasts(stranger, words):
-    _, _, source = gather([stranger, *map(packet, range(64, 64 * 7))], period_ns=8_000_000)
+    _, _, source = gather([stranger, *map(packet, range(64, 64 * 30))])
     begun, over = events(source, "problem")
     assert "do not match the metadata" in begun.text and words in begun.text and not over.text
 
@@ -149,7 +149,8 @@ def test_a_blinded_window_is_named_within_seconds(seen, blind):
     for second, share in enumerate(seen):
         range_mm = np.where(np.arange(64) < share * 64, 9000, 60)
         for index in range(64):
-            scans.put(packet(second * 64 + index, range_mm=range_mm), START_NS + second * 10**9 + index)
+            datagram = packet(second * 64 + index, clock_ns=10**10 + second * 900_000_000, range_mm=range_mm)
+            scans.put(datagram, START_NS + second * 10**9 + index)
     assert ["window" in problem.text for problem in events(source, "problem")] == [True] * blind
 
 

@@ -1,0 +1,60 @@
+"""Fit each device's clock again, to the whole ride. It is a pure function of the log, so nothing is stored."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from deltarig.core.records import Record
+from deltarig.kernels.clock_fit import Envelope
+
+
+@dataclass
+class Fit:
+    """A stretch in which a device's clock ran without a break."""
+
+    max_drift: float
+    device_ns: list[int] = field(default_factory=list)
+    ahead_ns: list[int] = field(default_factory=list)  # arrival minus device time
+
+    @cached_property
+    def envelope(self) -> Envelope:
+        return Envelope.fit(self.device_ns, self.ahead_ns, self.max_drift)
+
+    @property
+    def span_s(self) -> float:
+        return (self.device_ns[-1] - self.device_ns[0]) / 1e9
+
+    @property
+    def drift_ppm(self) -> float:
+        """How much faster than ours the device's clock ran."""
+        return (1 / (1 + self.envelope.slope) - 1) * 1e6
+
+
+class Refit:
+    def __init__(self, anchors: Iterable[Record]) -> None:
+        self.fits: dict[tuple[str, int], Fit] = {}  # by run and number
+        self._delays_ns: dict[str, int] = {}
+        for record in anchors:
+            batch = record.message
+            keys = [(run, batch.fit) for run in batch.delays_ns]
+            fit = next((self.fits[key] for key in keys if key in self.fits), None) or Fit(batch.max_drift)
+            self.fits |= dict.fromkeys(keys, fit)
+            self._delays_ns |= batch.delays_ns
+            fit.device_ns += batch.device_ns
+            fit.ahead_ns += (
+                arrival - device for device, arrival in zip(batch.device_ns, batch.arrival_ns, strict=True)
+            )
+
+    def __call__(self, record: Record) -> Record:
+        """The record with better stamps. A fit that lasted under 2 s left no anchors, and keeps its own."""
+        if not any(record.trailer.fit):
+            return record
+        run = (
+            record.trailer.inputs[0].run if record.trailer.inputs else record.channel.run
+        )  # a result follows its input
+        live = record.live_stamps
+        stamps_ns = [
+            device_ns + fit.envelope(device_ns) - self._delays_ns[run] if (fit := self.fits.get((run, number))) else old
+            for device_ns, old, number in zip(live.device_ns, live.stamp_ns, live.fit, strict=True)
+        ]
+        return replace(record, stamp_ns=stamps_ns[0], refitted=live._replace(stamp_ns=stamps_ns))
