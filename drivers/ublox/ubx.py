@@ -23,11 +23,10 @@ WEEK_MS = 604_800_000
 GPS_EPOCH_NS = 315_964_800 * 10**9
 
 _START = re.compile(rb"\xb5(?:\x62|\Z)|\$(?:[A-Z]|\Z)|\xd3(?:[\x00-\x03]|\Z)")
-_SENTENCE = re.compile(rb"\$([ -)+-~]*)(?:\*([0-9A-F]{2})\r?\n|(?:\*[0-9A-F]{0,2}\r?)?\Z)")
+_SENTENCE = re.compile(rb"\$([ -#%-)+-~]*)(?:\*([0-9A-F]{2})\r?\n|(?:\*[0-9A-F]{0,2}\r?)?\Z)")
 _PVT_START = re.compile(rb"\xb5\x62\x01\x07[\x54\x5c]\x00")  # 84 bytes before protocol 15, then 92
 _PVT = struct.Struct("<IH5BBIiBBxB4i2I5i2IHH")
 _PVT_FRAME_BYTES = 100
-_UNFINISHED = -1
 
 
 class Frame(NamedTuple):
@@ -62,24 +61,22 @@ def _crc24q(data: bytes) -> int:
 
 
 def _measure(data: bytes, start: int) -> tuple[bytes, int]:
-    """The name and end of the frame that begins here. The end is 0 if there is none, or `_UNFINISHED`."""
+    """The name and end of the frame that begins here: 0 if there is none, past the data if it is unfinished."""
     if data[start] == ord("$"):
         match = _SENTENCE.match(data, start, start + MAX_SENTENCE_BYTES)
         if match and match[2]:
             return NMEA, match.end() if reduce(xor, match[1], 0) == int(match[2], 16) else 0
-        return NMEA, _UNFINISHED if match and match.end() == len(data) else 0
+        return NMEA, len(data) + 1 if match and match.end() == len(data) else 0
+    if start + HEADER_BYTES > len(data):  # no binary frame is shorter
+        return b"", len(data) + 1
     if data[start] == SYNC[0]:
         name = data[start + 2 : start + 4]
         end = start + HEADER_BYTES + int.from_bytes(data[start + 4 : start + 6], "little") + 2
         if end - start > MAX_FRAME_BYTES:
             return name, 0
-        if end > len(data):
-            return name, _UNFINISHED
-        return name, end if checksum(data[start + 2 : end - 2]) == data[end - 2 : end] else 0
+        return name, end if end > len(data) or checksum(data[start + 2 : end - 2]) == data[end - 2 : end] else 0
     end = start + 3 + int.from_bytes(data[start + 1 : start + 3], "big") + 3
-    if end > len(data):
-        return RTCM, _UNFINISHED
-    return RTCM, 0 if _crc24q(data[start:end]) else end
+    return RTCM, end if end > len(data) or not _crc24q(data[start:end]) else 0
 
 
 class Framer:
@@ -88,24 +85,30 @@ class Framer:
     def __init__(self) -> None:
         self.bad_bytes = 0
         self.unfinished = b""
+        self._waiting: dict[int, int] = {}  # where each frame that may yet be one starts and ends, in `unfinished`
 
     def feed(self, data: bytes) -> list[Frame]:
-        data = self.unfinished + data
-        frames = []
-        used = at = 0
-        keep = len(data)
-        while match := _START.search(data, at):
-            start = match.start()
-            name, end = _measure(data, start)
-            at = max(end, start + 1)
-            if end == _UNFINISHED:
-                keep = min(keep, start)
+        # Judge each start once: searching all that waits again at every read would take quadratic time.
+        searched, data = len(self.unfinished), self.unfinished + data
+        waiting, frames, used = self._waiting, [], 0
+        due = [start for start, end in waiting.items() if end <= len(data)]
+        for start in [*due, *(match.start() for match in _START.finditer(data, searched))]:
+            if start < used:
+                continue
+            name, end = _measure(data, start) if _START.match(data, start) else (b"", 0)
+            if end > len(data):
+                waiting[start] = end
             elif end:
                 frames.append(Frame(name, data[start:end]))
                 self.bad_bytes += start - used
-                used, keep = end, len(data)
+                used = end
+                waiting.clear()
+            else:
+                waiting.pop(start, None)
+        keep = next(iter(waiting), len(data))
         self.bad_bytes += keep - used
         self.unfinished = data[keep:]
+        self._waiting = {start - keep: end - keep for start, end in waiting.items()} if keep else waiting
         return frames
 
 

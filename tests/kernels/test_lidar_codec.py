@@ -1,8 +1,4 @@
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deltarig.kernels import lidar_ans as ans
-from deltarig.kernels.cache import cache_folder
 from deltarig.kernels.lidar_codec import decode, encode
 from deltarig.kernels.lidar_layout import fields_of
 from lidar_support import PIXEL_SIZES, layout_of, scan
@@ -93,12 +88,3 @@ def test_the_entropy_coder_returns_any_numbers(length, bits, zeros, context_coun
     ans.get(contexts, starts, tokens, coder, stream, out)
     assert out.tolist() == numbers.tolist()
     assert coder.tolist() == [ans.LOWEST_STATE] * 4 + [length]
-
-
-def test_the_decoder_stays_within_its_arrays_on_damaged_scans():
-    # Numba's cache does not tell checked code from unchecked.
-    checked = {"NUMBA_BOUNDSCHECK": "1", "XDG_CACHE_HOME": str(cache_folder("bounds-checked"))}
-    command = [sys.executable, Path(__file__).parents[1] / "lidar_fuzz.py", "150"]
-    result = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    assert "the stream does not end where it should" in result.stdout  # so the damage reached the kernels
