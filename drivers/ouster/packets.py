@@ -22,11 +22,21 @@ MAX_MESSAGE_BYTES = 64 << 20  # of datagrams; the largest scan has 11 MB
 
 
 class Scan(NamedTuple):
-    """Destaggered images, a row per beam. All three are zero where nothing returned or no packet came."""
+    """Destaggered images, a row per beam. All three are zero where nothing returned or no packet came.
+
+    The beams of one firing point in different directions, so destaggering rolls each row to the right by its shift.
+    `column_stamp_ns` is in firing order, before that; `pixel_stamp_ns` matches the images.
+    """
 
     range_mm: np.ndarray  # H x W uint32
     reflectivity: np.ndarray  # H x W uint8
     xyz_m: np.ndarray  # H x W x 3 float32, in the sensor's frame
+    column_stamp_ns: np.ndarray  # W int64, on the monotonic clock; zero for a column that did not come
+    shifts: Sequence[int]  # H, in columns
+
+    def pixel_stamp_ns(self) -> np.ndarray:
+        """H x W int64: when each pixel of the images was measured; zero where no packet came."""
+        return np.stack([np.roll(self.column_stamp_ns, shift) for shift in self.shifts])
 
 
 def warm_up(sensor: Sensor) -> None:
@@ -86,7 +96,7 @@ def _packets(record: Record, size: int) -> Iterator[tuple[int, memoryview]]:
 
 
 def _staggered(sensor: Sensor, packets: Sequence[memoryview], *fields: str) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Which columns came, and an H x W image of each field."""
+    """Each column's place among all those of the packets, or -1 if it did not come; an H x W image of each field."""
     from ouster.sdk.core import ColHeader
 
     layout, width = sensor.packet_format, sensor.info.w
@@ -102,7 +112,28 @@ def _staggered(sensor: Sensor, packets: Sequence[memoryview], *fields: str) -> t
     for field in fields:
         parts = [layout.packet_field(field, array) for array in arrays]
         images.append(np.hstack([*parts, np.zeros_like(parts[0])]).take(source, axis=1))  # -1 takes zeros
-    return source >= 0, images
+    return source, images
+
+
+def _column_stamps(sensor: Sensor, packets: Sequence[memoryview], stamps_ns: list[int], source: np.ndarray) -> Any:
+    """A packet's stamp is that of its last valid column, and the device's clock places the others before it.
+
+    Each packet is taken alone, so a new fit within the scan moves only the columns that follow it.
+    """
+    from ouster.sdk.core import ColHeader
+
+    columns = np.flatnonzero(source >= 0)
+    column_ns = np.zeros(len(source), np.int64)
+    if len(columns):
+        times = [sensor.packet_format.packet_header(ColHeader.TIMESTAMP, np.frombuffer(p, np.uint8)) for p in packets]
+        last = np.array([sensor.lidar_time_ns(packet) or 0 for packet in packets], np.uint64)
+        packet, place = np.divmod(source[columns], sensor.columns_per_packet)
+        before_ns = last[packet] - np.concatenate(times)[source[columns]]  # unsigned: a step back is huge too
+        # Where the device's clock was set within a packet, go by the rate at which it turns.
+        nominal_ns = (sensor.columns_per_packet - 1 - place) * sensor.scan_period_ns // len(source)
+        before_ns = np.where(before_ns < sensor.scan_period_ns, before_ns.astype(np.int64), nominal_ns)
+        column_ns[columns] = np.array(stamps_ns, np.int64)[packet] - before_ns
+    return column_ns
 
 
 def read_scan(record: Record) -> Scan:
@@ -110,10 +141,12 @@ def read_scan(record: Record) -> Scan:
     from ouster.sdk.core import destagger
 
     sensor = sensor_of(record.channel)
-    packets = [packet for _, packet in _packets(record, sensor.lidar_packet_size)]
-    _, (range_mm, reflectivity) = _staggered(sensor, packets, "RANGE", "REFLECTIVITY")
+    readings = dict(_packets(record, sensor.lidar_packet_size))
+    packets, stamps_ns = list(readings.values()), [record.stamps.stamp_ns[reading] for reading in readings]
+    source, (range_mm, reflectivity) = _staggered(sensor, packets, "RANGE", "REFLECTIVITY")
     images = range_mm, reflectivity.astype(np.uint8) * (range_mm > 0), sensor.to_xyz_m(range_mm)
-    return Scan(*(destagger(sensor.info, image) for image in images))
+    range_mm, reflectivity, xyz_m = (destagger(sensor.info, image) for image in images)
+    return Scan(range_mm, reflectivity, xyz_m, _column_stamps(sensor, packets, stamps_ns, source), sensor.shifts)
 
 
 def scan_table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
@@ -123,14 +156,14 @@ def scan_table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
         packets = [packet for _, packet in _packets(record, sensor.lidar_packet_size)]
         if not packets:
             continue
-        columns, (range_mm,) = _staggered(sensor, packets, "RANGE")
+        source, (range_mm,) = _staggered(sensor, packets, "RANGE")
         yield {
             "stamp_ns": stamps.stamp_ns[:1],
             "arrival_ns": stamps.arrival_ns[:1],
             "device_ns": stamps.device_ns[:1],
             "frame_id": [sensor.frame_id(packets[0])],
             "packets": [len(packets)],
-            "columns": [np.count_nonzero(columns)],
+            "columns": [np.count_nonzero(source >= 0)],
             "returns": [np.count_nonzero(range_mm)],
         }
 
