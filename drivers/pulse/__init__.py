@@ -1,0 +1,1 @@
+"""A precise source of the second: a PPS line, or a PTP hardware clock."""
