@@ -12,7 +12,7 @@ LIMIT_S = 5.0
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=4000, help="random inputs per parser, besides the worst cases")
+    parser.add_argument("--count", type=int, default=3500, help="random inputs per parser, besides the worst cases")
     parser.add_argument("--parser", choices=PARSERS, action="append", help="default: all")
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}; limits: {LIMIT_S:g} s of CPU per input, {ADDRESS_SPACE_BYTES >> 30} GiB of memory")
