@@ -14,6 +14,7 @@ import numpy as np
 from deltarig.core.records import Record
 from deltarig.drivers.witmotion.frames import BANDWIDTH_CODES, BAUD_CODES, RATE_CODES, Register
 from deltarig.offline import Ride, open_ride
+from deltarig.offline.events import describe_loss
 from deltarig.sim.ouster import BOOT_NS
 from deltarig.sim.rig import Rig
 
@@ -66,7 +67,7 @@ def main() -> int:
         rig.stop()
         ride = open_ride(rig.ride)
         results = {stream: p99_errors_ms(rig, ride, stream) for stream in STREAMS}
-        losses = {loss.stream for loss in ride.losses}
+        losses = [describe_loss(loss) for loss in ride.losses]
     print(f"p99 error in ms, simulated: {given.seconds:.0f} s, {given.drift_ppm} ppm, {given.jitter_ms} ms of jitter")
     missed = False
     for stream, errors in results.items():
@@ -74,11 +75,8 @@ def main() -> int:
         holds = errors["after the ride"] <= TARGET_MS and gain >= TARGET_GAIN
         missed |= not holds
         figures = ", ".join(f"{kind} {error:.3f}" for kind, error in errors.items())
-        print(
-            "holds " if holds else "MISSED",
-            f"{stream}: {figures}; {gain:.0f} times better",
-            "(with losses)" * (stream in losses),
-        )
+        print("holds " if holds else "MISSED", f"{stream}: {figures}; {gain:.0f} times better")
+    print("losses:", "; ".join(losses) or "none")
     return int(missed)
 
 

@@ -41,6 +41,15 @@ class DeviceClock:
         self._newest = self._slope = self._offset = 0.0
         self._late_since_ns = 0
 
+    @property
+    def next_fit(self) -> int:
+        """After a restart, the number that the coming fit will have. Readers extend it back to readings that carry it."""
+        return self._fit + 1
+
+    def skip_fit(self) -> None:
+        """Readings that were given `next_fit` turn out not to belong to it."""
+        self._fit += 1
+
     def stamp(self, device_ns: Sequence[int], arrival_ns: Sequence[int]) -> Stamps:
         """Learn from a batch of readings, in order of arrival, and stamp them."""
         stamps: list[int] = []

@@ -35,7 +35,10 @@ class SampleClock:
 
     def restart(self, rate_hz: float) -> None:
         """Measure afresh, from this guess."""
+        self.fit.restart()
+        self.fit.skip_fit()
         self._period_ns = SECOND_NS / rate_hz  # as measured
+        self._guess_ns = round(self._period_ns)
         self._tick_ns = 0  # the period that device time counts in, once it is known
         self._periods_ns: deque[float] = deque(maxlen=KEPT_WINDOWS)
         self._window: Points = []
@@ -51,13 +54,13 @@ class SampleClock:
         # Only the last sample of a read says anything about time.
         points = [(number, ns) for ns, number in dict(zip(arrival_ns, numbers, strict=True)).items()]
         self._measure(points)
-        tick_ns = self._tick_ns or round(self._period_ns)
+        tick_ns = self._tick_ns or self._guess_ns
         before = numbers[0] if self._number is None else self._number
         device_ns = [self._device_ns + (number - before) * tick_ns for number in numbers]
         floor_ns = self._floor_ns(points) - self._delay_ns
         rough_ns = [max(0, round(floor_ns + number * self._period_ns)) for number in numbers]
         if not self._tick_ns:
-            stamps = Stamps(arrival_ns, device_ns, rough_ns, [0] * len(numbers))
+            stamps = Stamps(arrival_ns, device_ns, rough_ns, [self.fit.next_fit] * len(numbers))
         else:
             if rough_ns[0] - self._stamp_ns > device_ns[0] - self._device_ns + tick_ns + OUTAGE_NS:
                 self.fit.restart()
@@ -102,6 +105,8 @@ class SampleClock:
         if len(self._periods_ns) >= SETTLED_WINDOWS and abs(self._tick_ns / self._period_ns - 1) > 1.25 * TOLERANCE:
             nominal = (SECOND_NS / hz for hz in RATE_CODES if abs(self._period_ns * hz / SECOND_NS - 1) < TOLERANCE)
             self._tick_ns = round(next(nominal, self._period_ns))
+            if self._tick_ns != self._guess_ns:
+                self.fit.skip_fit()
             self.fit.restart()
 
     def _slipped(self, slip_ns: float, first_ns: int, last_ns: int) -> None:
