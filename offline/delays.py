@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 IMU_KINDS = ("lidar_imu", "camera_imu", "imu", "imu_samples")  # the first that a ride has is the reference
 STEP_NS = 1_000_000  # of the grid that both are put on; the lengths below are in these steps
 REACH = 3500  # searched each way
-WINDOW, WINDOWS = 12_000, 16  # a long ride is sampled
+WINDOW, WINDOWS = 12_000, 8  # a long ride is sampled
 LEAST_SMOOTHING, MOST_SMOOTHING, SCALES = 10, 200, (1, 3, 9)
 LEAST_OVERLAP = 2000
 GAP_PERIODS = 2.5  # one missing sample is bridged

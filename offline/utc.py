@@ -31,7 +31,7 @@ GNSS_DELAY_NS = -50_000_000, 500_000_000  # least and most, beyond the receiver'
 MOST_AHEAD_S = 45  # of UTC, for a PTP clock: TAI is 37 s ahead
 SPACING_NS = 500_000  # how unevenly pulses may come: drift, and the latency of an interrupt
 AGREEMENT_NS = 40_000_000  # the range over which a receiver's delay may vary
-SLIP_NS, SLIP = 2_000_000, 5e-6  # a source that gains on GNSS by more than these together runs free
+SLIP_NS, SLIP = 10_000_000, 5e-6  # a source that gains on GNSS by more than these together runs free
 LEAST_PULSES, SMOOTHED_PULSES = 5, 9
 
 GNSS, FILE, PPS = "GNSS arrival times", "the imported file", "PPS"
