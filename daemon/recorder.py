@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
-from itertools import accumulate, islice, takewhile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from threading import Thread
+from typing import TypeVar
 
 from deltarig.core.bus import Inbox
 from deltarig.core.log import folder
-from deltarig.core.log.disk import missing_disk
-from deltarig.core.log.repair import repair_ride, repair_torn
-from deltarig.core.log.ring import Ring, segment_bytes
 from deltarig.core.log.segment import Tally
-from deltarig.core.log.write import RideWriter
+from deltarig.core.log.store import NoRoomError, Store
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.session import Session
@@ -25,73 +23,28 @@ from deltarig.core.source import Sink, Source
 from deltarig.core.streams import EVENTS
 from deltarig.daemon.child import Child
 
-SYNC_PERIOD_S = 0.2  # with a scan's 0.1 s and the fsync itself, this bounds what a power cut takes
-STALL_S = 20.0  # how long a write may block before the recorder is replaced
+SYNC_PERIOD_S = 0.15  # with a scan's 0.1 s and the fsync itself, this bounds what a power cut takes
+SLOW_S = 1.0  # a write that takes this long is a problem
+STALL_S = 120.0  # and after this long the recorder is replaced, in case the fault is not the disk's
 RETRY_S = 0.5
-FRAMING_BYTES = 200  # at most, around each record
+SWITCH_INTERVAL_S = 0.0005  # a repair runs in a thread, and each of a write's calls must win the GIL back from it
 NOTHING_RECORDED = 3  # the exit status of a recorder that could not begin a ride
 EXCUSE_S = 2.0  # how long events are still stored once there is no room, so that the ride says why it stops
 DRAIN_S = 1.5  # for orphaned drivers to send what they hold
+DISK = "disk"
 
-
-class NoRoomError(Exception):
-    """The disk is missing or full: a state that a rider is told about, and that may pass."""
-
-
-class Log:
-    """The current ride in its ring, open for writing."""
-
-    def __init__(self, settings: Settings, token: str, stack: ExitStack) -> None:
-        if point := missing_disk(settings.log):
-            raise NoRoomError(f"no disk: nothing is mounted at {point}")
-        settings.log.dir.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(folder.locked(settings.log.dir))
-        self.ride = folder.next_ride(settings.log.dir, token)
-        self.ring = Ring(settings.log, settings.unit.name, self.ride)
-        self.segment_bytes = segment_bytes(settings.log)
-        self._make_room(0)
-        if not self.ride.exists():
-            folder.publish(folder.begin_draft(self.ride, settings.unit.name, "record"), self.ride)
-        stack.enter_context(folder.locked(self.ride))
-        repair_torn(self.ride)  # what an earlier recorder of this ride left
-        context = {"settings": settings.model_dump(mode="json")}
-        self.writer = RideWriter(self.ride, context, self.segment_bytes, settings.log.segment_s)
-        stack.callback(self.writer.abandon)
-        repairs = Thread(target=_repair, args=(list(self.ring.rides),), name="repair")
-        repairs.start()
-        stack.callback(repairs.join)
-
-    def _make_room(self, size: int) -> None:
-        if why_not := self.ring.make_room(size):
-            raise NoRoomError(why_not)
-
-    def store(self, inbox: Inbox) -> None:
-        """Write and acknowledge the oldest records: all of them, unless there is a backlog."""
-        sizes = accumulate(map(_cost, inbox.records))
-        count = max(1, sum(1 for _ in takewhile(lambda size: size <= self.segment_bytes // 4, sizes)))
-        batch = list(islice(inbox.records, count))
-        self._make_room(sum(map(_cost, batch)))
-        self.writer.write(batch)
-        inbox.acknowledge(count)
-
-
-def _cost(record: Record) -> int:
-    return len(record.payload) + FRAMING_BYTES
-
-
-def _repair(rides: list[Path]) -> None:
-    for ride in reversed(rides):
-        with suppress(OSError):  # readers cope with a torn segment, and the next start tries again
-            repair_ride(ride)
+Result = TypeVar("Result")
 
 
 class Recorder:
     def __init__(self, settings: Settings, token: str, session: Session, bus: Path) -> None:
-        self._settings, self._token, self._session = settings, token, session
+        self._session = session
         self._inbox = Inbox(bus)
-        self._stack = ExitStack()
-        self._log: Log | None = None
-        self._retry_at_s = self._stored_s = 0.0
+        self._store = Store(settings, token)
+        self._disk = ThreadPoolExecutor(1, "disk")
+        self._retry_at_s = 0.0
+        self._stored_s = time.monotonic()
+        self._outage = ""  # why nothing has been stored since
 
     def turn(self) -> None:
         """Store what has come. Whatever cannot be stored now stays unacknowledged, and so is not lost."""
@@ -99,30 +52,59 @@ class Recorder:
         if time.monotonic() < self._retry_at_s:
             return
         try:
-            self._log = self._log or Log(self._settings, self._token, self._stack)
-            self._session.status.ride = self._log.ride.name
-            if self._session.status.problems and time.monotonic() < self._stored_s + EXCUSE_S:
-                self._log.writer.write(_events(self._inbox.records))
+            if not self._store.writer:
+                self._open()
+            if self._outage and time.monotonic() < self._stored_s + EXCUSE_S:
+                self._patiently(partial(self._store.squeeze_in, _events(self._inbox.records)))
             while self._inbox.records:
-                self._log.store(self._inbox)
-                self._session.problem("disk", "")
+                self._inbox.acknowledge(self._patiently(partial(self._store.write_some, self._inbox.records)))
+                self._session.problem(DISK, "")
+                self._end_outage()
+                self._session.alive()
+            if not self._outage:
                 self._stored_s = time.monotonic()
-                self._session.alive(STALL_S)
-        except (NoRoomError, OSError) as error:
-            cause = f"cannot write to the disk: {error.strerror}" if isinstance(error, OSError) else str(error)
-            self._session.problem("disk", cause)
+        except NoRoomError as error:
+            self._interrupt(str(error))
             self._retry_at_s = time.monotonic() + RETRY_S
-            if isinstance(error, OSError) or not self._log:
-                self._stack.close()
-                self._log = None
+
+    def _open(self) -> None:
+        writer = self._patiently(self._store.open)
+        if self._session.restarted and not self._session.status.ride:  # carry on from the recorder that died
+            self._outage = self._outage or "the recorder was started again"
+            self._stored_s = writer.last_arrival_ns / 1e9 or self._stored_s
+        self._session.status.ride = writer.ride.name
+
+    def _patiently(self, work: Callable[[], Result]) -> Result:
+        """Use the disk from another thread. A stall then blocks only that, and we can still say what is wrong."""
+        began_s, future = time.monotonic(), self._disk.submit(work)
+        while not wait([future], 0.1).done:
+            if (waited_s := time.monotonic() - began_s) > SLOW_S:
+                self._interrupt("the disk has stalled")
+            if waited_s < STALL_S:
+                self._session.alive()
+        return future.result()
+
+    def _interrupt(self, cause: str) -> None:
+        self._outage = self._outage or cause
+        self._session.problem(DISK, cause)
+
+    def _end_outage(self, source: Source | None = None) -> None:
+        """The note is stamped at the end of the span that it tells of."""
+        began_s, self._stored_s = self._stored_s, time.monotonic()
+        if self._outage:
+            text = f"nothing was stored for the last {self._stored_s - began_s:.1f} s: {self._outage}"
+            (source or self._session).note(text)
+        self._outage = ""
 
     def close(self, how: folder.Ending) -> bool:
         """End the ride, and own up to what found no room. False if there is no ride."""
-        with self._stack, suppress(OSError):  # the next start repairs a ride that could not be closed
-            if self._log:
-                left = self._log.writer.unstored(self._inbox.records)
-                self._log.writer.write(_events(left) + _refusals(left))
-                self._log.writer.close(how)
+        if self._store.writer:
+            left, last_words = self._store.writer.unstored(self._inbox.records), Source(RECORDER, Sink())
+            self._end_outage(last_words)
+            for loss in _refusals(left):
+                last_words.log(Event(loss=loss))
+            with suppress(NoRoomError):  # the next start repairs a ride that could not be closed
+                self._patiently(partial(self._store.close, _events(left) + last_words.sink.take(), how))
         return bool(self._session.status.ride)
 
 
@@ -130,9 +112,8 @@ def _events(records: Iterable[Record]) -> list[Record]:
     return [record for record in records if record.channel.kind == EVENTS]
 
 
-def _refusals(records: list[Record]) -> list[Record]:
-    """A loss event for each run that these records are of."""
-    source = Source(RECORDER, Sink())
+def _refusals(records: list[Record]) -> Iterable[Loss]:
+    """A loss for each run that these records are of."""
     tallies: dict[Channel, Tally] = {}
     for record in records:
         if record.channel.kind != EVENTS:
@@ -140,16 +121,16 @@ def _refusals(records: list[Record]) -> list[Record]:
     for channel, tally in tallies.items():
         loss = Loss(stream=channel.stream, run=channel.run, stage="disk", first_ns=tally.first_ns)
         loss.last_ns, loss.readings, loss.messages = tally.last_ns, tally.readings, tally.messages
-        source.log(Event(loss=loss))
-    return source.sink.take()
+        yield loss
 
 
 def record(child: Child, settings: Settings, token: str) -> None:
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     session = child.session
     recorder = Recorder(settings, token, session, child.bus)
     session.note("recorder started")
     period_s = 0.02  # short at first, so that the first readings reach the disk at once
-    while session.alive(STALL_S):
+    while session.alive():
         due_s = time.monotonic() + period_s
         recorder.turn()
         period_s = min(period_s * 1.2, SYNC_PERIOD_S)

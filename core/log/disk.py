@@ -25,6 +25,12 @@ def missing_disk(settings: LogSettings, fstab: Path = FSTAB) -> Path | None:
     return next((point for point in expected if os.fspath(point.resolve()) not in mounted | {"/"}), None)
 
 
+def mount_point(folder: Path) -> Path:
+    """Where the disk that holds a folder is mounted."""
+    folder = folder.resolve()
+    return next(path for path in (folder, *folder.parents) if os.path.ismount(path))
+
+
 def check_usable(settings: LogSettings) -> None:
     """Refuse what waiting cannot mend. A disk that is missing or full is not refused: it may come, or empty."""
     if missing_disk(settings):

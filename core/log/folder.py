@@ -7,7 +7,7 @@ import json
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -57,9 +57,13 @@ def publish(draft: Path, path: Path) -> None:
 
 def segment_files(ride: Path) -> dict[int, Path]:
     """A ride's segments by number, in order, with the markers of those that were evicted."""
-    found = [(int(match[1]), name) for name in os.listdir(ride) if (match := _SEGMENT.fullmatch(name))]  # noqa: PTH208
+    return {number: ride / name for number, name in segment_names(os.listdir(ride)).items()}  # noqa: PTH208
+
+
+def segment_names(names: Iterable[str]) -> dict[int, str]:
+    found = [(int(match[1]), name) for name in names if (match := _SEGMENT.fullmatch(name))]
     # Where a copy holds a segment in two states, the closed one wins.
-    return {number: ride / name for number, name in sorted(found, key=lambda item: (item[0], item[1].endswith(CLOSED)))}
+    return dict(sorted(found, key=lambda item: (item[0], item[1].endswith(CLOSED))))
 
 
 def mark_ended(ride: Path, how: Ending) -> None:

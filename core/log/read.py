@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -12,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from google.protobuf.message import DecodeError
 from mcap import records as mcap
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
@@ -21,7 +21,7 @@ from deltarig.core.errors import DamageError
 from deltarig.core.log import segment
 from deltarig.core.log.folder import CLOSED, OPEN
 from deltarig.core.log.segment import CHUNK, FOOTER, MESSAGE, PREFIX, Contents, Tally
-from deltarig.core.records import Channel, Record
+from deltarig.core.records import Channel, Record, Stamps
 
 MAX_HEADER_BYTES = 4_000_000
 UNSYNCED_NS = 500_000_000
@@ -46,7 +46,8 @@ class Segment:
 
     def _read(self, offset: int, size: int) -> bytes:
         with self._open() as file:
-            return os.pread(file.fileno(), size, offset)
+            size = min(size, os.fstat(file.fileno()).st_size - offset)  # both may come from a damaged index
+            return os.pread(file.fileno(), size, offset) if size > 0 else b""
 
     @cached_property
     def size(self) -> int:
@@ -64,7 +65,7 @@ class Segment:
         """Format version, ride, settings and versions. Empty if damaged."""
         with suppress(DamageError):
             if self.header_at:
-                return dict(segment.unpack_metadata(self._read(*self.header_at)))
+                return segment.unpack_metadata(self._read(*self.header_at))
         return {}
 
     @cached_property
@@ -85,7 +86,11 @@ class Segment:
     @cached_property
     def _chunks(self) -> list[mcap.ChunkIndex]:
         contents, packed = self._summary
-        return contents.chunks or [segment.unpack(mcap.ChunkIndex, record) for record in packed]
+        try:
+            return contents.chunks or [segment.unpack(mcap.ChunkIndex, record) for record in packed]
+        except DamageError as error:
+            self.damage[self.size] = str(error)
+            return self.scan()[0].chunks
 
     def _summary_start(self) -> int:
         if self.size >= FOOTER.size:
@@ -109,30 +114,30 @@ class Segment:
                 index = segment.unpack(mcap.MetadataIndex, summary[first:end])
                 if index.name == segment.LEDGER:
                     ledger = segment.unpack_metadata(self._read(index.offset, index.length))
-        if ledger is None:
-            raise DamageError("deltarig did not write it")
-        contents.tallies = {int(key): segment.known_fields(Tally, tally) for key, tally in ledger.items()}
+        ids = {str(key): key for key in contents.channels}
+        if ledger is None or not set(ledger) <= set(ids):
+            raise DamageError(segment.FOREIGN)
+        contents.tallies = {ids[key]: segment.unpack_tally(tally) for key, tally in ledger.items()}
         return contents, chunks
 
     def scan(self) -> tuple[Contents, list[bytes]]:
         """Find every whole chunk without the summary's help. Also returns the indexes that belong after each."""
         contents, indexes, offset = Contents(), [], 0
-        if not self.size:
-            return contents, []
-        with self._open() as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            while found := _CHUNK_START.search(data, offset):
-                start, size = found.start(), int.from_bytes(found[1], "little")
-                offset = start + 1
-                if start + CHUNK.size + size > len(data):
-                    continue
-                with suppress(DamageError):
-                    channels = dict(contents.channels)
-                    messages = _messages(data[start : start + CHUNK.size + size], channels)
-                    # After a power cut, some file systems show old blocks of other files.
-                    if messages and all(_is_next(contents.tallies.get(key), record) for key, _, record in messages):
-                        contents.channels = channels
-                        indexes.append(contents.add_chunk(start, size, messages))
-                        offset = start + CHUNK.size + size
+        with self._open() as file:
+            data = file.read()  # not mmap, where a bad sector kills the process and a cold page stalls every thread
+        while found := _CHUNK_START.search(data, offset):
+            start, size = found.start(), int.from_bytes(found[1], "little")
+            offset = start + 1
+            if start + CHUNK.size + size > len(data):
+                continue
+            with suppress(DamageError):
+                channels = dict(contents.channels)
+                messages = chunk_messages(data[start : start + CHUNK.size + size], channels)
+                # After a power cut, some file systems show old blocks of other files.
+                if messages and all(_is_next(contents.tallies.get(key), record) for key, _, record in messages):
+                    contents.channels = channels
+                    indexes.append(contents.add_chunk(start, size, messages))
+                    offset = start + CHUNK.size + size
         return contents, indexes
 
     def records(
@@ -148,9 +153,13 @@ class Segment:
             if chunk.message_end_time < start_ns or chunk.message_start_time >= end_ns:
                 continue
             try:
-                messages = _messages(self._read(chunk.chunk_start_offset, chunk.chunk_length), channels, wanted)
+                messages = chunk_messages(
+                    self._read(chunk.chunk_start_offset, chunk.chunk_length), dict(channels), wanted
+                )
             except DamageError as error:
-                names = ", ".join(sorted({channels[key].stream for key in chunk.message_index_offsets}))
+                names = ", ".join(
+                    sorted({channels[key].stream for key in chunk.message_index_offsets if key in channels})
+                )
                 self.damage[chunk.chunk_start_offset] = f"{error} at byte {chunk.chunk_start_offset} ({names})"
                 continue
             yield from (record for _, _, record in messages if start_ns <= record.arrival_ns < end_ns)
@@ -181,7 +190,7 @@ def _is_next(before: Tally | None, record: Record) -> bool:
     return before is None or record.sequence > before.last_sequence
 
 
-def _messages(
+def chunk_messages(
     chunk: bytes, channels: dict[int, Channel], wanted: Collection[int] | None = None
 ) -> list[tuple[int, int, Record]]:
     """A chunk's (channel id, offset, record). Channels that it declares are added to `channels`."""
@@ -196,5 +205,16 @@ def _messages(
             _, _, key, sequence, arrival_ns, stamp_ns = MESSAGE.unpack_from(data, start)
             if key in (channels if wanted is None else wanted):
                 record = Record(channels[key], sequence, arrival_ns, stamp_ns, data[start + MESSAGE.size : end])
-                messages.append((key, start, record))
+                messages.append((key, start, _checked(record)))
     return messages
+
+
+def _checked(record: Record) -> Record:
+    """A checksum shows that bytes are as they were written, not that they make sense."""
+    try:
+        columns = {len(getattr(record.trailer, name)) for name in Stamps._fields}
+    except DecodeError:
+        columns = set()
+    if len(columns) != 1:
+        raise DamageError("a chunk holds a message with unreadable stamps")
+    return record

@@ -39,7 +39,7 @@ def repair_torn(ride: Path) -> None:
     for path in segment_files(ride).values():
         if path.suffix == OPEN:
             repair_segment(path)
-        elif path.suffix == EVICTED:
+        elif path.suffix == EVICTED and path.stat().st_size:
             os.truncate(path, 0)  # an eviction can be cut short too
 
 

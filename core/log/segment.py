@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from io import BytesIO
@@ -24,6 +26,7 @@ from deltarig.core.streams import KINDS, resolve
 
 FORMAT_VERSION = 1
 HEADER, LEDGER = "deltarig", "deltarig.ledger"  # the names of our two metadata records
+FOREIGN = "deltarig did not write it"
 PREFIX = struct.Struct("<BQ")  # of every MCAP record: opcode, length
 CHUNK = struct.Struct("<BQQQQIIQ")  # prefix, first and last time, size, CRC, no compression, size again
 MESSAGE = struct.Struct("<BQHIQQ")  # prefix, channel, sequence, log time, publish time
@@ -141,11 +144,18 @@ def pack_metadata(name: str, value: Any) -> bytes:
     return pack(mcap.Metadata(name=name, metadata={"json": text, "crc32": str(crc32(text.encode()))}))
 
 
-def unpack_metadata(record: bytes) -> Any:
+def unpack_metadata(record: bytes) -> dict[str, Any]:
     values = unpack(mcap.Metadata, record).metadata
     if values.get("crc32") != str(crc32(values.get("json", "?").encode())):
         raise DamageError("a metadata record fails its checksum")
-    return json.loads(values["json"])
+    return _json_object(values.get("json", ""))
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise DamageError(FOREIGN)
 
 
 def opening(header: dict[str, Any]) -> bytes:
@@ -169,15 +179,26 @@ def declaration(channel_id: int, channel: Channel) -> tuple[mcap.Schema, mcap.Ch
 
 def unpack_channel(record: bytes) -> tuple[int, Channel]:
     declared = unpack(mcap.Channel, record)
-    return declared.id, known_fields(Channel, {**declared.metadata, "stream": declared.topic})
+    channel = _known_fields(Channel, {**declared.metadata, "stream": declared.topic})
+    _json_object(channel.info)
+    if re.search("[/\0]", channel.stream + channel.sensor):  # exports name their files after both
+        raise DamageError(FOREIGN)
+    return declared.id, channel
 
 
-def known_fields(kind: type[Known], values: dict[str, Any]) -> Known:
+def unpack_tally(values: Any) -> Tally:
+    tally = _known_fields(Tally, values)
+    if not all(isinstance(number, int) for number in vars(tally).values()) or tally.messages < 1:
+        raise DamageError(FOREIGN)
+    return tally
+
+
+def _known_fields(kind: type[Known], values: Any) -> Known:
     """A later release may add keys without a new format version."""
     try:
         return kind(**{each.name: values[each.name] for each in fields(kind)})
-    except KeyError as error:
-        raise DamageError("deltarig did not write it") from error
+    except (KeyError, TypeError) as error:
+        raise DamageError(FOREIGN) from error
 
 
 @cache

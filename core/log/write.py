@@ -95,11 +95,13 @@ class SegmentWriter:
     def close(self) -> None:
         self._write(segment.closing(self._contents, self.size, self._crc, self._header_at))
         self.sync()
-        self.abandon()
         folder.publish(self.path, self.path.with_suffix(CLOSED))
+        self._file.close()
 
     def abandon(self) -> None:
-        self._file.close()
+        """Linux keeps pages that it failed to write, as if clean. Drop them, so that a repair sees the real disk."""
+        with self._file:
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 class RideWriter:
@@ -115,7 +117,7 @@ class RideWriter:
         self._video: set[Channel] = set()  # channels whose records depend on earlier ones
         files = folder.segment_files(ride)
         self._number = max(files, default=-1) + 1
-        self._stored = _last_sequences([path for path in files.values() if path.suffix != EVICTED])
+        self._stored, self.last_arrival_ns = _left_off([path for path in files.values() if path.suffix != EVICTED])
 
     def write(self, records: Iterable[Record], sync: bool = True) -> None:
         """Store the records that are not stored yet. With `sync`, they are on the disk when this returns."""
@@ -143,8 +145,7 @@ class RideWriter:
             if waiting and newest.span_ns < KEY_WAIT_NS:
                 previous.sync()
             else:
-                self._open.remove(previous)
-                previous.close()
+                self._close_oldest()
         newest.append(ahead)
         if sync:
             newest.sync()
@@ -163,32 +164,37 @@ class RideWriter:
 
     def _begin_segment(self) -> None:
         if len(self._open) > 1:
-            self._open.pop(0).close()
+            self._close_oldest()
         self._stored = dict(list(self._stored.items())[-REMEMBERED_RUNS:])
         header = {**self._header, "format_version": FORMAT_VERSION, "segment": self._number, "stored": self._stored}
         self._open.append(SegmentWriter(self.ride / f"{self._number:06d}{OPEN}", header))
         self._number += 1
 
+    def _close_oldest(self) -> None:
+        self._open[0].close()  # if this fails, it is still ours to abandon
+        del self._open[0]
+
     def close(self, how: folder.Ending) -> None:
         while self._open:
-            self._open.pop(0).close()
+            self._close_oldest()
         folder.mark_ended(self.ride, how)
 
     def abandon(self) -> None:
-        for writer in self._open:
-            writer.abandon()
+        while self._open:
+            self._open.pop().abandon()
 
 
-def _last_sequences(paths: list[Path]) -> dict[str, int]:
-    """The last stored sequence number of each recent run: what a segment's header says, and what came after."""
+def _left_off(paths: list[Path]) -> tuple[dict[str, int], int]:
+    """The last stored sequence number of each recent run, and the latest arrival: where an earlier writer stopped."""
     stored: dict[str, int] = {}
-    whole = 0
+    whole = arrival_ns = 0
     for path in reversed(paths):
         found = Segment(path)
         after = {channel.run: tally.last_sequence for channel, tally in found.tallies.items()}
         for run, sequence in [*found.header.get("stored", {}).items(), *after.items()]:
             stored[run] = max(sequence, stored.get(run, -1))
+        arrival_ns = max([arrival_ns, *(tally.last_arrival_ns for tally in found.tallies.values())])
         whole += bool(found.header)
         if whole == 2:  # two can be open at once
             break
-    return stored
+    return stored, arrival_ns

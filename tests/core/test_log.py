@@ -1,5 +1,6 @@
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcap.reader import NonSeekingReader, make_reader
 
+from deltarig.core.log import segment
 from deltarig.core.log.read import Segment
 from deltarig.core.log.repair import repair_ride, repair_torn
-from deltarig.core.messages_pb2 import SerialBytes
+from deltarig.core.log.segment import Tally
+from deltarig.core.messages_pb2 import SerialBytes, Trailer
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.offline import open_ride
@@ -168,6 +171,36 @@ def test_damage_to_the_first_chunk_of_an_open_segment_costs_only_that_chunk(tmp_
     repair_ride(path)
     assert list(open_ride(path).records()) == written[1:4] + written[5:]
     assert "an unreadable chunk" in verify(open_ride(path)).damage[0]
+
+
+@pytest.mark.parametrize("nonsense", ["payload", "stamps", "info", "name"])
+@pytest.mark.parametrize("closed", [True, False])
+def test_nonsense_with_a_sound_checksum_costs_only_its_chunk(tmp_path, nonsense, closed):
+    writer, (first, second, third) = writer_of(new_ride(tmp_path)), ticks(3, size=20, end=False)
+    odd = replace(second[0].channel, run="odd")
+    changes = {
+        "payload": {"payload": b"\xff"},
+        "stamps": {"payload": Trailer(stamp_ns=[1]).SerializeToString()},
+        "info": {"channel": replace(odd, info="[")},
+        "name": {"channel": replace(odd, stream="../big")},
+    }
+    bad = replace(second[0], **changes[nonsense])
+    bad.__dict__["trailer"] = second[0].trailer  # so that the writer takes it
+    for batch in (first, [bad], third):
+        writer.write(batch)
+    del bad.__dict__["trailer"]
+    writer.close("clean") if closed else writer.abandon()
+    repair_ride(writer.ride)
+    assert list(open_ride(writer.ride).records("big")) == [first[0], third[0]]
+
+
+@pytest.mark.parametrize("ledger", [[], {"1": 5}, {"9": {}}, {"x": {}}, {"1": dict.fromkeys(vars(Tally(0, 0)), "")}])
+def test_a_ledger_of_nonsense_is_damage_and_costs_nothing(tmp_path, monkeypatch, ledger):
+    pack = segment.pack_metadata
+    monkeypatch.setattr(segment, "pack_metadata", lambda name, it: pack(name, ledger if name == segment.LEDGER else it))
+    path, written = write_ride(tmp_path, 5)
+    ride = open_ride(path)
+    assert (list(ride.records("big")), ride.damage) == (of(written, "big"), [f"000000.mcap: {segment.FOREIGN}"])
 
 
 def test_a_ride_that_was_copied_half_way_is_not_taken_for_whole(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -6,7 +7,7 @@ import pytest
 
 from deltarig.core.log import folder
 from deltarig.core.log.disk import missing_disk
-from deltarig.core.log.ring import CLOSING_BYTES, Ring
+from deltarig.core.log.ring import CLOSING_BYTES, GOING, Ring
 from deltarig.core.settings import LogSettings
 from deltarig.offline import open_ride
 from deltarig.offline.verify import verify
@@ -121,3 +122,43 @@ def test_just_under_the_floor_old_data_still_makes_way_for_new(tmp_path, rides, 
     ring = full_ring(tmp_path, max_size=10**9, min_free=1_200_000)
     assert [ring.make_room(10_000) for _ in range(5)] == [""] * 5
     assert list(map(left, rides)) == [[1, 2], [0, 1, 2], [0, 1, 2]]
+
+
+def test_an_eviction_is_logged_before_it_is_made(tmp_path, rides, monkeypatch):
+    ring, seen = full_ring(tmp_path), []
+    monkeypatch.setattr(
+        os, "fsync", lambda _: seen.append((left(rides[0]), (tmp_path / "evictions.jsonl").read_text()))
+    )
+    ring.make_room(1000)
+    assert seen[0][0] == [0, 1, 2] and "000000.mcap" in seen[0][1]
+
+
+def test_an_eviction_reads_only_the_rides_that_have_changed(tmp_path, rides, monkeypatch):
+    ring, read, scandir = full_ring(tmp_path), set(), os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: read.add(path) or scandir(path))
+    ring.make_room(1000)
+    assert read.intersection(rides) == {rides[0]}
+
+
+def test_a_pull_that_comes_later_is_seen(tmp_path, rides):
+    for ride in rides:
+        os.utime(ride, (0, 0))
+    ring = full_ring(tmp_path)
+    (rides[2] / "000001.pulled").write_text("hash")
+    assert ring.make_room(1000) == ""
+    assert list(map(left, rides)) == [[0, 1, 2], [0, 1, 2], [0, 2]]
+
+
+def test_a_lowered_limit_is_reached_a_little_with_each_write(tmp_path, monkeypatch):
+    monkeypatch.setattr("deltarig.core.log.ring.SHRINK_S", 0)
+    ride, _ = write_ride(tmp_path, 60, size=100_000, segment_s=0.5)
+    ring, before = full_ring(tmp_path, max_size=2 * 10**6), len(left(ride))
+    assert (ring.make_room(1000), len(left(ride))) == ("", before - 1)
+    assert not any(ring.make_room(1000) for _ in range(before))
+    assert 0 < used(ride) < 2 * 10**6
+
+
+def test_a_ride_whose_removal_was_cut_is_removed_at_the_next_start(tmp_path, rides):
+    remains = rides[0].rename(tmp_path / f"{GOING}{rides[0].name}")
+    full_ring(tmp_path)
+    assert not remains.exists()
