@@ -5,10 +5,16 @@ import sys
 
 import numpy as np
 
-from deltarig.offline.delays import estimate
+from deltarig.offline.delays import STEP_NS, WINDOW, Rates, estimate
 from gyroscopes import MOTIONS, gyro
 
 SPAN_S, LIMIT_S = 60, 0.001
+
+
+def windows(reference: Rates, other: Rates) -> list[tuple[Rates, Rates]]:
+    """As a ride is read."""
+    number = (reference.stamp_ns - reference.stamp_ns[0]) // (WINDOW * STEP_NS)
+    return [(Rates(*(column[number == each] for column in reference)), other) for each in np.unique(number)]
 
 
 def main() -> None:
@@ -23,7 +29,7 @@ def main() -> None:
         for _ in range(options.count):
             delay_s, rate_hz, seed = rng.uniform(-3, 3), rng.choice([100, 200, 400]), int(rng.integers(2**31))
             reference = gyro(motion, SPAN_S, 100, seed=seed)
-            found_s, error_s, _ = estimate([(reference, gyro(motion, SPAN_S, rate_hz, delay_s, seed + 1))])
+            found_s, error_s, _ = estimate(windows(reference, gyro(motion, SPAN_S, rate_hz, delay_s, seed + 1)))
             if found_s is not None:
                 errors_s.append(abs(found_s - delay_s))
                 sigmas.append(errors_s[-1] / error_s)

@@ -80,7 +80,10 @@ def _read(ride: Ride, stream: Stream, start_ns: int, end_ns: int) -> Rates:
 
 
 def estimate(windows: Iterable[tuple[Rates, Rates]]) -> tuple[float | None, float | None, str]:
-    """How late the second of each pair is stamped, and the standard error; or None twice, and the cause."""
+    """How late the second of each pair is stamped, and the standard error; or None twice, and the cause.
+
+    Give long recordings as several pairs: of each, at most WINDOW on either side of its middle is used.
+    """
     pairs = [(_tidy(reference), _tidy(other)) for reference, other in windows]
     pairs = [pair for pair in pairs if all(len(rates.stamp_ns) > 1 for rates in pair)]
     if not pairs:
@@ -99,7 +102,7 @@ def estimate(windows: Iterable[tuple[Rates, Rates]]) -> tuple[float | None, floa
         return None, None, REPEATS if REPEATS in causes else TOO_LITTLE
     # Quick motion times best, but road vibration that both alias can pull it far off. So slow motion must agree.
     slow_s, slow_error_s = found[0]
-    agreeing = [(delay_s, error_s) for delay_s, error_s in found if abs(delay_s - slow_s) <= 2 * slow_error_s]
+    agreeing = [(delay_s, error_s) for delay_s, error_s in found if abs(delay_s - slow_s) <= 3 * slow_error_s]
     return *min(agreeing, key=lambda one: one[1]), ""
 
 
