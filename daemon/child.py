@@ -8,11 +8,18 @@ import time
 from collections.abc import Callable
 from ctypes import Structure, c_bool, c_double
 from pathlib import Path
+from typing import NamedTuple
 
 from deltarig.core.bus import BusSink
+from deltarig.core.messages_pb2 import Event, Notice, Status
+from deltarig.core.records import Record
 from deltarig.core.session import Session
+from deltarig.core.streams import KINDS
+from deltarig.core.verdict import RESTARTED, SILENT_NS
 
 SETTLE_S = 3.0  # how long a stopping process waits for the recorder to take what it holds
+CALM_S = 30.0  # a process that kept failing is trusted again after this long
+PROCESS = "process"
 
 
 class Leash(Structure):
@@ -21,13 +28,42 @@ class Leash(Structure):
     _fields_ = (("deadline_s", c_double), ("stop", c_bool))
 
 
+class Past(NamedTuple):
+    """What became of the processes that had this job before."""
+
+    fate: str = ""  # of the last one, such as "stopped answering"
+    failing: bool = False  # several have died lately
+    wait_s: float = 0.0  # to rest before the work begins
+
+
+class _Link(BusSink):
+    """The bus, for a process that may be killed at any moment."""
+
+    session: Session
+    trouble = ""  # of the process itself, so it stands whatever the device does
+
+    def store(self, record: Record) -> None:
+        # Readers can estimate what came after the last stored message, but not a hole before it.
+        if KINDS[record.channel.kind].sensor:
+            for outlet in self.session.outlets:
+                if outlet.has_room:
+                    outlet.report_losses()
+        super().store(record)
+
+    def report(self, status: Status) -> None:
+        told = Status(problems={PROCESS: self.trouble} if self.trouble else {})
+        told.MergeFrom(status)
+        super().report(told)
+
+
 class Child:
     def __init__(self, name: str, bus: Path, leash: Leash, supervisor_pid: int) -> None:
         self.bus = bus
         self._leash = leash
         self._supervisor_pid = supervisor_pid
-        self._sink = BusSink(bus, name)
-        self.session = Session(name, self._sink, self.promise)
+        self._sink = _Link(bus, name)
+        self.session = self._sink.session = Session(name, self._sink, self.promise)
+        self._began_s = self._heard_s = time.monotonic()
 
     @property
     def orphaned(self) -> bool:
@@ -36,7 +72,26 @@ class Child:
     def promise(self, deadline_s: float) -> bool:
         """Be heard of again by this monotonic time, or be killed. False once it is time to stop."""
         self._leash.deadline_s = deadline_s
+        now_s = time.monotonic()
+        away_s, self._heard_s = now_s - self._heard_s, now_s
+        if away_s > SILENT_NS / 1e9 and self.session.status.sent_ns:
+            self.session.note(f"did not answer for {away_s:.1f} s")
+        if self._sink.trouble and now_s - self._began_s > CALM_S:
+            self._tell("")
         return not (self._leash.stop or self.orphaned)
+
+    def take_over(self, past: Past) -> None:
+        """Say what happened. Resting here, not in the supervisor, lets even a job that dies at once be heard."""
+        self.session.restarted = True
+        self.session.note(f"{RESTARTED}: it {past.fate}")
+        if past.failing:
+            self._tell(f"keeps failing (it {past.fate}); if this lasts, switch the unit off and on")
+        while time.monotonic() < self._began_s + past.wait_s and self.session.alive():
+            time.sleep(0.02)
+
+    def _tell(self, trouble: str) -> None:
+        self._sink.trouble = trouble
+        self.session.log(Event(problem=Notice(subject=PROCESS, text=trouble)))
 
     def settle(self) -> None:
         """End all runs, and wait until the last records are on disk."""
@@ -47,14 +102,13 @@ class Child:
             time.sleep(0.02)
 
 
-def live(name: str, work: Callable[[Child], None], bus: Path, leash: Leash, supervisor_pid: int, why: str) -> None:
+def live(name: str, work: Callable[[Child], None], bus: Path, leash: Leash, supervisor_pid: int, past: Past) -> None:
     """The whole life of a process that the supervisor has just forked."""
     # Ctrl-C and systemd signal every process at once. Only the supervisor listens, and stops the recorder last.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     Path("/proc/self/comm").write_text(f"dr-{name}"[:15])
     child = Child(name, bus, leash, supervisor_pid)
-    if why:
-        child.session.restarted = True
-        child.session.note(f"started again: it {why}")
+    if past.fate:
+        child.take_over(past)
     work(child)

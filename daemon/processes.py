@@ -20,7 +20,8 @@ from deltarig.perception.runner import Runner
 
 WORKER_NICENESS = 10  # under overload, perception gives way to capture
 LOAD_S = 900.0  # a TensorRT engine can take minutes to build
-STEP_S = 120.0  # the first call of a step may compile its kernels
+FIRST_STEP_S = 120.0  # until its first result, a step may be compiling its kernels
+STEP_S = 30.0
 
 
 class Rank(IntEnum):
@@ -70,7 +71,7 @@ def _perceive(child: Child, settings: Settings, name: str) -> None:
             listener.hear(0.25)
     else:
         while True:
-            going_on = session.alive(STEP_S)
+            going_on = session.alive(STEP_S if any(outlet.sequence for outlet in session.outlets) else FIRST_STEP_S)
             if isinstance(heard := listener.hear(0.25 if going_on else 0.05), Record):
                 runner.feed(heard)
             elif not going_on:

@@ -14,6 +14,7 @@ import os
 import signal
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import wait
@@ -25,12 +26,14 @@ from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log.disk import check_usable
 from deltarig.core.session import PATIENCE_S
 from deltarig.core.settings import Settings
-from deltarig.daemon.child import Leash, live
+from deltarig.daemon.child import Leash, Past, live
 from deltarig.daemon.notify import notifier
 from deltarig.daemon.processes import Job, Rank, jobs
 from deltarig.daemon.recorder import NOTHING_RECORDED
 
-FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.1, 3.0
+FIRST_BACKOFF_S = 0.1
+MAX_BACKOFF_S = {Rank.DRIVER: 3.0, Rank.WORKER: 3.0, Rank.RECORDER: 1.0}  # a stopping driver waits 3 s for the recorder
+FAILURES, FAILURES_S = 3, 120.0  # this many deaths in this time, and the rider is told
 SETTLED_S = 10.0  # a process that has lived this long is restarted at once
 STOP_S = {Rank.DRIVER: 8.0, Rank.WORKER: 8.0, Rank.RECORDER: 30.0}
 MAX_BUS_PATH = 70  # a socket's path holds 107 bytes, and a sensor's name takes up to 37
@@ -49,6 +52,8 @@ class Supervised:
         self._bus = bus
         self._started_s = self._start_at_s = self._backoff_s = 0.0
         self._fate = ""
+        self._past = Past()
+        self._deaths_s = deque([-math.inf] * FAILURES, FAILURES)
 
     def tend(self, now_s: float) -> None:
         if self.process and self.process.exitcode is not None:
@@ -57,7 +62,7 @@ class Supervised:
             self.kill("stopped answering")
         if not self.process and not self.leash.stop and now_s >= self._start_at_s:
             self.leash.deadline_s, self._started_s = now_s + PATIENCE_S, now_s
-            arguments = (self.job.name, self.job.work, self._bus, self.leash, os.getpid(), self._fate)
+            arguments = (self.job.name, self.job.work, self._bus, self.leash, os.getpid(), self._past)
             self.process = multiprocessing.get_context("fork").Process(target=live, args=arguments)
             self.process.start()
             self._fate = ""
@@ -75,8 +80,12 @@ class Supervised:
             self._fate = self._fate or (f"was killed by signal {-code}" if code < 0 else f"exited with status {code}")
             log.warning("%s %s", self.job.name, self._fate)
         settled = now_s - self._started_s > SETTLED_S
-        self._backoff_s = 0.0 if settled else min(max(2 * self._backoff_s, FIRST_BACKOFF_S), MAX_BACKOFF_S)
-        self._start_at_s = now_s + self._backoff_s
+        longer_s = min(max(2 * self._backoff_s, FIRST_BACKOFF_S), MAX_BACKOFF_S[self.job.rank])
+        self._backoff_s = 0.0 if settled else longer_s
+        self._deaths_s.append(now_s)
+        failing = now_s - self._deaths_s[0] < FAILURES_S
+        self._start_at_s = now_s + min(self._backoff_s, FIRST_BACKOFF_S)
+        self._past = Past(self._fate, failing, self._backoff_s if failing else 0.0)
 
 
 def supervise(settings: Settings, seconds: float = math.inf) -> None:

@@ -3,65 +3,174 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from deltarig.core.log.segment import Tally
 from deltarig.core.messages_pb2 import Loss
 from deltarig.core.records import Channel
-from deltarig.core.streams import EVENTS
+from deltarig.core.session import DEVICE
+from deltarig.core.source import LOSS_SPAN_NS
+from deltarig.core.streams import KINDS, STEPS, stream_name
+from deltarig.core.verdict import RESTARTED
 
 if TYPE_CHECKING:
-    from deltarig.offline.ride import Ride
+    from deltarig.offline.ride import Ride, Stream
 
-KILLED, UNEXPLAINED = "killed", "unexplained"
+KILLED, UNEXPLAINED, PERCEPTION = "killed", "unexplained", "perception"
 
 
 def account(ride: Ride) -> list[Loss]:
-    """The losses that were logged, and those that the numbering shows but that nobody lived to log."""
-    logged = [event.loss for _, event in ride.events if event.HasField("loss")]
-    produced = {event.run_end.run: event.run_end.messages for _, event in ride.events if event.HasField("run_end")}
-    dropped: Counter[str] = Counter()
-    for loss in logged:
-        dropped[loss.run] += loss.messages
+    """The losses that were logged, and those that the ride shows but that nobody lived to log."""
+    stored = [event.loss for _, event in ride.events if event.HasField("loss")]
+    found = _joined(stored)
+    ends = {event.run_end.run: event.run_end.messages for _, event in ride.events if event.HasField("run_end")}
+    # Where segments are gone, so are messages, and the events that told of losses among them.
     whole = [segment.path.stem for segment in ride.segments] == [f"{n:06d}" for n in range(len(ride.files))]
-    found = list(logged)
     for stream in ride.streams.values():
-        for channel, tally in stream.runs.items() if stream.name != EVENTS else ():
-            # Where segments are gone, so are messages, and the events that told of losses among them.
-            missing = produced.get(channel.run, tally.last_sequence + 1) - tally.messages - dropped[channel.run]
-            if whole and missing > 0:
-                stage = UNEXPLAINED if channel.run in produced and ride.ended == "clean" else "disk"
-                found.append(_estimate(channel, tally, missing, tally.first_ns, tally.last_ns, stage))
-        if stream.name != EVENTS:
-            found += _tails(ride, stream.runs, set(produced))
+        if KINDS[stream.kind].sensor:
+            logged = [loss for loss in stored if loss.stream == stream.name]
+            found += _skipped(ride, stream, logged, ends) if whole else []
+            found += _outages(ride, stream, logged, ends) if stream.kind not in STEPS else []
+    steps = ride.settings.get("perception", {}).get("steps", []) if whole and ride.ended != "recording" else []
+    for step in filter(STEPS.__contains__, steps):
+        for anchor in (stream for stream in ride.streams.values() if stream.kind == STEPS[step].anchor):
+            name = stream_name(step, anchor.sensor)
+            told = [loss for loss in found if loss.stream == name]
+            found = [loss for loss in found if loss.stream != name or loss.stage == UNEXPLAINED]
+            found += _unmade(ride, step, anchor, told, ends)
     return sorted(found, key=lambda loss: loss.first_ns)
 
 
-def _tails(ride: Ride, runs: dict[Channel, Tally], ended: set[str]) -> Iterator[Loss]:
-    """A run with no end was killed. It would have gone on at its own rate, until the next run or the ride's end."""
-    in_order = sorted(runs.items(), key=lambda run: run[1].first_ns)
-    ends_ns = [later.first_ns for (_, _), (_, later) in pairwise(in_order)]
-    if ride.ended != "recording":
-        ends_ns.append(max([ride.span_ns[1], *(stamp_ns for stamp_ns, _ in ride.events)]))
-    rate_hz = ride.streams[in_order[0][0].stream].rate_hz or 0
-    for (channel, tally), end_ns in zip(in_order, ends_ns, strict=False):
-        readings = round((end_ns - tally.last_ns) / 1e9 * rate_hz) - 1
-        if channel.run not in ended and readings > 0:
-            loss = _estimate(channel, tally, 0, tally.last_ns, end_ns, KILLED)
-            loss.readings = readings
-            yield loss
+def _joined(losses: Iterable[Loss]) -> list[Loss]:
+    """Losses of one cause that follow each other closely, as one."""
+    joined: list[Loss] = []
+    latest: dict[tuple[str, str, bool], Loss] = {}
+    for loss in losses:
+        last = latest.get(cause := (loss.run, loss.stage, loss.estimated))
+        if last and loss.first_ns - last.last_ns < LOSS_SPAN_NS:
+            last.readings += loss.readings
+            last.messages += loss.messages
+            last.first_ns, last.last_ns = min(last.first_ns, loss.first_ns), max(last.last_ns, loss.last_ns)
+        else:
+            latest[cause] = Loss.FromString(loss.SerializeToString())
+            joined.append(latest[cause])
+    return joined
 
 
-def _estimate(channel: Channel, tally: Tally, messages: int, first_ns: int, last_ns: int, stage: str) -> Loss:
-    return Loss(
-        stream=channel.stream,
-        run=channel.run,
-        stage=stage,
-        readings=round(messages * tally.readings / tally.messages),
-        messages=messages,
-        first_ns=first_ns,
-        last_ns=last_ns,
-        estimated=True,
+def _skipped(ride: Ride, stream: Stream, logged: list[Loss], ends: dict[str, int]) -> Iterator[Loss]:
+    """Sequence numbers that are neither stored nor told of."""
+    dropped: Counter[str] = Counter()
+    for loss in logged:
+        dropped[loss.run] += loss.messages
+    for channel, tally in stream.runs.items():
+        if (missing := _produced(channel, tally, ends) - tally.messages - dropped[channel.run]) > 0:
+            yield Loss(
+                stream=stream.name,
+                run=channel.run,
+                stage=UNEXPLAINED if channel.run in ends and ride.ended == "clean" else "disk",
+                readings=round(missing * tally.readings / tally.messages),
+                messages=missing,
+                first_ns=tally.first_ns,
+                last_ns=tally.last_ns,
+                estimated=True,
+            )
+
+
+def _produced(channel: Channel, tally: Tally, ends: dict[str, int]) -> int:
+    return ends.get(channel.run, tally.last_sequence + 1)
+
+
+def _outages(ride: Ride, stream: Stream, logged: list[Loss], ends: dict[str, int]) -> Iterator[Loss]:
+    """While its driver was dead a device went on at its own rate, until the next run or the ride's end."""
+    runs = sorted(
+        ((channel.run, tally) for channel, tally in stream.runs.items() if tally.readings),
+        key=lambda run: run[1].first_ns,
     )
+    span_ns = sum(tally.last_ns - tally.first_ns for _, tally in runs)
+    if not span_ns:
+        return
+    steps = sum(tally.readings - 1 + _within(logged, tally.first_ns, tally.last_ns) for _, tally in runs)
+    began_ns = min((stamp_ns for stamp_ns, _ in ride.events), default=runs[0][1].first_ns)
+    gaps = [("", began_ns, runs[0][1].first_ns)]
+    gaps += [(run, tally.last_ns, later.first_ns) for (run, tally), (_, later) in pairwise(runs)]
+    if ride.ended != "recording":
+        gaps.append((runs[-1][0], runs[-1][1].last_ns, _stopped_ns(ride, ends)))
+    for run, first_ns, last_ns in gaps:
+        if (run and run not in ends) or _died_unheard(ride, stream.sensor, first_ns, last_ns):
+            away_ns = _by_device_ns(ride, stream, run, first_ns, last_ns) or last_ns - first_ns
+            readings = round(away_ns * steps / span_ns) - 1 - _within(logged, first_ns, last_ns)
+            if readings > 0:
+                span = {"first_ns": first_ns, "last_ns": last_ns}
+                yield Loss(stream=stream.name, run=run, stage=KILLED, readings=readings, estimated=True, **span)
+
+
+def _by_device_ns(ride: Ride, stream: Stream, run: str, first_ns: int, last_ns: int) -> int:
+    """How long after a run the next began, if the device's clock ran on. Stamps are late where a backlog was read."""
+    before_ns = 0
+    for record in ride.records(stream.name, start_ns=max(0, first_ns - LOSS_SPAN_NS // 10)) if run else ():
+        if device_ns := record.stamps.device_ns:
+            if record.channel.run == run:
+                before_ns = device_ns[-1]
+            elif before_ns:
+                return step_ns if 0 < (step_ns := device_ns[0] - before_ns) < last_ns - first_ns + LOSS_SPAN_NS else 0
+            elif record.stamp_ns > last_ns:
+                break
+    return 0
+
+
+def _within(losses: list[Loss], first_ns: int, last_ns: int) -> int:
+    return sum(loss.readings for loss in losses if first_ns <= (loss.first_ns + loss.last_ns) // 2 < last_ns)
+
+
+def _stopped_ns(ride: Ride, ends: dict[str, int]) -> int:
+    """When capture ended. Workers and the recorder go on for longer, so a driver that saw the end knows best."""
+    sensors = (stream for stream in ride.streams.values() if KINDS[stream.kind].sensor and stream.kind not in STEPS)
+    last_runs = (max(stream.runs.items(), key=lambda run: run[1].last_ns) for stream in sensors)
+    if any(channel.run in ends and tally.last_ns > ride.span_ns[1] - LOSS_SPAN_NS for channel, tally in last_runs):
+        return ride.span_ns[1]
+    return max([ride.span_ns[1], *(stamp_ns for stamp_ns, _ in ride.events)])
+
+
+def _died_unheard(ride: Ride, process: str, first_ns: int, last_ns: int) -> bool:
+    """Whether a driver was replaced in this span, and did not say that its device was away."""
+    said = [event for ns, event in ride.events if event.process == process and first_ns <= ns <= last_ns]
+    away = any(event.problem.subject == DEVICE for event in said)
+    return not away and any(event.note.startswith(RESTARTED) for event in said)
+
+
+class _Mark(NamedTuple):
+    """A message of a step's input that went into a result."""
+
+    sequence: int
+    stamp_ns: int
+    run: str  # the result's
+
+
+def _unmade(ride: Ride, step: str, anchor: Stream, told: list[Loss], ends: dict[str, int]) -> Iterator[Loss]:
+    """Results name their inputs, so the ride shows every input that got none, whatever became of the worker."""
+    name, one_each = stream_name(step, anchor.sensor), STEPS[step].one_each
+    used: dict[str, list[_Mark]] = {channel.run: [] for channel in anchor.runs}
+    per_result = int(one_each)
+    for record in ride.records(name) if name in ride.streams else ():
+        inputs = [each for each in record.trailer.inputs if each.run in used]
+        per_result = max(per_result, len(inputs))
+        for each in inputs:
+            used[each.run].append(_Mark(each.sequence, record.stamp_ns, record.channel.run))
+    for channel, tally in anchor.runs.items() if per_result else ():
+        edges = _Mark(-1, tally.first_ns, ""), _Mark(_produced(channel, tally, ends), tally.last_ns, "")
+        for before, after in pairwise([edges[0], *sorted(used[channel.run]), edges[1]]):
+            if (readings := round((after.sequence - before.sequence - 1) / per_result)) > 0:
+                first_ns, last_ns = sorted([before.stamp_ns, after.stamp_ns])
+                stages = [loss.stage for loss in told if first_ns <= loss.last_ns and loss.first_ns < last_ns]
+                killed = before.run != after.run and before.run not in ("", *ends)
+                yield Loss(
+                    stream=name,
+                    run=before.run or after.run,
+                    stage=KILLED if killed else next(iter(stages), PERCEPTION),
+                    readings=readings,
+                    first_ns=first_ns,
+                    last_ns=last_ns,
+                    estimated=not one_each,
+                )

@@ -54,10 +54,10 @@ class SimCamera(Device):
         # Video levels end at 240, so adding this cannot wrap around.
         size = 2 * self._views[0].size
         self._noise = np.random.default_rng(scene.seed).integers(0, NOISE_LEVELS + 1, size, np.uint8)
-        self._feed = Feed(folder / "camera", FPS, buffers=32)
+        self.feed = Feed(folder / "camera", FPS, buffers=32)
 
     def settings(self) -> dict[str, Any]:
-        return {"driver": "zed", "device": str(self._feed.path.absolute()), "delay_s": 0.0}
+        return {"driver": "zed", "device": str(self.feed.path.absolute()), "delay_s": 0.0}
 
     def run(self) -> None:
         for frame in itertools.count():
@@ -66,6 +66,6 @@ class SimCamera(Device):
             phase = self.scene_s(frame / FPS) / self.scene.period_s
             view = self._views[round(phase * len(self._views)) % len(self._views)]
             noise = self._noise[self._random.randrange(view.size) :][: view.size]
-            self._feed.offer(frame, view + noise.reshape(view.shape))
-            self.sent = self._feed.given
-        self._feed.close()
+            self.feed.offer(frame, view + noise.reshape(view.shape))
+            self.sent = self.feed.given
+        self.feed.close()

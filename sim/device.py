@@ -40,9 +40,13 @@ class Device(ABC):
         self.epoch_ns = epoch_ns
         self._thread.start()
 
-    def stop(self) -> None:
+    def fall_silent(self) -> None:
+        """Send no more, but stay connected, so that a reader can still take what is on its way."""
         self._stopping.set()
         self._thread.join()
+
+    def stop(self) -> None:
+        self.fall_silent()
 
     def scene_s(self, device_s: float) -> float:
         """The true time at which the device's clock, 0 at the epoch, shows this."""

@@ -22,10 +22,12 @@ class Feed:
         os.mkfifo(path, 0o600)
         self.path = path
         self.given = 0  # whole packets that went to a reader
+        self.span = range(0)  # of their counters, from the first to the last
         self._rate_hz = rate_hz
         self._buffers = buffers
         self._pipe: int | None = None
         self._waiting: deque[memoryview] = deque()
+        self._counters: deque[int] = deque()
 
     def offer(self, counter: int, array: np.ndarray) -> None:
         """Send a two-dimensional array if somebody reads. Never blocks."""
@@ -41,11 +43,14 @@ class Feed:
         if len(self._waiting) < self._buffers:
             header = HEADER.pack(MAGIC, counter, self._rate_hz, *array.shape, array.nbytes)
             self._waiting.append(memoryview(header + array.tobytes()))
+            self._counters.append(counter)
         try:
             while self._waiting:
                 self._waiting[0] = self._waiting[0][os.write(self._pipe, self._waiting[0]) :]
                 if not self._waiting[0]:
                     self._waiting.popleft()
+                    last = self._counters.popleft()
+                    self.span = range(self.span.start if self.given else last, last + 1)
                     self.given += 1
         except BlockingIOError:
             pass
@@ -58,3 +63,4 @@ class Feed:
             os.close(self._pipe)
         self._pipe = None
         self._waiting.clear()
+        self._counters.clear()

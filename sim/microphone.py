@@ -100,15 +100,15 @@ class SimMicrophone(Device):
     def __init__(self, scene: Scene, folder: Path, **clock: float) -> None:
         super().__init__(scene, folder, **clock)
         self.sound, self.spells = street_sound(scene.seed)
-        self._feed = Feed(folder / "microphone", RATE_HZ, buffers=20)
+        self.feed = Feed(folder / "microphone", RATE_HZ, buffers=20)
 
     def settings(self) -> dict[str, Any]:
-        return {"driver": "audio", "device": str(self._feed.path.absolute())}
+        return {"driver": "audio", "device": str(self.feed.path.absolute())}
 
     def run(self) -> None:
         for first in itertools.count(0, CHUNK):
             if not self.deliver((first + CHUNK) / RATE_HZ):
                 break
-            self._feed.offer(first, self.sound[first % len(self.sound) :][:CHUNK])
-            self.sent = self._feed.given * CHUNK // round(BLOCK_S * RATE_HZ)
-        self._feed.close()
+            self.feed.offer(first, self.sound[first % len(self.sound) :][:CHUNK])
+            self.sent = self.feed.given * CHUNK // round(BLOCK_S * RATE_HZ)
+        self.feed.close()

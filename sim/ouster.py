@@ -37,6 +37,8 @@ class SimLidar(Device):
     def __init__(self, scene: Scene, folder: Path, *, http: bool = False, **device: float) -> None:
         super().__init__(scene, folder, **device)
         self.imu_sent = 0
+        self.cable_drops = 0  # so many of the next lidar packets are sent and never arrive
+        self._powered = True
         self.address = f"127.{'.'.join(str(1 + secrets.randbelow(254)) for _ in range(3))}" if http else LOOPBACK
         self._packets = render(scene)
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
@@ -64,12 +66,19 @@ class SimLidar(Device):
         table = {"driver": "ouster", "listen": LOOPBACK, "udp_port": self.udp_port, "imu_port": self.imu_port}
         return table | ({"host": self.address} if self._api else {"metadata": str(self.metadata)})
 
+    def cut_power(self) -> None:
+        """Until `restart`."""
+        self._powered = False
+        if self._api:
+            self._api.close()
+
     def restart(self) -> None:
         """As after a loss of power: its counts begin again, and it forgets what it was told over HTTP."""
         self._init_id += 1000
         if self._api:
             self._api.close()
             self._api = self._serve()
+        self._powered = True
 
     def stop(self) -> None:
         super().stop()
@@ -83,6 +92,7 @@ class SimLidar(Device):
         bursts = [np.flatnonzero(column_ns[:, -1] // IMU_NS == tick).tolist() for tick in range(SCAN_NS // IMU_NS)]
         running_id = first_scan = 0
         for scan in count():
+            powered = self._powered
             config, init_id = self._api.latest if self._api else (self._config, self._init_id)
             if init_id != running_id:
                 running_id, first_scan = init_id, scan
@@ -95,12 +105,15 @@ class SimLidar(Device):
                 device_s = (scan * SCAN_NS + tick * IMU_NS) / 1e9
                 if not self.deliver(device_s):
                     return
-                if config["operating_mode"] == "NORMAL" and (target := config["udp_dest"]):
+                if powered and config["operating_mode"] == "NORMAL" and (target := config["udp_dest"]):
                     packet = self._imu_packet(device_s, clock_ns + tick * IMU_NS)
                     self._socket.sendto(packet, (target, config["udp_port_imu"]))
                     self.imu_sent += 1
                     for index in burst:
-                        self._socket.sendto(datagrams[index].data, (target, config["udp_port_lidar"]))
+                        if self.cable_drops:
+                            self.cable_drops -= 1
+                        else:
+                            self._socket.sendto(datagrams[index].data, (target, config["udp_port_lidar"]))
                         self.sent += 1
 
     def _imu_packet(self, device_s: float, clock_ns: int) -> bytes:

@@ -17,7 +17,7 @@ import tomli_w
 from deltarig.core.bus import STATUS_TOPIC, Listener
 from deltarig.core.errors import DeltarigError
 from deltarig.core.messages_pb2 import Status
-from deltarig.core.settings import RECORDER, load_settings
+from deltarig.core.settings import load_settings
 from deltarig.core.streams import resolve
 from deltarig.core.verdict import Verdict, judge
 from deltarig.sim.device import Device
@@ -62,6 +62,7 @@ class Rig:
         self._listener = Listener(self.bus, self.settings.processes, [STATUS_TOPIC])
         self._stack.callback(self._listener.close)
         self._heard: dict[str, Status] = {}
+        self._ride = ""
         self._powered = self._stack.enter_context(ExitStack())
         self._stack.callback(self.stop)
 
@@ -80,9 +81,10 @@ class Rig:
         self.start_daemon()
         self.power_on()
 
-    def power_on(self) -> None:
+    def power_on(self, *names: str) -> None:
+        """These devices, or all."""
         epoch_ns = time.monotonic_ns()
-        for device in self.devices.values():
+        for device in (self.devices[name] for name in names or self.devices):
             device.start(epoch_ns)
             self._powered.callback(device.stop)
 
@@ -93,6 +95,7 @@ class Rig:
         """Its standard error goes to `daemon.log` in the rig's folder."""
         self.heard()
         self._heard.clear()
+        self._ride = ""
         with (self.folder / "daemon.log").open("ab") as log:
             self.daemon = subprocess.Popen(
                 [sys.executable, "-m", "deltarig.cli", "record", "--config", self.config],
@@ -122,6 +125,7 @@ class Rig:
         """What each process last said."""
         while isinstance(status := self._listener.hear(0), Status):
             self._heard[status.process] = status
+            self._ride = status.ride or self._ride  # a recorder that has just taken over names none yet
         return self._heard
 
     def verdict(self) -> Verdict:
@@ -129,5 +133,5 @@ class Rig:
 
     @property
     def ride(self) -> Path | None:
-        name = self.heard().get(RECORDER, Status()).ride
-        return self.settings.log.dir / name if name else None
+        self.heard()
+        return self.settings.log.dir / self._ride if self._ride else None

@@ -1,0 +1,47 @@
+"""The short forms. benchmarks/kills.py and benchmarks/field_faults.py run the long ones, and judge the deadlines."""
+
+import pytest
+
+import process_faults as faults
+from deltarig.core.streams import STEPS
+from deltarig.offline import open_ride
+from deltarig.sim.rig import DEVICES
+from process_rig import Truth, kill, torment
+from sensor_faults import problems, with_sdk
+from support import wait_for
+
+
+def test_random_kills_and_pauses_leave_every_stream_accounted_for(tmp_path):
+    with faults.make_rig(tmp_path, DEVICES, STEPS) as rig:
+        truth = Truth(rig)
+        truth.start()
+        for name in ("lidar", "sidewalk"):
+            kill(rig, name)
+        torment(rig, seed=1, count=8, period_s=0.3, longest_s=1)
+        ride = faults.audited(truth)
+    assert any((loss.stream, loss.stage, loss.estimated) == ("lidar", "killed", True) for loss in ride.losses)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        faults.losses_at_each_stage,
+        faults.a_paused_lidar_driver,
+        faults.everything_at_once,
+        faults.a_late_recorder,
+        faults.a_frozen_listener_and_worker,
+        faults.a_damaged_engine,
+        faults.a_damaged_kernel_cache,
+    ],
+)
+def test_the_ride_survives(fault, tmp_path):
+    assert list(fault(tmp_path, full=False))
+
+
+def test_a_driver_that_dies_at_every_start_is_named_and_never_green(tmp_path):
+    with faults.make_rig(tmp_path, [], sensors={"camera": {"driver": "zed"}}) as rig:
+        rig.start_daemon(**with_sdk(tmp_path, "import os; os._exit(7)"))
+        colours = set()
+        wait_for(lambda: colours.add(rig.verdict().colour) or faults.says(rig, "camera: keeps failing (it exited with"))
+        wait_for(lambda: rig.ride and "status 7" in str(problems(open_ride(rig.ride), "camera")))
+    assert "green" not in colours
