@@ -75,7 +75,8 @@ def verify(ride: RidePath, as_json: AsJson = False) -> None:
 
     findings = check(open_ride(ride))
     if as_json:
-        print_json({"ok": not findings.damage, "verdict": findings.verdict, **asdict(findings)})
+        delays = [delay._asdict() for delay in findings.delays]
+        print_json({"ok": not findings.damage, "verdict": findings.verdict, **asdict(findings), "delays": delays})
     else:
         print_findings(findings)
     raise typer.Exit(1 if findings.damage else 0)

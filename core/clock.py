@@ -43,7 +43,7 @@ class DeviceClock:
 
     @property
     def next_fit(self) -> int:
-        """After a restart, the number that the coming fit will have. Readers extend it back to readings that carry it."""
+        """After a restart, the coming fit's number. Readers extend that fit back to readings that carry it."""
         return self._fit + 1
 
     def skip_fit(self) -> None:

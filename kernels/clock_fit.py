@@ -10,10 +10,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from statistics import median
 from typing import Any
 
-KNOT_NS = 15 * 10**9
-WINDOW_NS = 120 * 10**9  # short enough to follow an oscillator that warms up
+WINDOWS_NS = (120 * 10**9, 30 * 10**9, 8 * 10**9)
+CRYSTAL_DRIFT = 0.005  # a clock that may be further off than this has no crystal
+KNOTS_PER_WINDOW = 8
+WANDER_RATIO, WANDER_NS = 1.5, 100_000  # a longer window that leaves this much more of a gap is not following the clock
 WORTH_COMPILING = 50_000  # points; fewer are fitted in less time than Numba takes to load
 
 
@@ -62,8 +65,21 @@ class Envelope:
 
     @classmethod
     def fit(cls, x_ns: Sequence[int], y_ns: Sequence[int], max_slope: float) -> Envelope:
-        """`x_ns` rises, and has at least one value."""
-        first, last = x_ns[0], x_ns[-1]
+        """Use the longest window that follows the clock: a crystal drifts evenly, a cheap IMU's oscillator does not.
+
+        `x_ns` rises, and has at least one value.
+        """
+        if max_slope <= CRYSTAL_DRIFT:
+            return cls._windowed(x_ns, y_ns, max_slope, WINDOWS_NS[0])
+        fits = [cls._windowed(x_ns, y_ns, max_slope, window_ns) for window_ns in WINDOWS_NS]
+        gaps_ns = [median(abs(y - fit(x)) for x, y in zip(x_ns, y_ns, strict=True)) for fit in fits]
+        return next(
+            fit for fit, gap in zip(fits, gaps_ns, strict=True) if gap <= WANDER_RATIO * gaps_ns[-1] + WANDER_NS
+        )
+
+    @classmethod
+    def _windowed(cls, x_ns: Sequence[int], y_ns: Sequence[int], max_slope: float, window_ns: int) -> Envelope:
+        first, last, step_ns = x_ns[0], x_ns[-1], window_ns // KNOTS_PER_WINDOW
         x: Any = [float(each - first) for each in x_ns]
         y: Any = [float(each - y_ns[0]) for each in y_ns]
         line_under: Callable[[Any, Any, float], tuple[float, float]] = lower_envelope
@@ -73,12 +89,12 @@ class Envelope:
             line_under, x, y = compiled(), np.array(x), np.array(y)
         # Knots lie on points, so that no window is empty, however long a gap is.
         at = sorted(
-            {x_ns[bisect_left(x_ns, knot)] for knot in {*(each - (each - first) % KNOT_NS for each in x_ns), last}}
+            {x_ns[bisect_left(x_ns, knot)] for knot in {*(each - (each - first) % step_ns for each in x_ns), last}}
         )
         values, slopes = [], []
         for knot in at:
-            start = max(first, min(knot - WINDOW_NS // 2, last - WINDOW_NS))
-            window = slice(bisect_left(x_ns, start), bisect_right(x_ns, start + WINDOW_NS))
+            start = max(first, min(knot - window_ns // 2, last - window_ns))
+            window = slice(bisect_left(x_ns, start), bisect_right(x_ns, start + window_ns))
             slope, offset = line_under(x[window], y[window], max_slope)
             values.append(y_ns[0] + round(offset + slope * (knot - first)))
             slopes.append(slope)

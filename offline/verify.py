@@ -10,6 +10,7 @@ from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Record
 from deltarig.drivers.ouster.packets import unpack
 from deltarig.offline import quality
+from deltarig.offline.delays import Delay, imu_delays
 from deltarig.offline.events import describe_loss
 from deltarig.offline.losses import UNEXPLAINED
 from deltarig.offline.quality import GnssQuality, Span, StreamQuality
@@ -34,6 +35,8 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     streams: dict[str, StreamQuality] = field(default_factory=dict)
     gnss: dict[str, GnssQuality] = field(default_factory=dict)
+    delays: list[Delay] = field(default_factory=list)
+    dated_by: str | None = None
 
     @property
     def verdict(self) -> str:
@@ -56,6 +59,17 @@ def verify(ride: Ride) -> Findings:
     findings.damage += [describe_loss(loss) for loss in ride.losses if loss.stage == UNEXPLAINED]
     findings.flaws += _shortfalls(ride, findings)
     findings.flaws += [f"{span.first_s:.1f} to {span.last_s:.1f} s: {span.text}" for span in sorted(_spans(ride))]
+    findings.delays = imu_delays(ride)
+    findings.flaws += [
+        f"{delay.stream} is {abs(delay.delay_s):.2f} s out of step with {delay.reference}, by their shared motion"
+        for delay in findings.delays
+        if delay.delay_s is not None and abs(delay.delay_s) > OUT_OF_STEP_S
+    ]
+    findings.dated_by = ride.utc.source if ride.utc else None
+    if ride.utc:
+        findings.flaws += [
+            f"{name} does not agree with the receiver's time, and is not used" for name in ride.utc.ignored
+        ]
     findings.notes += [ENDINGS[ride.ended]] if ride.ended in ENDINGS else []
     if ride.evicted:
         findings.notes.append(f"the ring has overwritten {ride.evicted} of its {len(ride.files)} segments")

@@ -112,3 +112,10 @@ def test_verify_lists_warnings_and_losses_with_their_spans(tmp_path):
         "20.0 to 21.0 s: 7 readings of probe lost (stage: socket)",
     ]
     assert (findings.damage, findings.verdict) == ([], "intact, with 2 flaws from the ride itself")
+
+
+def test_an_oscillator_that_wanders_gets_a_shorter_window():
+    rng, x = random.Random(0), [t * S // 2 for t in range(600)]
+    true = [round(15e6 * np.sin(each / S / 15)) for each in x]
+    envelope = clock_fit.Envelope.fit(x, [each + rng.randrange(10**6) for each in true], 0.03)
+    assert np.percentile([abs(envelope(at) - each) for at, each in zip(x, true, strict=True)], 99) < 1e6
