@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from deltarig.offline.verify import verify
-from deltarig.sim.rig import Rig
+from deltarig.sim.rig import DEVICES, Rig
 from process_rig import Truth, torment
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
@@ -24,12 +24,13 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--period", type=float, default=1.3, help="mean seconds between faults")
+    parser.add_argument("--sensors", nargs="+", choices=DEVICES, default=list(DEVICES))
     parser.add_argument("--out", type=Path, help="a log folder in which to keep the ride")
     options = parser.parse_args()
     BUILD.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         log = {"dir": str((options.out or Path(scratch)).absolute()), "segment_s": 10}
-        with Rig(seed=options.seed, log=log) as rig:
+        with Rig(options.sensors, seed=options.seed, log=log) as rig:
             truth = Truth(rig)
             truth.start()
             done = torment(rig, options.seed, options.count, options.period)

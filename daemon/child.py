@@ -63,7 +63,7 @@ class Child:
         self._supervisor_pid = supervisor_pid
         self._sink = _Link(bus, name)
         self.session = self._sink.session = Session(name, self._sink, self.promise)
-        self._began_s = self._heard_s = time.monotonic()
+        self._began_s = time.monotonic()
 
     @property
     def orphaned(self) -> bool:
@@ -73,8 +73,8 @@ class Child:
         """Be heard of again by this monotonic time, or be killed. False once it is time to stop."""
         self._leash.deadline_s = deadline_s
         now_s = time.monotonic()
-        away_s, self._heard_s = now_s - self._heard_s, now_s
-        if away_s > SILENT_NS / 1e9 and self.session.status.sent_ns:
+        away_s = now_s - self.session.status.sent_ns / 1e9
+        if self.session.status.sent_ns and away_s > SILENT_NS / 1e9:  # what listeners saw, the log must have too
             self.session.note(f"did not answer for {away_s:.1f} s")
         if self._sink.trouble and now_s - self._began_s > CALM_S:
             self._tell("")

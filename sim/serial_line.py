@@ -1,6 +1,7 @@
 """A simulated device on a real pseudo-terminal, behind a link like those in /dev/serial/by-id."""
 
 import os
+import select
 import termios
 import threading
 import tty
@@ -20,7 +21,8 @@ class SerialLine:
         """With no `baud` the line is USB, and works at any."""
         self.link = link
         self.baud = baud
-        self._ends: tuple[int, int] | None = None
+        self._ends: tuple[int, ...] | None = None
+        self._forgets = self._was_open = False
         self._lock = threading.Lock()
         self.plug()
 
@@ -35,6 +37,25 @@ class SerialLine:
             self.link.parent.mkdir(parents=True, exist_ok=True)
             self.link.unlink(missing_ok=True)
             self.link.symlink_to(os.ttyname(theirs))
+            if self._forgets:
+                os.close(theirs)  # or we could not tell when the host closes it
+                self._ends, self._was_open = (ours,), False
+
+    def forget_on_close(self) -> None:
+        """Be as a USB adapter: once the host has closed the port, what was unread and what is sent are gone."""
+        self._forgets = True
+        self.plug()
+
+    def _closed_by_host(self, ours: int) -> bool:
+        poll = select.poll()
+        poll.register(ours, select.POLLHUP)
+        closed = bool(poll.poll(0))
+        self._was_open |= not closed
+        if closed and self._was_open:
+            theirs = os.open(self.link, os.O_RDWR | os.O_NOCTTY)
+            termios.tcflush(theirs, termios.TCIFLUSH)
+            os.close(theirs)
+        return closed and self._was_open
 
     def unplug(self) -> None:
         with self._lock:
@@ -47,14 +68,14 @@ class SerialLine:
     def write(self, data: bytes) -> int:
         """Send what fits, and return how much that was."""
         with self._lock, suppress(BlockingIOError):
-            if self._ends:
-                return os.write(self._ends[0], self._as_heard(data, self._ends[1]))
+            if self._ends and not (self._forgets and self._closed_by_host(self._ends[0])):
+                return os.write(self._ends[0], self._as_heard(data, self._ends[-1]))
         return 0
 
     def read(self) -> bytes:
-        with self._lock, suppress(BlockingIOError):
+        with self._lock, suppress(OSError):  # nothing has come, or nobody has the port open
             if self._ends:
-                return self._as_heard(os.read(self._ends[0], 4096), self._ends[1])
+                return self._as_heard(os.read(self._ends[0], 4096), self._ends[-1])
         return b""
 
     def _as_heard(self, data: bytes, host: int) -> bytes:

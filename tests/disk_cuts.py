@@ -46,6 +46,7 @@ class Cuts:
     def cut(self, aim, riding_s=0.0, begun=lambda: None, ended=lambda: None):
         """Start the daemon, cut the power, and mount again. `begun` and `ended` let others write alongside."""
         rig, before = self._rig, set(folder.ride_folders(self._disk.rides))
+        evicted = self._evicted()
         with closing(Overheard(rig)) as overheard:
             rig.start_daemon()
             try:
@@ -68,7 +69,8 @@ class Cuts:
             cut.during.add(REPAIR)
         if any(map(_is_changing_segment, new)):
             cut.during.add(SEGMENT_CHANGE)
-        if any(file.stat().st_size for path in self._evicted() for file in path.parent.glob(f"{path.stem}.*")):
+        logged = self._evicted() - evicted
+        if any(file.stat().st_size for path in logged for file in path.parent.glob(f"{path.stem}.*")):
             cut.during.add(EVICTION)
         return cut
 

@@ -101,7 +101,6 @@ def mount_late(disk, devices):
     disk.unmount()
     disk.await_release()
     with riding(disk, devices, disk=str(disk.point)) as rig:
-        wait_for(lambda: RECORDER in rig.heard())
         return _mount_again(disk, rig, "no disk")
 
 

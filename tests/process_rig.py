@@ -117,6 +117,8 @@ class Truth:
 
     def __init__(self, rig):
         self._rig, self._samples, self._next_sample = rig, [], 0
+        for name in {"gnss", "imu"} & set(rig.devices):
+            rig.devices[name].line.forget_on_close()
         if imu := rig.devices.get("imu"):  # as its first ride left it
             imu.line.baud = 115_200
             imu.registers[wit.Register.BAUD] = wit.BAUD_CODES[115_200]
@@ -189,8 +191,8 @@ class Truth:
             inside = _between(losses, tallies[channel].first_ns, tallies[channel].last_ns)
             holes = sum(after - before > 1 for before, after in pairwise(found))
             missing = (found[-1] - found[0] + 1 - len(found)) / unit
-            # A hole in the sound need not be a whole number of blocks.
-            if abs(inside - missing) > holes * (unit > 1):
+            # A hole in the sound need not be a whole number of blocks, and the IMU has no counter.
+            if abs(inside - missing) > holes * (name in ("audio", "imu")):
                 audit.faults.append(f"run {channel.run} lacks {missing:g} readings, and counts {inside}")
         for before, after in pairwise(places):
             missing = (places[after][0] - places[before][-1] - 1) / unit

@@ -74,13 +74,14 @@ def a_late_and_restarting_lidar(folder, full):
                 yield f"from power to first packet after {when}, s", seconds_until(lambda n=sent: lidar.sent > n), 10
                 yield "from there to the disk, s", seconds_until(lambda n=stored: on_disk(rig, "lidar") > n), 5
                 wait_for(lambda: not says(rig, "lidar: "))
+            lidar.fall_silent()
             rig.stop()
             ride = open_ride(rig.ride)
     assert len(ride.streams["lidar"].runs) >= 2 and len(problems(ride, "lidar")) >= 2
     for record in ride.records("lidar"):
         sensor = sensor_of(record.channel)
         assert {sensor.init_id(packet) for packet in unpack(sensor, record.message)} == {sensor.info.init_id}
-    yield "lidar packets sent and not logged", lidar.sent - ride.streams["lidar"].total.readings, np.inf
+    yield "lidar packets sent and not logged", lidar.sent - ride.streams["lidar"].total.readings, 0
     yield "the IMU's longest pause, s", longest_pause_s(ride, "imu"), 0.3
 
 

@@ -50,8 +50,13 @@ def read_device(settings: SerialSettings, baud: int, session: Session, begin: Ca
                 continue
             if port.path != settings.port:
                 session.note(f"found at {port.path}")
-            with closing(port):
-                port = _record(port, begin(port), settings.driver, search, session)
+            with closing(port) as used:
+                try:
+                    port = _record(used, begin(used), settings.driver, search, session)
+                except DeviceError:
+                    if used.path == settings.port:
+                        raise
+                    return  # the next try tells the rider, in the words that will then stand
             session.close()
         if port:
             port.close()
