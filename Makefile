@@ -6,18 +6,22 @@ export DELTARIG_DATA = $(abspath $(DATA))
 PACKAGES := kernels core drivers perception daemon deploy offline sim training cli
 TEST_PACKAGES := pulseaudio pulseaudio-utils libasound2-plugins faketime gcc python3-dev pkg-config libsystemd-dev \
 	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly
+SEED ?= 0
+SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
-.PHONY: demo install test lint bench soak models model-sound model-sidewalk lock proto
+.PHONY: demo install test test-packages lint bench soak faults models model-sound model-sidewalk lock proto
 
 demo: install
 	$(BIN)/deltarig demo
 
 install: .venv/installed
 
-test: install
+test: test-packages
+	$(BIN)/pytest
+
+test-packages: install
 	deploy/system-packages.sh $(TEST_PACKAGES)
 	$(UV) pip install -q -p .venv systemd-python==235  # has no wheel, so `make install` does without
-	$(BIN)/pytest
 
 lint: install build/typing/deltarig
 	$(BIN)/ruff check .
@@ -33,6 +37,12 @@ bench: install
 
 soak: install
 	$(BIN)/python benchmarks/soak.py
+
+# Needs root, for ext4 images of its own. Every trial runs, and the target fails if any did.
+faults: test-packages
+	export PYTHONPATH=tests; status=0; \
+	for trial in $(SEEDED_TRIALS); do $(BIN)/python benchmarks/$$trial.py --seed $(SEED) || status=1; done; \
+	$(BIN)/python benchmarks/soak.py --minutes 26 && exit $$status
 
 models: model-sound model-sidewalk
 

@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from mcap import records as mcap
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
-from zlib_ng.zlib_ng import crc32
+from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from deltarig.core.errors import DamageError
 from deltarig.core.log import segment
@@ -25,6 +25,7 @@ from deltarig.core.records import Channel, Record, Stamps
 
 MAX_HEADER_BYTES = 4_000_000
 UNSYNCED_NS = 500_000_000
+MARK_BYTES = 4096
 DATA_END_BYTES = PREFIX.size + 4
 # A chunk's header, as we write it: under 4 GB, uncompressed, and so with the same size twice.
 _CHUNK_START = re.compile(rb"\x06.{4}\0{4}.{16}(.{4})\0{4}.{4}\0{4}\1\0{4}", re.DOTALL)
@@ -57,8 +58,10 @@ class Segment:
     @cached_property
     def header_at(self) -> tuple[int, int] | None:
         """The offset and length of our header, which follows MCAP's own."""
-        length = PREFIX.size + int.from_bytes(self._read(len(segment.SIGNATURE) + 1, 8), "little")
-        return (len(segment.SIGNATURE), length) if length < MAX_HEADER_BYTES else None
+        prefix = self._read(len(segment.SIGNATURE), PREFIX.size)
+        length = PREFIX.size + int.from_bytes(prefix[1:], "little")
+        sound = prefix[:1] == bytes([Opcode.METADATA]) and length < MAX_HEADER_BYTES
+        return (len(segment.SIGNATURE), length) if sound else None
 
     @cached_property
     def header(self) -> dict[str, Any]:
@@ -125,19 +128,22 @@ class Segment:
         contents, indexes, offset = Contents(), [], 0
         with self._open() as file:
             data = file.read()  # not mmap, where a bad sector kills the process and a cold page stalls every thread
+        marks, claimed = [0], 0
         while found := _CHUNK_START.search(data, offset):
             start, size = found.start(), int.from_bytes(found[1], "little")
-            offset = start + 1
-            if start + CHUNK.size + size > len(data):
+            offset, end = start + 1, start + CHUNK.size + size
+            # False headers may each claim the rest of the file, so no byte is read anew for each of them.
+            if end > len(data) or (start < claimed and not _passes(data, start, end, marks)):
                 continue
+            claimed = max(claimed, end)
             with suppress(DamageError):
                 channels = dict(contents.channels)
-                messages = chunk_messages(data[start : start + CHUNK.size + size], channels)
+                messages = chunk_messages(data[start:end], channels)
                 # After a power cut, some file systems show old blocks of other files.
                 if messages and all(_is_next(contents.tallies.get(key), record) for key, _, record in messages):
                     contents.channels = channels
                     indexes.append(contents.add_chunk(start, size, messages))
-                    offset = start + CHUNK.size + size
+                    offset = end + len(indexes[-1])  # repair writes there, whatever it finds
         return contents, indexes
 
     def records(
@@ -184,6 +190,18 @@ def crc_of(file: BinaryIO, size: int) -> int:
     for offset in range(0, size, block):
         crc = crc32(os.pread(file.fileno(), min(block, size - offset), offset), crc)
     return crc
+
+
+def _passes(data: bytes, start: int, end: int, marks: list[int]) -> bool:
+    """Check a chunk's CRC in constant time. `marks` keeps the CRC of the file up to each multiple of MARK_BYTES."""
+
+    def up_to(offset: int) -> int:
+        while (done := (len(marks) - 1) * MARK_BYTES) + MARK_BYTES <= offset:
+            marks.append(crc32(data[done : done + MARK_BYTES], marks[-1]))
+        return crc32(data[offset - offset % MARK_BYTES : offset], marks[offset // MARK_BYTES])
+
+    first = start + CHUNK.size
+    return bool(crc32_combine(up_to(first), CHUNK.unpack_from(data, start)[5], end - first) == up_to(end))
 
 
 def _is_next(before: Tally | None, record: Record) -> bool:

@@ -15,6 +15,7 @@ HANG_S = 60  # benchmarks/fuzz.py judges speed
         ("ubx", 150, "readings"),
         ("witmotion", 100, "readings"),
         ("lidar", 1000, "the stream does not end where it should"),
+        ("segment", 120, "checksums forged, damage reported"),
     ],
 )
 def test_bad_input_breaks_no_parser(parser, count, deep_outcome):
