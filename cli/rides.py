@@ -30,6 +30,7 @@ def _ride_row(ride: dict[str, Any]) -> list[str]:
         return [ride["id"], "", "", "", "", ride["error"]]
     marks = ["kept"] * ride["kept"] + ["partly overwritten"] * bool(ride["evicted_segments"])
     marks += [f"INCOMPLETE: {len(ride['missing_files'])} file(s) missing"] * bool(ride["missing_files"])
+    marks += ["DAMAGED: run verify"] * (len(ride["damage"]) > len(ride["missing_files"]))
     start = ride["start_utc"] or "unknown"
     return [ride["id"], start, duration(ride["duration_s"]), size(ride["bytes"]), ride["ended"], ", ".join(marks)]
 

@@ -8,6 +8,7 @@ from deltarig.core.settings import RECORDER
 from deltarig.core.streams import KINDS, STEPS
 
 SILENT_NS = 1_500_000_000  # three missed reports
+STARTED = "recorder started"  # the note with which every ride begins
 RESTARTED = "started again"  # how the note begins with which a process takes over from one that died
 HUNG = "not answering; if this lasts, switch the unit off and on"
 NO_DATA = "has sent nothing yet; if this lasts, replug it"

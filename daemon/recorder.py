@@ -21,6 +21,7 @@ from deltarig.core.session import Session
 from deltarig.core.settings import RECORDER, Settings
 from deltarig.core.source import Sink, Source
 from deltarig.core.streams import EVENTS
+from deltarig.core.verdict import STARTED
 from deltarig.daemon.child import Child
 
 SYNC_PERIOD_S = 0.15  # with a scan's 0.1 s and the fsync itself, this bounds what a power cut takes
@@ -128,7 +129,7 @@ def record(child: Child, settings: Settings, token: str) -> None:
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     session = child.session
     recorder = Recorder(settings, token, session, child.bus)
-    session.note("recorder started")
+    session.note(STARTED)
     period_s = 0.02  # short at first, so that the first readings reach the disk at once
     while session.alive():
         due_s = time.monotonic() + period_s

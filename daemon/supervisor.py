@@ -26,7 +26,7 @@ from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log.disk import check_usable
 from deltarig.core.session import PATIENCE_S
 from deltarig.core.settings import Settings
-from deltarig.daemon.child import Leash, Past, live
+from deltarig.daemon.child import SETTLE_S, Leash, Past, live
 from deltarig.daemon.notify import notifier
 from deltarig.daemon.processes import Job, Rank, jobs
 from deltarig.daemon.recorder import NOTHING_RECORDED
@@ -49,6 +49,7 @@ class Supervised:
         self.process: BaseProcess | None = None
         self.leash = RawValue(Leash)
         self.exit_status = 0
+        self.haste_s = 0.0  # taken off the time in which it has promised to answer
         self._bus = bus
         self._started_s = self._start_at_s = self._backoff_s = 0.0
         self._fate = ""
@@ -58,7 +59,7 @@ class Supervised:
     def tend(self, now_s: float) -> None:
         if self.process and self.process.exitcode is not None:
             self._bury(self.process, now_s)
-        if self.process and now_s > self.leash.deadline_s:
+        if self.process and now_s > self.leash.deadline_s - self.haste_s:
             self.kill("stopped answering")
         if not self.process and not self.leash.stop and now_s >= self._start_at_s:
             self.leash.deadline_s, self._started_s = now_s + PATIENCE_S, now_s
@@ -115,11 +116,14 @@ def supervise(settings: Settings, seconds: float = math.inf) -> None:
         while (left_s := end_s - time.monotonic()) > 0:
             turn(left_s)
         notify("STOPPING=1")
+        for each in everyone:  # a hung recorder must be replaced while the others still wait for it
+            each.haste_s = (PATIENCE_S - SETTLE_S / 2) * (each.job.rank == Rank.RECORDER)
         for rank in Rank:
             stopping = [each for each in everyone if each.job.rank == rank]
             give_up_s = time.monotonic() + STOP_S[rank]
             while any(each.process for each in stopping) or not all(each.leash.stop for each in stopping):
                 for each in stopping:
+                    each.haste_s = 0.0
                     # A recorder that has just died starts once more, to close the ride.
                     each.leash.stop |= rank != Rank.RECORDER or each.process is not None
                     if time.monotonic() > give_up_s:

@@ -21,6 +21,7 @@ def outline(ride: Ride) -> dict[str, Any]:
         "segments": len(ride.segments),
         "evicted_segments": ride.evicted,
         "missing_files": ride.missing,
+        "damage": ride.damage,
         "kept": ride.kept,
     }
 

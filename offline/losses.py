@@ -27,11 +27,13 @@ def account(ride: Ride) -> list[Loss]:
     found = _joined(stored)
     ends = {event.run_end.run: event.run_end.messages for _, event in ride.events if event.HasField("run_end")}
     # Where segments are gone, so are messages, and the events that told of losses among them.
-    whole = [segment.path.stem for segment in ride.segments] == [f"{n:06d}" for n in range(len(ride.files))]
+    names = [segment.path.stem for segment in ride.segments]
+    unbroken = names == [f"{number:06d}" for number in range(ride.evicted, len(ride.files))]
+    whole = unbroken and not ride.evicted
     for stream in ride.streams.values():
         if KINDS[stream.kind].sensor:
             logged = [loss for loss in stored if loss.stream == stream.name]
-            found += _skipped(ride, stream, logged, ends) if whole else []
+            found += _skipped(ride, stream, logged, ends) if unbroken else []
             found += _outages(ride, stream, logged, ends) if stream.kind not in STEPS else []
     steps = ride.settings.get("perception", {}).get("steps", []) if whole and ride.ended != "recording" else []
     for step in filter(STEPS.__contains__, steps):
@@ -65,7 +67,8 @@ def _skipped(ride: Ride, stream: Stream, logged: list[Loss], ends: dict[str, int
     for loss in logged:
         dropped[loss.run] += loss.messages
     for channel, tally in stream.runs.items():
-        if (missing := _produced(channel, tally, ends) - tally.messages - dropped[channel.run]) > 0:
+        evicted = tally.first_sequence if ride.evicted else 0
+        if (missing := _produced(channel, tally, ends) - evicted - tally.messages - dropped[channel.run]) > 0:
             yield Loss(
                 stream=stream.name,
                 run=channel.run,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import os
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -63,9 +64,13 @@ class Ride:
     def __init__(self, path: Path, files: dict[int, Path]) -> None:
         self.path = path
         self.files = files
-        self.segments = [Segment(file) for file in files.values() if file.suffix != folder.EVICTED]
-        headers = (segment.header for segment in self.segments)
-        self.about: dict[str, Any] = folder.read_json(path / folder.RIDE_FILE) or next(filter(None, headers), {})
+        stored = [Segment(file) for file in files.values() if file.suffix != folder.EVICTED]
+        self.about: dict[str, Any] = folder.read_json(path / folder.RIDE_FILE)
+        ids = Counter([self.about.get("id"), *(segment.header.get("id") for segment in stored)])
+        own = next((str(name) for name, _ in ids.most_common() if name), None)
+        self.segments = [segment for segment in stored if segment.header.get("id", own) == own]
+        self._foreign = [segment.path.name for segment in stored if segment not in self.segments]
+        self.about |= next(filter(None, (segment.header for segment in self.segments)), {})  # which has a checksum
 
     @property
     def id(self) -> str:
@@ -84,28 +89,38 @@ class Ride:
 
     @property
     def damage(self) -> list[str]:
-        met = [f"{segment.path.name}: {text}" for segment in self.segments for text in segment.damage.values()]
-        return [f"{name} is missing or unreadable" for name in self.missing] + met
+        found = [f"{name} is missing or unreadable" for name in self.missing]
+        found += [f"{name} is of another ride, and is left out" for name in self._foreign]
+        for segment in self.segments:
+            for offset, text in segment.damage.items():
+                span = " to ".join(f"{self.seconds(ns):.1f}" for ns in segment.damage_ns.get(offset, ()))
+                found.append(f"{segment.path.name}: {text}{span and f', from {span} s'}")
+        return found
 
     @cached_property
     def missing(self) -> list[str]:
         """Files that the ride had, and that the ring did not take: it was copied in part, or somebody removed them."""
         if not self.path.is_dir():
             return []
-        counted = folder.read_json(self.path / folder.END_FILE).get("segments")
+        recording, end = folder.is_locked(self.path), folder.read_json(self.path / folder.END_FILE)
+        counted = end.get("segments")
         count = max(min(counted, MAX_SEGMENTS) if isinstance(counted, int) else 0, max(self.files, default=0))
-        names = [f"{number:06d}{folder.CLOSED}" for number in range(count) if number not in self.files]
+        numbers = [number for number in range(count) if number not in self.files]
+        # A ride ends either with its end file or, until it is repaired, with an open segment.
+        torn = [number for number, file in self.files.items() if file.suffix == folder.OPEN and file.exists()]
+        names = [f"{number:06d}{folder.CLOSED}" for number in numbers + torn * bool(end)]
+        names += [folder.END_FILE] * (not (end or torn or recording))
         return names + [folder.RIDE_FILE] * (not folder.read_json(self.path / folder.RIDE_FILE))
 
     @property
     def evicted(self) -> int:
         """How many of its segments the ring took."""
-        return len(self.files) - len(self.segments)
+        return sum(file.suffix == folder.EVICTED for file in self.files.values())
 
-    @cached_property
+    @property
     def settings(self) -> dict[str, Any]:
         """Those that it was recorded with; empty for an import."""
-        return dict(next(filter(None, (segment.header for segment in self.segments)), {}).get("settings", {}))
+        return dict(self.about.get("settings", {}))
 
     @property
     def absent(self) -> list[str]:

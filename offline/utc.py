@@ -175,7 +175,8 @@ def _leap_seconds(utc_ns: np.ndarray, seconds: np.ndarray) -> tuple[int, Leap | 
 def _settled(seconds: np.ndarray) -> int:
     """Until a receiver hears the count of leap seconds, which can take 12.5 minutes, it goes by its firmware's.
 
-    That is too low if anything, which makes its UTC too late. So the earliest UTC that it held to is the right one.
+    That is too low if anything, which makes its UTC too late. So an earlier UTC that it then holds to the end is right.
     """
     values, counts = np.unique(seconds, return_counts=True)
-    return int(values[counts >= min(HELD_MARKS, counts.max())].max())
+    last = seconds[-HELD_MARKS:]
+    return int(max(values[counts.argmax()], last.min()))

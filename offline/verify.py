@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 from deltarig.core.errors import DamageError
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Record
+from deltarig.core.verdict import STARTED
 from deltarig.drivers.ouster.packets import unpack
 from deltarig.offline import quality
 from deltarig.offline.delays import Delay, imu_delays
@@ -37,6 +38,7 @@ class Findings:
     gnss: dict[str, GnssQuality] = field(default_factory=dict)
     delays: list[Delay] = field(default_factory=list)
     dated_by: str | None = None
+    ended: str = "clean"
 
     @property
     def verdict(self) -> str:
@@ -44,11 +46,12 @@ class Findings:
             return "DAMAGED: some stored data is missing or altered; the rest can still be read and exported"
         if self.flaws:
             return f"intact, with {len(self.flaws)} flaw{'s' * (len(self.flaws) > 1)} from the ride itself"
-        return "good: every byte is as it was written, and nothing was lost"
+        until = {"clean": "", "recording": " so far"}.get(self.ended, f" before it was {self.ended}")
+        return f"good: every byte is as it was written, and nothing was lost{until}"
 
 
 def verify(ride: Ride) -> Findings:
-    findings, residuals = Findings(), quality.Residuals()
+    findings, residuals = Findings(ended=ride.ended), quality.Residuals()
     _read_everything(ride, findings, residuals)
     for name, stream in ride.streams.items():
         if stream.is_data:
@@ -71,6 +74,11 @@ def verify(ride: Ride) -> Findings:
             f"{name} does not agree with the receiver's time, and is not used" for name in ride.utc.ignored
         ]
     findings.notes += [ENDINGS[ride.ended]] if ride.ended in ENDINGS else []
+    findings.notes += [
+        f"{ride.seconds(stamp_ns):.1f} s: {event.process}: {event.note}"
+        for stamp_ns, event in ride.events
+        if event.note and event.note != STARTED
+    ]
     if ride.evicted:
         findings.notes.append(f"the ring has overwritten {ride.evicted} of its {len(ride.files)} segments")
     return findings
@@ -103,6 +111,8 @@ def _undecodable(record: Record) -> str:
 
 
 def _shortfalls(ride: Ride, findings: Findings) -> Iterator[str]:
+    if not findings.streams:
+        yield "the ride holds no reading"
     yield from (f"nothing was recorded of {name}" for name in ride.absent)
     for name, stream in findings.streams.items():
         measured, nominal = stream.measured_hz, stream.nominal_hz

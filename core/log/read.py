@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,6 +25,7 @@ from deltarig.core.records import Channel, Record, Stamps
 MAX_HEADER_BYTES = 4_000_000
 UNSYNCED_NS = 500_000_000
 MARK_BYTES = 4096
+UNNAMED = "unnamed"  # the kind of a channel whose declarations were all destroyed
 DATA_END_BYTES = PREFIX.size + 4
 # A chunk's header, as we write it: under 4 GB, uncompressed, and so with the same size twice.
 _CHUNK_START = re.compile(rb"\x06.{4}\0{4}.{16}(.{4})\0{4}.{4}\0{4}\1\0{4}", re.DOTALL)
@@ -37,6 +37,7 @@ class Segment:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.damage: dict[int, str] = {}  # what reading has met so far, by byte offset
+        self.damage_ns: dict[int, tuple[int, int]] = {}  # the arrivals that it took, where they are known
 
     @contextmanager
     def _open(self) -> Iterator[BinaryIO]:
@@ -46,14 +47,18 @@ class Segment:
             yield file
 
     def _read(self, offset: int, size: int) -> bytes:
-        with self._open() as file:
-            size = min(size, os.fstat(file.fileno()).st_size - offset)  # both may come from a damaged index
-            return os.pread(file.fileno(), size, offset) if size > 0 else b""
+        try:
+            with self._open() as file:
+                size = min(size, os.fstat(file.fileno()).st_size - offset)  # both may come from a damaged index
+                return os.pread(file.fileno(), size, offset) if size > 0 else b""
+        except OSError as error:
+            raise DamageError(f"it cannot be read: {error.strerror}") from error
 
     @cached_property
     def size(self) -> int:
-        with self._open() as file:
+        with suppress(OSError), self._open() as file:
             return os.fstat(file.fileno()).st_size
+        return 0
 
     @cached_property
     def header_at(self) -> tuple[int, int] | None:
@@ -79,7 +84,14 @@ class Segment:
         except DamageError as error:
             if self.path.suffix != OPEN:
                 self.damage[self.size] = str(error)
-            return self.scan()[0], []
+            return self._searched(), []
+
+    def _searched(self) -> Contents:
+        try:
+            return self.scan()[0]
+        except OSError as error:
+            self.damage[self.size] = f"it cannot be read: {error.strerror}"
+            return Contents()
 
     @property
     def tallies(self) -> dict[Channel, Tally]:
@@ -93,7 +105,7 @@ class Segment:
             return contents.chunks or [segment.unpack(mcap.ChunkIndex, record) for record in packed]
         except DamageError as error:
             self.damage[self.size] = str(error)
-            return self.scan()[0].chunks
+            return self._searched().chunks
 
     def _summary_start(self) -> int:
         if self.size >= FOOTER.size:
@@ -167,18 +179,24 @@ class Segment:
                     sorted({channels[key].stream for key in chunk.message_index_offsets if key in channels})
                 )
                 self.damage[chunk.chunk_start_offset] = f"{error} at byte {chunk.chunk_start_offset} ({names})"
+                self.damage_ns[chunk.chunk_start_offset] = chunk.message_start_time, chunk.message_end_time
                 continue
             yield from (record for _, _, record in messages if start_ns <= record.arrival_ns < end_ns)
 
     def check(self) -> None:
         """Find the damage that reading does not meet: holes between chunks, and changes to headers and indexes."""
-        for chunk, after in pairwise(self._chunks):
-            end = chunk.chunk_start_offset + chunk.chunk_length + chunk.message_index_length
+        end, end_ns = sum(self.header_at) if self.header and self.header_at else 0, 0
+        for chunk in self._chunks:
             # In the last moments before a power cut, pages may reach the disk in any order.
-            synced = self._chunks[-1].message_end_time - after.message_end_time > UNSYNCED_NS
-            if end < after.chunk_start_offset and synced and not self.damage:
+            synced = self._chunks[-1].message_end_time - chunk.message_end_time > UNSYNCED_NS
+            if end < chunk.chunk_start_offset and synced and not self.damage:
                 self.damage[end] = f"an unreadable chunk at byte {end}"
-        with suppress(DamageError), self._open() as file:
+                self.damage_ns[end] = end_ns or chunk.message_start_time, chunk.message_start_time
+            end = chunk.chunk_start_offset + chunk.chunk_length + chunk.message_index_length
+            end_ns = chunk.message_end_time
+        if any(channel.kind == UNNAMED for channel in self.tallies):
+            self.damage.setdefault(0, f"the names of some streams are lost, so they are kept as {UNNAMED}")
+        with suppress(DamageError, OSError), self._open() as file:
             end = self._summary_start() - DATA_END_BYTES
             expected = segment.pack(mcap.DataEnd(data_section_crc=crc_of(file, end)))
             if self._read(end, DATA_END_BYTES) != expected and not self.damage:
@@ -218,10 +236,14 @@ def chunk_messages(
     messages = []
     for opcode, start, end in segment.walk(data):
         if opcode == Opcode.CHANNEL:
-            channels.setdefault(*segment.unpack_channel(data[start:end]))
+            key, channel = segment.unpack_channel(data[start:end])
+            if key not in channels or channels[key].kind == UNNAMED:
+                channels[key] = channel
         elif opcode == Opcode.MESSAGE and end - start >= MESSAGE.size:
             _, _, key, sequence, arrival_ns, stamp_ns = MESSAGE.unpack_from(data, start)
-            if key in (channels if wanted is None else wanted):
+            if wanted is None or key in wanted:
+                if key not in channels:  # until a later chunk declares it again
+                    channels[key] = Channel(f"{UNNAMED}_{key}", UNNAMED, UNNAMED, f"{crc32(data):08x}")
                 record = Record(channels[key], sequence, arrival_ns, stamp_ns, data[start + MESSAGE.size : end])
                 messages.append((key, start, _checked(record)))
     return messages

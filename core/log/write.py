@@ -30,7 +30,7 @@ class SegmentWriter:
         self.size = 0
         self._contents = Contents()
         self._ids: dict[Channel, int] = {}
-        self._declared_at: dict[int, set[int]] = {}
+        self._declared_at: dict[int, list[int]] = {}
         self._crc = 0
         self._file = path.open("xb", buffering=0)
         self._write(segment.opening(header))
@@ -63,9 +63,8 @@ class SegmentWriter:
             if (channel_id := self._ids.get(record.channel)) is None:
                 channel_id = self._ids[record.channel] = len(self._ids) + 1
                 self._contents.channels[channel_id] = record.channel
-            # In two chunks, so that one damaged chunk cannot make the rest of an open segment nameless.
-            if len(declared := self._declared_at.setdefault(channel_id, set())) < 2 and self.size not in declared:
-                declared.add(self.size)
+            if _is_due(declared := self._declared_at.setdefault(channel_id, []), self.size):
+                declared.append(self.size)
                 data += segment.pack(*segment.declaration(channel_id, record.channel))
             messages.append((channel_id, len(data), record))
             length = MESSAGE.size - PREFIX.size + len(record.payload)
@@ -102,6 +101,13 @@ class SegmentWriter:
         """Linux keeps pages that it failed to write, as if clean. Drop them, so that a repair sees the real disk."""
         with self._file:
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _is_due(declared_at: list[int], offset: int) -> bool:
+    """Declare a channel in its first two chunks, and ever more seldom after, so that damage leaves it a name."""
+    if len(declared_at) < 2:
+        return offset not in declared_at
+    return offset - declared_at[0] > 8 * max(declared_at[-1] - declared_at[0], 1024)
 
 
 class RideWriter:

@@ -1,4 +1,5 @@
 import json
+import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -205,9 +206,38 @@ def test_a_ledger_of_nonsense_is_damage_and_costs_nothing(tmp_path, monkeypatch,
 
 def test_a_ride_that_was_copied_half_way_is_not_taken_for_whole(tmp_path):
     path, _ = write_ride(tmp_path)
-    for name in ("000002.mcap", "end.json", "ride.json"):
+    for name in ("000002.mcap", "end.json"):
         (path / name).unlink()
-    assert verify(open_ride(path)).damage == ["ride.json is missing or unreadable"]
+    assert verify(open_ride(path)).damage == ["end.json is missing or unreadable"]
+
+
+@pytest.mark.parametrize("harm", ["stale", "foreign", "unreadable"])
+def test_a_segment_that_is_stale_foreign_or_unreadable_is_named_and_the_rest_is_read(tmp_path, harm):
+    (path, written), (other, _) = write_ride(tmp_path), write_ride(tmp_path)
+    last = path / "000002.mcap"
+    if harm == "stale":
+        os.truncate(last.rename(last.with_suffix(".open")), 100)
+    elif harm == "foreign":
+        (other / last.name).replace(last)
+    else:
+        last.unlink()
+        last.symlink_to("nowhere")
+    assert last.name in info(open_ride(path))["damage"][0]
+    read = list(open_ride(path).records("small"))
+    assert len(read) > 30 and read == of(written, "small")[: len(read)]
+
+
+@pytest.mark.parametrize(("count", "names"), [(200, ["big", "small"]), (12, ["unnamed_1", "unnamed_2"])])
+def test_repair_keeps_the_chunks_whose_first_declarations_are_gone(tmp_path, count, names):
+    path, _ = write_ride(tmp_path, count, close=False, segment_s=60, size=200)
+    torn = path / "000000.open"
+    third = Segment(torn).scan()[0].chunks[2].chunk_start_offset
+    with torn.open("r+b") as file:
+        file.write(bytes(third))
+    repair_ride(path)
+    ride = open_ride(path)
+    assert {name: stream.total.messages for name, stream in ride.streams.items()} == dict.fromkeys(names, count - 2)
+    assert verify(ride).damage
 
 
 def test_a_kind_of_stream_from_a_later_release_is_carried(tmp_path):

@@ -1,8 +1,12 @@
 """The short forms. benchmarks/kills.py and benchmarks/field_faults.py run the long ones, and judge the deadlines."""
 
+import os
+import signal
+
 import pytest
 
 import process_faults as faults
+from commands import more_on_disk
 from deltarig.core.streams import STEPS
 from deltarig.offline import open_ride
 from deltarig.sim.rig import DEVICES
@@ -45,3 +49,12 @@ def test_a_driver_that_dies_at_every_start_is_named_and_never_green(tmp_path):
         wait_for(lambda: colours.add(rig.verdict().colour) or faults.says(rig, "camera: keeps failing (it exited with"))
         wait_for(lambda: rig.ride and "status 7" in str(problems(open_ride(rig.ride), "camera")))
     assert "green" not in colours
+
+
+def test_a_recorder_that_hangs_just_before_the_stop_is_replaced(tmp_path):
+    with faults.make_rig(tmp_path, ["imu"]) as rig:
+        rig.start()
+        more_on_disk(rig, "imu")
+        os.kill(rig.pid("recorder"), signal.SIGSTOP)
+        rig.stop()
+        assert open_ride(rig.ride).ended == "clean"

@@ -129,3 +129,7 @@ def test_a_ride_is_dated_by_valid_fixes_and_the_pulse_that_agrees(tmp_path):
     assert worst_ns(utc, HOUR[5:95]) < 60 * US
     assert ride_of(tmp_path, unsure, locked).utc is None
     assert ride_of(tmp_path, fixed, origin="import").utc.source == "the imported file"
+
+
+def test_a_passing_glitch_of_whole_seconds_dates_nothing():
+    assert worst_ns(UtcMap.fit(gnss(wrong_ns=-15 * S * (abs(HOUR - 1800) < 10)))) < 31 * MS
