@@ -92,6 +92,8 @@ def _allowed(ride, gone):
         own = [record for record in gone if record.channel.stream == stream]
         if stream == "camera":
             return undecodable
+        if stream == "sync":
+            return sum(len(record.message.matches) for record in own)
         if suffix == "csv":  # a serial frame may begin in one message and end in the next
             return sum(len(record.stamps.stamp_ns) + 1 for record in own)
         if suffix == "wav":

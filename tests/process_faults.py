@@ -85,7 +85,7 @@ def losses_at_each_stage(folder, full):
         with paused(rig, "lidar"):
             wait_for(lambda enough=lidar.sent + 640: lidar.sent > enough)
         if full:
-            with paused(rig, "recorder"):
+            with paused(rig, "supervisor"), paused(rig, "recorder"):  # or the recorder would be replaced
                 wait_for(lambda: rig.heard()["camera"].streams["camera"].lost > 58)
         ride = audited(truth)
     assert sum(loss.readings for loss in ride.losses if (loss.stream, loss.stage) == ("lidar", "sensor")) == 10
