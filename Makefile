@@ -6,6 +6,7 @@ export DELTARIG_DATA = $(abspath $(DATA))
 PACKAGES := kernels core drivers perception daemon deploy offline sim training cli
 TEST_PACKAGES := pulseaudio pulseaudio-utils libasound2-plugins faketime gcc python3-dev pkg-config libsystemd-dev \
 	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly
+MINUTES ?= 5
 SEED ?= 0
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
@@ -36,7 +37,7 @@ bench: install
 	$(BIN)/python benchmarks/gnss_decode.py $(DATA)/ubx/walk/gnss_1730.ubx
 
 soak: install
-	$(BIN)/python benchmarks/soak.py
+	$(BIN)/python benchmarks/soak.py --minutes $(MINUTES)
 
 # Needs root, for ext4 images of its own. Every trial runs, and the target fails if any did.
 faults: test-packages
