@@ -57,13 +57,16 @@ def print_info(facts: dict[str, Any]) -> None:
             f"{stream['rate_hz']:.1f}" if stream["rate_hz"] else "",
             size(stream["bytes"]),
             f"{'~' * stream['lost_is_estimate']}{stream['lost']:,}",
-            "unaligned" * (not stream["aligned"])
+            "unaligned " * (not stream["aligned"])
+            + f"{stream['withheld']:,} withheld " * bool(stream["withheld"])
             + f"away for {duration(stream['interrupted_s'])}" * (stream["interrupted_s"] > 0),
         ]
         for name, stream in facts["streams"].items()
         if KINDS[stream["kind"]].sensor
     )
     print_table(["stream", ">messages", ">readings", "", ">per s", ">stored", ">lost", ""], rows)
+    for mark in facts["marks"]:
+        print(f"marked at {duration(mark['at_s'])}", repr(mark["note"]) if mark["note"] else "")
     if facts["absent_sensors"]:
         print(f"nothing was recorded of: {', '.join(facts['absent_sensors'])}")
 

@@ -136,6 +136,38 @@ class Sound(_message.Message):
     lon_deg: float
     def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., level_dbfs: _Optional[float] = ..., duration_s: _Optional[float] = ..., lat_deg: _Optional[float] = ..., lon_deg: _Optional[float] = ...) -> None: ...
 
+class Health(_message.Message):
+    __slots__ = ("cpu_percent", "gpu_percent", "memory_used_mb", "memory_total_mb", "temperatures_c", "power_w", "throttled")
+    class TemperaturesCEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class PowerWEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    CPU_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    GPU_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_USED_MB_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_TOTAL_MB_FIELD_NUMBER: _ClassVar[int]
+    TEMPERATURES_C_FIELD_NUMBER: _ClassVar[int]
+    POWER_W_FIELD_NUMBER: _ClassVar[int]
+    THROTTLED_FIELD_NUMBER: _ClassVar[int]
+    cpu_percent: float
+    gpu_percent: float
+    memory_used_mb: int
+    memory_total_mb: int
+    temperatures_c: _containers.ScalarMap[str, float]
+    power_w: _containers.ScalarMap[str, float]
+    throttled: bool
+    def __init__(self, cpu_percent: _Optional[float] = ..., gpu_percent: _Optional[float] = ..., memory_used_mb: _Optional[int] = ..., memory_total_mb: _Optional[int] = ..., temperatures_c: _Optional[_Mapping[str, float]] = ..., power_w: _Optional[_Mapping[str, float]] = ..., throttled: bool = ...) -> None: ...
+
 class Loss(_message.Message):
     __slots__ = ("stream", "run", "stage", "readings", "messages", "first_ns", "last_ns", "estimated")
     STREAM_FIELD_NUMBER: _ClassVar[int]
@@ -175,34 +207,49 @@ class Notice(_message.Message):
     def __init__(self, subject: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("process", "loss", "run_end", "problem", "note")
+    __slots__ = ("process", "loss", "run_end", "problem", "note", "mark")
     PROCESS_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
     RUN_END_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    MARK_FIELD_NUMBER: _ClassVar[int]
     process: str
     loss: Loss
     run_end: RunEnd
     problem: Notice
     note: str
-    def __init__(self, process: _Optional[str] = ..., loss: _Optional[_Union[Loss, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., problem: _Optional[_Union[Notice, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...
+    mark: str
+    def __init__(self, process: _Optional[str] = ..., loss: _Optional[_Union[Loss, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., problem: _Optional[_Union[Notice, _Mapping]] = ..., note: _Optional[str] = ..., mark: _Optional[str] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("process", "sent_ns", "problems", "streams", "ride", "pid")
+    __slots__ = ("process", "sent_ns", "problems", "streams", "ride", "pid", "disk")
     class Counts(_message.Message):
-        __slots__ = ("messages", "readings", "bytes", "lost", "last_stamp_ns")
+        __slots__ = ("messages", "readings", "bytes", "lost", "last_stamp_ns", "offered_messages", "offered_readings")
         MESSAGES_FIELD_NUMBER: _ClassVar[int]
         READINGS_FIELD_NUMBER: _ClassVar[int]
         BYTES_FIELD_NUMBER: _ClassVar[int]
         LOST_FIELD_NUMBER: _ClassVar[int]
         LAST_STAMP_NS_FIELD_NUMBER: _ClassVar[int]
+        OFFERED_MESSAGES_FIELD_NUMBER: _ClassVar[int]
+        OFFERED_READINGS_FIELD_NUMBER: _ClassVar[int]
         messages: int
         readings: int
         bytes: int
         lost: int
         last_stamp_ns: int
-        def __init__(self, messages: _Optional[int] = ..., readings: _Optional[int] = ..., bytes: _Optional[int] = ..., lost: _Optional[int] = ..., last_stamp_ns: _Optional[int] = ...) -> None: ...
+        offered_messages: int
+        offered_readings: int
+        def __init__(self, messages: _Optional[int] = ..., readings: _Optional[int] = ..., bytes: _Optional[int] = ..., lost: _Optional[int] = ..., last_stamp_ns: _Optional[int] = ..., offered_messages: _Optional[int] = ..., offered_readings: _Optional[int] = ...) -> None: ...
+    class Disk(_message.Message):
+        __slots__ = ("spare_bytes", "unpulled_bytes", "synced_ns")
+        SPARE_BYTES_FIELD_NUMBER: _ClassVar[int]
+        UNPULLED_BYTES_FIELD_NUMBER: _ClassVar[int]
+        SYNCED_NS_FIELD_NUMBER: _ClassVar[int]
+        spare_bytes: int
+        unpulled_bytes: int
+        synced_ns: int
+        def __init__(self, spare_bytes: _Optional[int] = ..., unpulled_bytes: _Optional[int] = ..., synced_ns: _Optional[int] = ...) -> None: ...
     class ProblemsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -223,10 +270,12 @@ class Status(_message.Message):
     STREAMS_FIELD_NUMBER: _ClassVar[int]
     RIDE_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
+    DISK_FIELD_NUMBER: _ClassVar[int]
     process: str
     sent_ns: int
     problems: _containers.ScalarMap[str, str]
     streams: _containers.MessageMap[str, Status.Counts]
     ride: str
     pid: int
-    def __init__(self, process: _Optional[str] = ..., sent_ns: _Optional[int] = ..., problems: _Optional[_Mapping[str, str]] = ..., streams: _Optional[_Mapping[str, Status.Counts]] = ..., ride: _Optional[str] = ..., pid: _Optional[int] = ...) -> None: ...
+    disk: Status.Disk
+    def __init__(self, process: _Optional[str] = ..., sent_ns: _Optional[int] = ..., problems: _Optional[_Mapping[str, str]] = ..., streams: _Optional[_Mapping[str, Status.Counts]] = ..., ride: _Optional[str] = ..., pid: _Optional[int] = ..., disk: _Optional[_Union[Status.Disk, _Mapping]] = ...) -> None: ...

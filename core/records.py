@@ -57,6 +57,11 @@ class Record:
         return not self.trailer.dependent
 
     @property
+    def last_ns(self) -> int:
+        """The stamp of its last reading, as fitted on board."""
+        return sum(self.trailer.stamp_ns) or self.stamp_ns
+
+    @property
     def message(self) -> Any:
         """The payload as its kind's protobuf message."""
         return resolve(KINDS[self.channel.kind].schema).FromString(self.payload)

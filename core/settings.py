@@ -25,7 +25,7 @@ from pydantic import (
 )
 
 from deltarig.core.errors import SettingsError
-from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, STEPS, resolve, stream_name
+from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, SERVICES, STEPS, resolve, stream_name
 
 MAX_FILE_BYTES = 1_000_000
 RECORDER = "recorder"
@@ -57,6 +57,8 @@ class Table(BaseModel):
 class UnitSettings(Table):
     name: str = Field(default_factory=socket.gethostname, min_length=1)
     mount: Annotated[Literal["scooter", "fixed"], AnyCase] = "scooter"
+    park_after_s: float = Field(default=180.0, ge=1)
+    hot_c: float = 90.0  # perception rests above this; an Orin slows itself down at 99
 
 
 class LogSettings(Table):
@@ -88,7 +90,30 @@ class PerceptionSettings(Table):
 
 
 class WebSettings(Table):
-    listen: str = Field(default="127.0.0.1:8080", pattern=r"^\S+:\d{1,5}$")
+    listen: Annotated[str, AnyCase] = "127.0.0.1:8080"  # or "off"
+    token_file: SettingsPath | None = None  # without one, each start makes a token of its own
+
+    @field_validator("listen")
+    @classmethod
+    def _an_address(cls, listen: str) -> str:
+        if listen != "off" and not ((found := re.fullmatch(r"\S+:(\d{1,5})", listen)) and int(found[1]) < 2**16):
+            raise ValueError(f'{listen!r} is neither an address with its port, such as "10.42.0.1:8080", nor "off"')
+        return listen
+
+
+class PanelSettings(Table):
+    """Pins of the header, by their numbers there."""
+
+    button: int | None = Field(default=None, ge=1, le=40)
+    led: int | None = Field(default=None, ge=1, le=40)
+    buzzer: int | None = Field(default=None, ge=1, le=40)
+
+    @model_validator(mode="after")
+    def _distinct_pins(self) -> PanelSettings:
+        pins = [pin for pin in (self.button, self.led, self.buzzer) if pin]
+        if len(set(pins)) < len(pins):
+            raise ValueError("two parts are on the same pin")
+        return self
 
 
 class SensorSettings(Table):
@@ -112,6 +137,7 @@ class Settings(Table):
     log: LogSettings = Field(default_factory=LogSettings)
     perception: PerceptionSettings = Field(default_factory=PerceptionSettings)
     web: WebSettings = Field(default_factory=WebSettings)
+    panel: PanelSettings = Field(default_factory=PanelSettings)
     sensors: dict[str, Annotated[SerializeAsAny[SensorSettings], BeforeValidator(_by_driver)]] = Field(
         default_factory=dict
     )
@@ -124,7 +150,7 @@ class Settings(Table):
         for name, sensor in sensors.items():
             if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", name, re.ASCII):
                 raise ValueError(f"the name {name!r} must be a letter and up to 31 more letters, digits, _ or -")
-            if name == RECORDER or name in STEPS:
+            if name in (RECORDER, *STEPS, *SERVICES):
                 raise ValueError(f"the name {name!r} is taken by deltarig itself")
             usual = DRIVERS[sensor.driver].kind
             streams.update(stream_name(kind, name).lower() for kind, row in KINDS.items() if row.sensor == usual)
@@ -142,8 +168,13 @@ class Settings(Table):
         return [name for name, step in STEPS.items() if name in self.perception.steps and self.sensors_of(step.anchor)]
 
     @property
+    def services(self) -> list[str]:
+        wanted = {"page": self.web.listen != "off", "panel": self.panel != PanelSettings()}
+        return [name for name in SERVICES if wanted.get(name, True)]
+
+    @property
     def processes(self) -> list[str]:
-        return [RECORDER, *self.sensors, *self.running_steps]
+        return [RECORDER, *self.sensors, *self.running_steps, *self.services]
 
 
 def _one_of(word: Any, known: list[str], what: str) -> str:

@@ -13,11 +13,12 @@ from typing import Any, Literal
 
 from google.protobuf.message import Message
 
-from deltarig.core.messages_pb2 import ClockAnchors, Event, Input, Loss, Notice, RunEnd, Status
+from deltarig.core.messages_pb2 import ClockAnchors, Event, Input, Loss, Notice, RunEnd, Status, Trailer
 from deltarig.core.records import Channel, Record, Stamps, pack_trailer
 from deltarig.core.streams import CLOCK, EVENTS, stream_name
+from deltarig.core.withholding import PARKED, PAUSED, Anteroom, Reason
 
-Stage = Literal["sensor", "socket", "driver", "bus", "perception"]
+Stage = Literal["sensor", "socket", "driver", "bus", "perception"] | Reason
 LOSS_SPAN_NS = 1_000_000_000  # losses this close together make one event
 
 log = logging.getLogger("deltarig")
@@ -32,6 +33,10 @@ class Sink:
 
     def has_room(self, channel: Channel) -> bool:
         return True
+
+    def withholds(self, record: Record) -> Reason | None:
+        """Why this record is to stay out of the log, if it is."""
+        return None
 
     def store(self, record: Record) -> None:
         self.records.append(record)
@@ -60,6 +65,7 @@ class Outlet:
         self.source = source
         self._counts = source.status.streams[channel.stream]
         self._losses: dict[tuple[str, bool], Loss] = {}
+        self._anteroom = Anteroom()
 
     @property
     def has_room(self) -> bool:
@@ -83,26 +89,39 @@ class Outlet:
         get in its place (one that is cheaper to decode), and is called only if somebody listens.
         """
         arrival_ns = stamps.arrival_ns[-1] if arrival_ns is None else arrival_ns
-        readings = len(stamps.stamp_ns)
-        first_ns, last_ns = (stamps.stamp_ns[0], stamps.stamp_ns[-1]) if readings else (arrival_ns, arrival_ns)
         trailer = pack_trailer(stamps, inputs, model, key)
+        first_ns = stamps.stamp_ns[0] if len(stamps.stamp_ns) else arrival_ns
         record = Record(self.channel, self.sequence, arrival_ns, first_ns, message.SerializeToString() + trailer)
+        record.__dict__["trailer"] = Trailer.FromString(trailer)  # spares a pass over the payload
         self.sequence += 1
         self.source.sink.show(record, trailer, live)
-        if self.has_room:
-            self.source.sink.store(record)
-            self._counts.messages += 1
-            self._counts.readings += readings
-            self._counts.bytes += len(record.payload)
-            self._counts.last_stamp_ns = last_ns
-        else:
-            self.lose(readings, first_ns, last_ns, "bus", messages=1)
+        withheld, passed = self._anteroom.sort(record, self.source.sink.withholds(record))
+        self._leave_out(withheld, self._anteroom.reason)
+        for record in passed:
+            if self.has_room:
+                self.source.sink.store(record)
+                self._counts.messages += 1
+                self._counts.readings += len(record.trailer.stamp_ns)
+                self._counts.bytes += len(record.payload)
+            else:
+                self._leave_out([record], "bus")
+        self._counts.offered_messages += 1
+        self._counts.offered_readings += len(stamps.stamp_ns)
+        self._counts.last_stamp_ns = stamps.stamp_ns[-1] if len(stamps.stamp_ns) else arrival_ns
+
+    def _leave_out(self, records: list[Record], stage: Stage) -> None:
+        for record in records:
+            self.lose(len(record.trailer.stamp_ns), record.stamp_ns, record.last_ns, stage, messages=1)
+
+    def finish(self) -> None:
+        self._leave_out(self._anteroom.empty(), self._anteroom.reason)
+        self.report_losses()
 
     def lose(
         self, readings: int, first_ns: int, last_ns: int, stage: Stage, *, estimated: bool = False, messages: int = 0
     ) -> None:
         """Count readings that were produced and will not be logged."""
-        self._counts.lost += readings
+        self._counts.lost += 0 if stage in (PAUSED, PARKED) else readings
         self.report_losses(before_ns=first_ns - LOSS_SPAN_NS)
         begun = Loss(
             stream=self.channel.stream, run=self.channel.run, stage=stage, first_ns=first_ns, estimated=estimated
@@ -156,7 +175,7 @@ class Source:
         """End these runs, or all that are open, in good order."""
         for outlet in outlets or tuple(self.outlets):
             self.outlets.remove(outlet)
-            outlet.report_losses()
+            outlet.finish()
             if outlet.sequence:
                 channel = outlet.channel
                 self.log(Event(run_end=RunEnd(stream=channel.stream, run=channel.run, messages=outlet.sequence)))

@@ -22,6 +22,8 @@ class Kind:
     raw: str = ""  # (all the sensor's records, folder, name, map to UTC) -> notes: writes what the device sent
     synced: bool = True  # matched to each scan
     held_mb: int = 8  # kept for a stalled recorder before messages are dropped
+    heavy: bool = False  # not stored while the scooter is parked
+    motion: bool = False  # its table has an IMU's columns
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Step:
     context: tuple[str, ...] = ()  # other kinds that it reads
     stamps_only: bool = False  # needs no message bodies
     one_each: bool = True  # makes one result from each message of the anchor
+    sheds: bool = True  # rests while the unit is too hot
     backlog: int = 600  # messages that may wait before some are shed
 
 
@@ -64,17 +67,21 @@ _KNOWN = {
         table=_D + "ouster.packets:scan_table",
         raw=_D + "ouster.files:export_raw",
         held_mb=128,
+        heavy=True,
     ),
-    "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster.packets:imu_table"),
+    "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster.packets:imu_table", motion=True),
     "camera": Kind(
         "camera",
         _foxglove("CompressedVideo"),
         "frames",
         table=_D + "video.files:table",
         raw=_D + "video.files:export_raw",
+        heavy=True,
     ),
-    "depth": Kind("camera", _foxglove("CompressedImage"), "images", table=_D + "zed.streams:depth_table", held_mb=16),
-    "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table"),
+    "depth": Kind(
+        "camera", _foxglove("CompressedImage"), "images", table=_D + "zed.streams:depth_table", held_mb=16, heavy=True
+    ),
+    "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table", motion=True),
     "gnss": Kind(
         "gnss", _ours("SerialBytes"), "fixes", table=_D + "ublox.driver:table", raw=_D + "ublox.driver:export_raw"
     ),
@@ -87,8 +94,9 @@ _KNOWN = {
         "samples",
         table=_D + "witmotion.driver:table",
         raw=_D + "witmotion.driver:export_raw",
+        motion=True,
     ),
-    "imu_samples": Kind("imu", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table"),
+    "imu_samples": Kind("imu", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table", motion=True),
     "audio": Kind(
         "audio",
         _ours("AudioBlock"),
@@ -96,9 +104,13 @@ _KNOWN = {
         table=_D + "audio.files:table",
         raw=_D + "audio.files:export_raw",
         held_mb=48,
+        heavy=True,
     ),
-    "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False),
-    "sidewalk": Kind("lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False),
+    "health": Kind("health", _ours("Health"), "reports", table=_D + "jetson.driver:table", synced=False),
+    "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False, heavy=True),
+    "sidewalk": Kind(
+        "lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False, heavy=True
+    ),
     "sound": Kind("audio", _ours("Sound"), "clips", table=_P + "sound:table", synced=False),
     CLOCK: Kind("", _ours("ClockAnchors"), "batches", synced=False),
     EVENTS: Kind("", _ours("Event"), "events", table="deltarig.offline.events:table", synced=False),
@@ -112,11 +124,21 @@ DRIVERS = {
     "pulse": Driver(_D + "pulse.driver", "pulse"),
     "witmotion": Driver(_D + "witmotion.driver", "imu"),
     "audio": Driver(_D + "audio.driver", "audio"),
+    "jetson": Driver(_D + "jetson.driver", "health"),
+}
+
+# Processes that serve people and write no stream. Each is `run(child, settings)`, and outlasts a change of ride.
+SERVICES = {
+    "monitor": "deltarig.daemon.monitor:run",
+    "page": "deltarig.daemon.page.server:run",
+    "panel": "deltarig.daemon.panel:run",
 }
 
 # A step writes the kind of stream that has its name.
 STEPS = {
-    "sync": Step(_P + "sync:Sync", "lidar", tuple(name for name, kind in KINDS.items() if kind.synced), True),
+    "sync": Step(
+        _P + "sync:Sync", "lidar", tuple(name for name, kind in KINDS.items() if kind.synced), True, sheds=False
+    ),
     "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", backlog=20),
     "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",), one_each=False),
 }

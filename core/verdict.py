@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from deltarig.core.messages_pb2 import Status
 from deltarig.core.settings import RECORDER
-from deltarig.core.streams import KINDS, STEPS
+from deltarig.core.streams import KINDS, SERVICES, STEPS
 
 SILENT_NS = 1_500_000_000  # three missed reports
 STARTED = "recorder started"  # the note with which every ride begins
@@ -34,6 +34,6 @@ def _problems(status: Status, now_ns: int) -> list[str]:
     said = [text for _, text in sorted(status.problems.items())]
     if now_ns - status.sent_ns > SILENT_NS:
         return [*said, HUNG]
-    is_driver = status.process != RECORDER and status.process not in STEPS
-    has_data = any(counts.messages for stream, counts in status.streams.items() if KINDS[stream].sensor)
+    is_driver = status.process not in (RECORDER, *STEPS, *SERVICES)
+    has_data = any(counts.offered_messages for stream, counts in status.streams.items() if KINDS[stream].sensor)
     return said or [NO_DATA] * (is_driver and not has_data)

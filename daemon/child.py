@@ -16,6 +16,8 @@ from deltarig.core.records import Record
 from deltarig.core.session import Session
 from deltarig.core.streams import KINDS
 from deltarig.core.verdict import RESTARTED, SILENT_NS
+from deltarig.core.withholding import Reason
+from deltarig.daemon.switches import Switches
 
 SETTLE_S = 3.0  # how long a stopping process waits for the recorder to take what it holds
 CALM_S = 30.0  # a process that kept failing is trusted again after this long
@@ -26,6 +28,14 @@ class Leash(Structure):
     """The memory that a process shares with the supervisor. It needs no socket, so it outlasts any fault of the bus."""
 
     _fields_ = (("deadline_s", c_double), ("stop", c_bool))
+
+
+class Shared(NamedTuple):
+    """What all processes of the unit have in common."""
+
+    bus: Path
+    switches: Switches
+    supervisor_pid: int
 
 
 class Past(NamedTuple):
@@ -40,13 +50,17 @@ class _Link(BusSink):
     """The bus, for a process that may be killed at any moment."""
 
     session: Session
+    switches: Switches
     trouble = ""  # of the process itself, so it stands whatever the device does
+
+    def withholds(self, record: Record) -> Reason | None:
+        return self.switches.withholds(record)
 
     def store(self, record: Record) -> None:
         # Readers can estimate what came after the last stored message, but not a hole before it.
         if KINDS[record.channel.kind].sensor:
             for outlet in self.session.outlets:
-                if outlet.has_room:
+                if outlet.has_room and (outlet.channel == record.channel or not self.switches.parked):
                     outlet.report_losses()
         super().store(record)
 
@@ -57,11 +71,11 @@ class _Link(BusSink):
 
 
 class Child:
-    def __init__(self, name: str, bus: Path, leash: Leash, supervisor_pid: int) -> None:
-        self.bus = bus
+    def __init__(self, name: str, shared: Shared, leash: Leash) -> None:
+        self.bus, self.switches, self._supervisor_pid = shared
         self._leash = leash
-        self._supervisor_pid = supervisor_pid
-        self._sink = _Link(bus, name)
+        self._sink = _Link(self.bus, name)
+        self._sink.switches = self.switches
         self.session = self._sink.session = Session(name, self._sink, self.promise)
         self._began_s = time.monotonic()
 
@@ -79,6 +93,11 @@ class Child:
         if self._sink.trouble and now_s - self._began_s > CALM_S:
             self._tell("")
         return not (self._leash.stop or self.orphaned)
+
+    def mark(self, note: str = "") -> None:
+        """Log this moment, and have the minute around it kept."""
+        self.session.log(Event(mark=note))
+        self.switches.marked_ns = time.monotonic_ns()
 
     def take_over(self, past: Past) -> None:
         """Say what happened. Resting here, not in the supervisor, lets even a job that dies at once be heard."""
@@ -102,13 +121,13 @@ class Child:
             time.sleep(0.02)
 
 
-def live(name: str, work: Callable[[Child], None], bus: Path, leash: Leash, supervisor_pid: int, past: Past) -> None:
+def live(name: str, work: Callable[[Child], None], shared: Shared, leash: Leash, past: Past) -> None:
     """The whole life of a process that the supervisor has just forked."""
     # Ctrl-C and systemd signal every process at once. Only the supervisor listens, and stops the recorder last.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     Path("/proc/self/comm").write_text(f"dr-{name}"[:15])
-    child = Child(name, bus, leash, supervisor_pid)
+    child = Child(name, shared, leash)
     if past.fate:
         child.take_over(past)
     work(child)

@@ -12,7 +12,7 @@ from deltarig.core.errors import DeltarigError
 from deltarig.core.log.folder import new_token
 from deltarig.core.records import Record
 from deltarig.core.settings import RECORDER, Settings
-from deltarig.core.streams import DRIVERS, STEPS, resolve, stream_name
+from deltarig.core.streams import DRIVERS, SERVICES, STEPS, resolve, stream_name
 from deltarig.daemon.child import Child
 from deltarig.daemon.recorder import record
 from deltarig.drivers.loop import drive
@@ -29,7 +29,8 @@ class Rank(IntEnum):
 
     DRIVER = 0
     WORKER = 1
-    RECORDER = 2
+    SERVICE = 2
+    RECORDER = 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,18 @@ def jobs(settings: Settings) -> list[Job]:
         *(Job(name, Rank.DRIVER, partial(_drive, settings=settings, name=name)) for name in settings.sensors),
         *(Job(name, Rank.WORKER, partial(_perceive, settings=settings, name=name)) for name in settings.running_steps),
     ]
+
+
+def services(settings: Settings) -> list[Job]:
+    return [Job(name, Rank.SERVICE, partial(_serve, settings=settings, name=name)) for name in settings.services]
+
+
+def _serve(child: Child, settings: Settings, name: str) -> None:
+    child.promise(time.monotonic() + STEP_S)  # to import its libraries
+    try:
+        resolve(SERVICES[name])(child, settings)
+    finally:
+        child.settle()
 
 
 def _drive(child: Child, settings: Settings, name: str) -> None:
@@ -73,7 +86,8 @@ def _perceive(child: Child, settings: Settings, name: str) -> None:
         while True:
             going_on = session.alive(STEP_S if any(outlet.sequence for outlet in session.outlets) else FIRST_STEP_S)
             if isinstance(heard := listener.hear(0.25 if going_on else 0.05), Record):
-                runner.feed(heard)
+                if not (child.switches.hot and step.sheds):
+                    runner.feed(heard)
             elif not going_on:
                 break
         runner.finish()

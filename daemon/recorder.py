@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from deltarig.core.bus import Inbox
@@ -17,7 +16,6 @@ from deltarig.core.log.segment import Tally
 from deltarig.core.log.store import NoRoomError, Store
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Channel, Record
-from deltarig.core.session import Session
 from deltarig.core.settings import RECORDER, Settings
 from deltarig.core.source import Sink, Source
 from deltarig.core.streams import EVENTS
@@ -32,18 +30,22 @@ SWITCH_INTERVAL_S = 0.0005  # a repair runs in a thread, and each of a write's c
 NOTHING_RECORDED = 3  # the exit status of a recorder that could not begin a ride
 EXCUSE_S = 2.0  # how long events are still stored once there is no room, so that the ride says why it stops
 DRAIN_S = 1.5  # for orphaned drivers to send what they hold
+AROUND_MARK_NS = 30_000_000_000
+LOOK_PERIOD_S = 1.0
 DISK = "disk"
 
 Result = TypeVar("Result")
 
 
 class Recorder:
-    def __init__(self, settings: Settings, token: str, session: Session, bus: Path) -> None:
-        self._session = session
-        self._inbox = Inbox(bus)
+    def __init__(self, settings: Settings, token: str, child: Child) -> None:
+        self._session, self._switches = child.session, child.switches
+        self._inbox = Inbox(child.bus)
         self._store = Store(settings, token)
         self._disk = ThreadPoolExecutor(1, "disk")
-        self._retry_at_s = 0.0
+        self._retry_at_s = self._look_at_s = 0.0
+        self._mark_ns = 0  # the latest that we have acted on
+        self._keeping = False  # the half minute after it has not yet been stored
         self._stored_s = time.monotonic()
         self._outage = ""  # why nothing has been stored since
 
@@ -59,14 +61,26 @@ class Recorder:
                 self._patiently(partial(self._store.squeeze_in, _events(self._inbox.records)))
             while self._inbox.records:
                 self._inbox.acknowledge(self._patiently(partial(self._store.write_some, self._inbox.records)))
+                self._session.status.disk.synced_ns = time.monotonic_ns()
                 self._session.problem(DISK, "")
                 self._end_outage()
                 self._session.alive()
             if not self._outage:
                 self._stored_s = time.monotonic()
+            if time.monotonic() > self._look_at_s or self._switches.marked_ns != self._mark_ns:
+                self._look_around()
         except NoRoomError as error:
             self._interrupt(str(error))
             self._retry_at_s = time.monotonic() + RETRY_S
+
+    def _look_around(self) -> None:
+        """Keep what is near the latest mark, and see how much room the ring has."""
+        self._look_at_s = time.monotonic() + LOOK_PERIOD_S
+        if (mark_ns := self._switches.marked_ns) != self._mark_ns or self._keeping:
+            self._patiently(partial(self._store.keep_since, mark_ns - AROUND_MARK_NS))
+            self._mark_ns, self._keeping = mark_ns, time.monotonic_ns() < mark_ns + AROUND_MARK_NS
+        disk = self._session.status.disk
+        disk.spare_bytes, disk.unpulled_bytes = self._patiently(self._store.outlook)
 
     def _open(self) -> None:
         writer = self._patiently(self._store.open)
@@ -128,7 +142,7 @@ def _refusals(records: list[Record]) -> Iterable[Loss]:
 def record(child: Child, settings: Settings, token: str) -> None:
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     session = child.session
-    recorder = Recorder(settings, token, session, child.bus)
+    recorder = Recorder(settings, token, child)
     session.note(STARTED)
     period_s = 0.02  # short at first, so that the first readings reach the disk at once
     while session.alive():

@@ -15,7 +15,7 @@ import signal
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -26,16 +26,18 @@ from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log.disk import check_usable
 from deltarig.core.session import PATIENCE_S
 from deltarig.core.settings import Settings
-from deltarig.daemon.child import SETTLE_S, Leash, Past, live
+from deltarig.daemon.child import SETTLE_S, Leash, Past, Shared, live
 from deltarig.daemon.notify import notifier
-from deltarig.daemon.processes import Job, Rank, jobs
+from deltarig.daemon.processes import Job, Rank, jobs, services
 from deltarig.daemon.recorder import NOTHING_RECORDED
+from deltarig.daemon.switches import Switches
 
 FIRST_BACKOFF_S = 0.1
-MAX_BACKOFF_S = {Rank.DRIVER: 3.0, Rank.WORKER: 3.0, Rank.RECORDER: 1.0}  # a stopping driver waits 3 s for the recorder
+# A stopping driver waits 3 s for the recorder.
+MAX_BACKOFF_S = {Rank.DRIVER: 3.0, Rank.WORKER: 3.0, Rank.SERVICE: 3.0, Rank.RECORDER: 1.0}
 FAILURES, FAILURES_S = 3, 120.0  # this many deaths in this time, and the rider is told
 SETTLED_S = 10.0  # a process that has lived this long is restarted at once
-STOP_S = {Rank.DRIVER: 8.0, Rank.WORKER: 8.0, Rank.RECORDER: 30.0}
+STOP_S = {Rank.DRIVER: 8.0, Rank.WORKER: 8.0, Rank.SERVICE: 5.0, Rank.RECORDER: 30.0}
 MAX_BUS_PATH = 70  # a socket's path holds 107 bytes, and a sensor's name takes up to 37
 
 log = logging.getLogger("deltarig")
@@ -44,13 +46,13 @@ log = logging.getLogger("deltarig")
 class Supervised:
     """One job, through all the processes that do it."""
 
-    def __init__(self, job: Job, bus: Path) -> None:
+    def __init__(self, job: Job, shared: Shared) -> None:
         self.job = job
         self.process: BaseProcess | None = None
         self.leash = RawValue(Leash)
         self.exit_status = 0
         self.haste_s = 0.0  # taken off the time in which it has promised to answer
-        self._bus = bus
+        self._shared = shared
         self._started_s = self._start_at_s = self._backoff_s = 0.0
         self._fate = ""
         self._past = Past()
@@ -63,7 +65,7 @@ class Supervised:
             self.kill("stopped answering")
         if not self.process and not self.leash.stop and now_s >= self._start_at_s:
             self.leash.deadline_s, self._started_s = now_s + PATIENCE_S, now_s
-            arguments = (self.job.name, self.job.work, self._bus, self.leash, os.getpid(), self._past)
+            arguments = (self.job.name, self.job.work, self._shared, self.leash, self._past)
             self.process = multiprocessing.get_context("fork").Process(target=live, args=arguments)
             self.process.start()
             self._fate = ""
@@ -89,8 +91,42 @@ class Supervised:
         self._past = Past(self._fate, failing, self._backoff_s if failing else 0.0)
 
 
+class Crew:
+    """All the jobs that are being done."""
+
+    def __init__(self, shared: Shared, notify: Callable[[str], object]) -> None:
+        self.members: list[Supervised] = []
+        self._shared, self._notify = shared, notify
+
+    def start(self, jobs: list[Job]) -> None:
+        self.members = [each for each in self.members if not each.leash.stop]
+        self.members += [Supervised(job, self._shared) for job in jobs]
+        self.turn(0)
+
+    def turn(self, at_most_s: float) -> None:
+        for each in self.members:
+            each.tend(time.monotonic())
+        self._notify("WATCHDOG=1")
+        wait([each.process.sentinel for each in self.members if each.process], min(at_most_s, 0.25))
+
+    def stop(self, *ranks: Rank) -> None:
+        for each in self.members:  # a hung recorder must be replaced while the others still wait for it
+            each.haste_s = (PATIENCE_S - SETTLE_S / 2) * (each.job.rank == Rank.RECORDER)
+        for rank in ranks:
+            stopping = [each for each in self.members if each.job.rank == rank]
+            give_up_s = time.monotonic() + STOP_S[rank]
+            while any(each.process for each in stopping) or not all(each.leash.stop for each in stopping):
+                for each in stopping:
+                    each.haste_s = 0.0
+                    # A recorder that has just died starts once more, to close the ride.
+                    each.leash.stop |= rank != Rank.RECORDER or each.process is not None
+                    if time.monotonic() > give_up_s:
+                        each.kill("did not stop in time")
+                self.turn(0.05)
+
+
 def supervise(settings: Settings, seconds: float = math.inf) -> None:
-    """Record one ride, until SIGTERM, SIGINT or the time is up."""
+    """Record until SIGTERM, SIGINT or the time is up: one ride, unless the rider asks for another."""
     end_s = time.monotonic() + seconds
 
     def end_now(*_: object) -> None:
@@ -103,33 +139,20 @@ def supervise(settings: Settings, seconds: float = math.inf) -> None:
     notify = notifier()
     gc.freeze()  # else each child's collector would touch, and so copy, the pages that they share
     with _bus_folder() as bus:
-        everyone = [Supervised(job, bus) for job in jobs(settings)]
-
-        def turn(at_most_s: float = 0.25) -> None:
-            for each in everyone:
-                each.tend(time.monotonic())
-            notify("WATCHDOG=1")
-            wait([each.process.sentinel for each in everyone if each.process], min(at_most_s, 0.25))
-
-        turn(0)
+        switches = RawValue(Switches)
+        crew = Crew(Shared(bus, switches, os.getpid()), notify)
+        crew.start(jobs(settings) + services(settings))
         notify("READY=1")
         while (left_s := end_s - time.monotonic()) > 0:
-            turn(left_s)
+            crew.turn(left_s)
+            if switches.new_ride:
+                crew.stop(Rank.DRIVER, Rank.WORKER, Rank.RECORDER)
+                switches.pause(False)
+                switches.new_ride, switches.marked_ns = False, 0
+                crew.start(jobs(settings))
         notify("STOPPING=1")
-        for each in everyone:  # a hung recorder must be replaced while the others still wait for it
-            each.haste_s = (PATIENCE_S - SETTLE_S / 2) * (each.job.rank == Rank.RECORDER)
-        for rank in Rank:
-            stopping = [each for each in everyone if each.job.rank == rank]
-            give_up_s = time.monotonic() + STOP_S[rank]
-            while any(each.process for each in stopping) or not all(each.leash.stop for each in stopping):
-                for each in stopping:
-                    each.haste_s = 0.0
-                    # A recorder that has just died starts once more, to close the ride.
-                    each.leash.stop |= rank != Rank.RECORDER or each.process is not None
-                    if time.monotonic() > give_up_s:
-                        each.kill("did not stop in time")
-                turn(0.05)
-    if any(each.exit_status == NOTHING_RECORDED for each in everyone):
+        crew.stop(*Rank)
+    if any(each.exit_status == NOTHING_RECORDED for each in crew.members):
         raise DeltarigError(f"{settings.log.dir}: nothing was recorded, since no ride could be begun there")
 
 

@@ -5,9 +5,12 @@ from typing import Any
 
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Record
+from deltarig.core.withholding import PARKED, PAUSED
 
 
 def describe_loss(loss: Loss) -> str:
+    if loss.stage in (PAUSED, PARKED):
+        return f"{loss.readings} readings of {loss.stream} withheld ({loss.stage})"
     return f"{'about ' * loss.estimated}{loss.readings} readings of {loss.stream} lost (stage: {loss.stage})"
 
 
@@ -19,6 +22,8 @@ def describe(event: Event) -> str:
             return f"run {event.run_end.run} of {event.run_end.stream} ended after {event.run_end.messages} messages"
         case "problem":
             return event.problem.text or f"the {event.problem.subject} problem is over"
+        case "mark":
+            return event.mark or "marked"
     return event.note
 
 

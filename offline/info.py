@@ -31,6 +31,7 @@ def info(ride: Ride) -> dict[str, Any]:
         **outline(ride),
         "format_version": ride.about.get("format_version"),
         "absent_sensors": ride.absent,
+        "marks": [{"at_s": round(ride.seconds(stamp_ns), 3), "note": note} for stamp_ns, note in ride.marks],
         "start_ns": ride.span_ns[0],
         "streams": {name: _stream(ride, stream) for name, stream in ride.streams.items()},
     }
@@ -45,7 +46,8 @@ def _stream(ride: Ride, stream: Stream) -> dict[str, Any]:
         "bytes": total.bytes,
         "lost": sum(loss.readings for loss in losses),
         "lost_is_estimate": any(loss.estimated for loss in losses),
-        "rate_hz": stream.rate_hz and round(stream.rate_hz, 2),
+        "withheld": sum(each.readings for each in ride.withheld if each.stream == stream.name),
+        "rate_hz": ride.rate_hz(stream.name),
         "runs": len(stream.runs),
         "interrupted_s": round(sum(end - start for start, end in stream.interruptions_ns) / 1e9, 3) * stream.is_data,
         "aligned": all(json.loads(channel.info).get("aligned", True) for channel in stream.runs),

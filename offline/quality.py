@@ -69,7 +69,7 @@ def stream_quality(ride: Ride, stream: Stream, residuals: Residuals) -> StreamQu
     longest = max(fits, key=lambda fit: fit.span_s, default=None)
     return StreamQuality(
         nominal_hz=json.loads(list(stream.runs)[-1].info).get("nominal_hz"),
-        measured_hz=stream.rate_hz and round(stream.rate_hz, 2),
+        measured_hz=ride.rate_hz(stream.name),
         lost=sum(loss.readings for loss in ride.losses if loss.stream == stream.name),
         fits=len(fits),
         drift_ppm=round(longest.drift_ppm, 1) if longest and longest.span_s >= JUDGED_AFTER_S else None,

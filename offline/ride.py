@@ -20,6 +20,7 @@ from deltarig.core.log.segment import FORMAT_VERSION, Tally
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.streams import CLOCK, EVENTS, KINDS
+from deltarig.core.withholding import PARKED, PAUSED
 from deltarig.offline.losses import account
 from deltarig.offline.refit import Refit
 from deltarig.offline.utc import UtcMap
@@ -49,13 +50,6 @@ class Stream:
         """The spans between its runs: the device was away, or its driver was."""
         runs = sorted(self.runs.values(), key=attrgetter("first_ns"))
         return [(one.last_ns, after.first_ns) for one, after in pairwise(runs) if after.first_ns > one.last_ns]
-
-    @property
-    def rate_hz(self) -> float | None:
-        """Readings a second, while it ran."""
-        span_ns = sum(tally.last_ns - tally.first_ns for tally in self.runs.values())
-        steps = sum(tally.readings - 1 for tally in self.runs.values() if tally.readings)
-        return steps / span_ns * 1e9 if span_ns else None
 
 
 class Ride:
@@ -161,10 +155,36 @@ class Ride:
         """Problems, notes and book-keeping, each with its stamp."""
         return [(record.stamp_ns, record.message) for record in self.event_records]
 
+    @property
+    def marks(self) -> list[tuple[int, str]]:
+        """The moments that the rider marked, each with its note."""
+        return [(stamp_ns, event.mark) for stamp_ns, event in self.events if event.HasField("mark")]
+
     @cached_property
-    def losses(self) -> list[Loss]:
-        """Every reading that was produced and is not here, other than by eviction."""
+    def _absences(self) -> list[Loss]:
         return account(self)
+
+    @property
+    def losses(self) -> list[Loss]:
+        """Every reading that was produced and is not here, other than by eviction or on purpose."""
+        return [loss for loss in self._absences if loss.stage not in (PAUSED, PARKED)]
+
+    @property
+    def withheld(self) -> list[Loss]:
+        """The readings that were left out while the ride was paused, or the scooter parked."""
+        return [loss for loss in self._absences if loss.stage in (PAUSED, PARKED)]
+
+    def rate_hz(self, stream: str) -> float | None:
+        """Readings a second, while the stream ran. Those that were withheld count too."""
+        runs = {channel.run: tally for channel, tally in self.streams[stream].runs.items()}
+        span_ns = sum(tally.last_ns - tally.first_ns for tally in runs.values())
+        steps = sum(tally.readings - 1 for tally in runs.values() if tally.readings)
+        between = [
+            each
+            for each in self.withheld
+            if each.run in runs and runs[each.run].first_ns < each.first_ns < runs[each.run].last_ns
+        ]
+        return round((steps + sum(each.readings for each in between)) / span_ns * 1e9, 2) if span_ns else None
 
     @cached_property
     def utc(self) -> UtcMap | None:

@@ -79,6 +79,10 @@ def verify(ride: Ride) -> Findings:
         for stamp_ns, event in ride.events
         if event.note and event.note != STARTED
     ]
+    findings.notes += [
+        f"{ride.seconds(each.first_ns):.1f} to {ride.seconds(each.last_ns):.1f} s: {describe_loss(each)}"
+        for each in ride.withheld
+    ]
     if ride.evicted:
         findings.notes.append(f"the ring has overwritten {ride.evicted} of its {len(ride.files)} segments")
     return findings

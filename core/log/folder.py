@@ -15,7 +15,7 @@ from typing import Any, Literal
 from deltarig.core.log.segment import FORMAT_VERSION
 
 RIDE_FILE, END_FILE, KEEP_FILE = "ride.json", "end.json", "keep"
-CLOSED, OPEN, EVICTED, PULLED = ".mcap", ".open", ".evicted", ".pulled"
+CLOSED, OPEN, EVICTED, PULLED, KEPT = ".mcap", ".open", ".evicted", ".pulled", ".keep"
 Ending = Literal["clean", "interrupted", "cut"]
 _RIDE = re.compile(r"(\d{6,})-[0-9a-f]{8}")
 _SEGMENT = re.compile(r"(\d{6,})\.(mcap|open|evicted)")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deltarig.core.log import folder
-from deltarig.core.log.folder import CLOSED, EVICTED, PULLED
+from deltarig.core.log.folder import CLOSED, EVICTED, KEPT, PULLED
 from deltarig.core.settings import LogSettings
 
 EVICTIONS_FILE = "evictions.jsonl"
@@ -45,10 +45,16 @@ class Holding(NamedTuple):
             for entry in entries:
                 with suppress(FileNotFoundError):
                     sizes[entry.name] = entry.stat().st_size
+        stems = [name.removesuffix(CLOSED) for name in folder.segment_names(sizes).values() if name.endswith(CLOSED)]
         closed = [
-            Stored(ride, name, sizes[name], name.removesuffix(CLOSED) + PULLED in sizes, folder.KEEP_FILE in sizes)
-            for name in folder.segment_names(sizes).values()
-            if name.endswith(CLOSED)
+            Stored(
+                ride,
+                stem + CLOSED,
+                sizes[stem + CLOSED],
+                stem + PULLED in sizes,
+                folder.KEEP_FILE in sizes or stem + KEPT in sizes,
+            )
+            for stem in stems
         ]
         return cls(changed_ns, sum(sizes.values()), closed)
 
@@ -85,6 +91,13 @@ class Ring:
         """Evict until `size` more bytes fit. Returns "", or why they do not."""
         self._held[self._current] = Holding.of(self._current)
         return self._keep_limit(size) or self._keep_floor(size)
+
+    def outlook(self) -> tuple[int, int]:
+        """The bytes that still fit before data that has not been pulled must make way, and the bytes of that data."""
+        self._refresh()
+        pulled = sum(each.size for holding in self._held.values() for each in holding.closed if each.pulled)
+        room = min(self._settings.max_size - self._used(), self._free() - self._floor - self._margin)
+        return max(0, room + pulled), self._used() - pulled
 
     def _keep_limit(self, size: int) -> str:
         limit = self._settings.max_size - size - CLOSING_BYTES

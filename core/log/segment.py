@@ -48,8 +48,7 @@ class Tally:
 
     @classmethod
     def of(cls, record: Record) -> Tally:
-        steps = record.trailer.stamp_ns
-        last_ns = sum(steps) or record.stamp_ns
+        steps, last_ns = record.trailer.stamp_ns, record.last_ns
         size = MESSAGE.size + len(record.payload)
         return cls(record.sequence, record.stamp_ns, record.sequence, last_ns, record.arrival_ns, 1, len(steps), size)
 

@@ -10,6 +10,7 @@ from threading import Thread
 
 from deltarig.core.log import folder
 from deltarig.core.log.disk import missing_disk, mount_point
+from deltarig.core.log.read import Segment
 from deltarig.core.log.repair import repair_ride, repair_torn
 from deltarig.core.log.ring import Ring, segment_bytes
 from deltarig.core.log.write import RideWriter
@@ -72,6 +73,19 @@ class Store:
         with self._writing() as writer:
             writer.write(records)
 
+    def keep_since(self, time_ns: int) -> None:
+        """Spare the segments that reach past this time until they are pulled."""
+        with self._writing() as writer:
+            for path in reversed(folder.segment_files(writer.ride).values()):
+                if path.suffix != folder.OPEN and _end_ns(path) < time_ns:
+                    break
+                path.with_suffix(folder.KEPT).touch()
+            folder.sync_folder(writer.ride)
+
+    def outlook(self) -> tuple[int, int]:
+        with self._writing():
+            return self._ring.outlook()
+
     def close(self, last: list[Record], how: folder.Ending) -> None:
         with self._stack, self._writing() as writer:
             writer.write(last)
@@ -99,6 +113,10 @@ class Store:
                 self._stack.close()
             cause = f"cannot write to the disk: {error.strerror}" if isinstance(error, OSError) else str(error)
             raise NoRoomError(cause) from error
+
+
+def _end_ns(path: Path) -> int:
+    return max((tally.last_arrival_ns for tally in Segment(path).tallies.values()), default=0)
 
 
 def _cost(record: Record) -> int:

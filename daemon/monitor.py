@@ -1,0 +1,145 @@
+"""The monitor: hears every process, decides when the scooter is parked or too hot, and publishes one verdict."""
+
+from __future__ import annotations
+
+import time
+from importlib.metadata import version
+
+import numpy as np
+
+from deltarig.core.bus import STATUS_TOPIC, Listener, topic
+from deltarig.core.messages_pb2 import Status
+from deltarig.core.records import Record
+from deltarig.core.settings import RECORDER, Settings
+from deltarig.core.streams import KINDS, resolve, stream_name
+from deltarig.core.unit_state import GnssState, UnitState
+from deltarig.core.verdict import judge
+from deltarig.core.withholding import LEAD_NS
+from deltarig.daemon.child import Child
+from deltarig.daemon.motion import FRESH_NS, Motion
+from deltarig.daemon.rates import Rates
+from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
+
+TURN_S = 0.15
+COOLER_C = 5.0  # than `hot_c`, before perception runs again
+WARNING_MINUTES = 60
+TRUSTED_FIX_M = 3.0  # among tall houses a worse fix wanders at walking pace
+FIX_NAMES = {2: "2D", 3: "3D", 4: "3D"}
+CARRIER_NAMES = {1: "RTK float", 2: "RTK fixed"}
+
+
+class Monitor:
+    def __init__(self, child: Child, settings: Settings) -> None:
+        self._session, self._switches, self._settings = child.session, child.switches, settings
+        self._state = UnitState(unit=settings.unit.name, version=version("deltarig"))
+        self._rates, self._motion = Rates(settings), Motion(time.monotonic_ns())
+        self._waiting: dict[str, list[Record]] = {}
+        self._heard_ns = {"gnss": 0, "health": 0}
+        self._ride_ns = self._riding_ns = self._felt_ns = 0
+        self._riding_bytes_s = 0.0
+
+    def hear(self, heard: Record | Status) -> None:
+        if isinstance(heard, Status):
+            self._rates.hear(heard)
+        elif heard.channel.kind == "health":
+            self._heard_ns["health"] = heard.arrival_ns
+            self._state.temperature_c = max(heard.message.temperatures_c.values(), default=None)
+        else:
+            self._waiting.setdefault(heard.channel.stream, []).append(heard)
+
+    def turn(self, now_ns: int) -> UnitState:
+        if now_ns - self._felt_ns > FRESH_NS // 6:
+            self._felt_ns = now_ns
+            self._feel(now_ns)
+        self._watch_parking(now_ns)
+        self._watch_heat(now_ns)
+        self._watch_room(recorder := self._rates.latest.get(RECORDER, Status()), now_ns)
+        state, verdict = self._state, judge(self._settings.processes, self._rates.latest, now_ns)
+        if recorder.ride and recorder.ride != state.ride:
+            state.ride, self._ride_ns, self._motion.moved_ns = recorder.ride, now_ns, now_ns
+        state.sent_ns, state.ride_s = now_ns, round((now_ns - self._ride_ns) / 1e9, 1) * bool(state.ride)
+        state.paused, state.parked = self._switches.paused, self._switches.parked
+        state.streams = self._rates.streams(now_ns)
+        state.colour, state.problems = verdict.colour, verdict.problems + self._advice(now_ns)
+        if verdict.colour == "red":
+            state.headline = "not recording"
+        else:
+            state.colour = "amber" if state.problems or state.paused else "green"
+            state.headline = "paused" if state.paused else "ready" if state.parked else "recording"
+        return state
+
+    def _feel(self, now_ns: int) -> None:
+        """Decode what the receiver has sent, and the first IMU that has sent anything."""
+        waiting, self._waiting = self._waiting, {}
+        by_cost = sorted(waiting.values(), key=lambda records: records[0].channel.kind == "lidar_imu")
+        imu = next((records for records in by_cost if KINDS[records[0].channel.kind].motion), [])
+        for records in (each for each in by_cost if each is imu or each[0].channel.kind == "gnss"):
+            channel = records[0].channel
+            for rows in resolve(KINDS[channel.kind].table)(records):
+                if records is imu:
+                    samples = np.column_stack([rows[name] for name in (*ACCELERATION, *ANGULAR_RATE)])
+                    self._motion.feel(channel.stream, samples, now_ns)
+                elif len(rows["stamp_ns"]):
+                    self._take_fix({name: column[-1] for name, column in rows.items()}, now_ns)
+
+    def _take_fix(self, fix: dict[str, float], now_ns: int) -> None:
+        quality = FIX_NAMES.get(int(fix["fix_type"]), "none")
+        accuracy_m = None if quality == "none" else float(fix["horizontal_accuracy_m"])
+        quality = CARRIER_NAMES.get(int(fix["carrier_solution"]), quality) if quality == "3D" else quality
+        self._state.gnss = GnssState.model_validate(
+            {"quality": quality, "satellites": int(fix["satellites"]), "accuracy_m": accuracy_m}
+        )
+        self._heard_ns["gnss"] = now_ns
+        if accuracy_m is not None and accuracy_m < TRUSTED_FIX_M:
+            self._motion.roll(fix["speed_m_s"], now_ns)
+
+    def _watch_parking(self, now_ns: int) -> None:
+        unit, resting_s = self._settings.unit, self._motion.resting_s(now_ns)
+        self._state.moving = resting_s * 1e9 < FRESH_NS if self._motion.is_known(now_ns) else None
+        unmarked_s = (now_ns - self._switches.marked_ns) / 1e9
+        parked = unit.mount == "scooter" and min(resting_s, unmarked_s) > unit.park_after_s
+        if parked != self._switches.parked:
+            self._switches.parked = parked
+            self._session.note("parked: the heavy streams are withheld" if parked else "no longer parked")
+
+    def _watch_heat(self, now_ns: int) -> None:
+        if now_ns - self._heard_ns["health"] > 2 * FRESH_NS:
+            self._state.temperature_c = None
+        limit_c = self._settings.unit.hot_c - COOLER_C * self._switches.hot
+        self._switches.hot = hot = (self._state.temperature_c or -273) >= limit_c
+        self._session.problem("heat", "too hot, so perception rests; capture goes on. Shade the unit" * hot)
+
+    def _watch_room(self, recorder: Status, now_ns: int) -> None:
+        """The rate is that of riding: it is not taken while data is withheld, nor from the burst after that."""
+        if self._switches.paused or self._switches.parked or not self._riding_ns:
+            self._riding_ns = now_ns
+        if not self._riding_bytes_s or now_ns - self._riding_ns > 2 * LEAD_NS or self._state.ride_s < 12:
+            self._riding_bytes_s = self._rates.stored_bytes_s()
+        state, disk = self._state, recorder.disk
+        state.synced_ns, state.unpulled_bytes = disk.synced_ns, disk.unpulled_bytes
+        known = disk.unpulled_bytes and self._riding_bytes_s
+        state.minutes_left = round(disk.spare_bytes / self._riding_bytes_s / 60, 1) if known else None
+
+    def _advice(self, now_ns: int) -> list[str]:
+        """What no process takes for a fault, and a rider should know."""
+        state, advice = self._state, []
+        if now_ns - self._heard_ns["gnss"] > FRESH_NS:
+            state.gnss = None
+        if state.gnss and state.gnss.quality == "none":
+            advice.append("gnss: has no position; wait under open sky")
+        if state.minutes_left is not None and state.minutes_left < WARNING_MINUTES:
+            fate = "recording stops" if self._settings.log.when_full == "stop" else "older rides are overwritten"
+            when = f"in {state.minutes_left:.0f} min of riding" if state.minutes_left >= 1 else "about now"
+            advice.append(f"disk: {fate} {when}; have the rides pulled")
+        return advice
+
+
+def run(child: Child, settings: Settings) -> None:
+    kinds = [name for name, kind in KINDS.items() if kind.motion or name in ("gnss", "health")]
+    topics = [topic(stream_name(kind, sensor)) for kind in kinds for sensor in settings.sensors_of(kind)]
+    listener, monitor = Listener(child.bus, settings.processes, [STATUS_TOPIC, *topics]), Monitor(child, settings)
+    while child.session.alive():
+        while (heard := listener.hear(0)) is not None:
+            monitor.hear(heard)
+        monitor.turn(time.monotonic_ns()).write(child.bus)
+        time.sleep(TURN_S)

@@ -1,0 +1,63 @@
+"""Each stream's rate, from the counts that its process reports."""
+
+from collections import deque
+from collections.abc import Mapping
+
+from deltarig.core.messages_pb2 import Status
+from deltarig.core.settings import Settings
+from deltarig.core.streams import KINDS, stream_name
+from deltarig.core.unit_state import StreamState
+from deltarig.core.verdict import SILENT_NS
+
+REPORTS = 21  # ten seconds: two results of the slowest stream
+
+
+class Rates:
+    def __init__(self, settings: Settings) -> None:
+        self._streams = {
+            stream_name(kind, sensor): (kind, sensor) for kind in KINDS for sensor in settings.sensors_of(kind)
+        }
+        self._reports: dict[str, deque[Status]] = {}
+
+    @property
+    def latest(self) -> Mapping[str, Status]:
+        return {process: reports[-1] for process, reports in self._reports.items()}
+
+    def hear(self, status: Status) -> None:
+        reports = self._reports.setdefault(status.process, deque(maxlen=REPORTS))
+        if reports and reports[-1].pid != status.pid:  # a new process counts from nothing
+            reports.clear()
+        reports.append(status)
+
+    def streams(self, now_ns: int) -> dict[str, StreamState]:
+        found = {}
+        for reports in self._reports.values():
+            last = reports[-1]
+            for name, counts in last.streams.items():
+                if name in self._streams and counts.offered_messages:
+                    first = next(report for report in reports if name in report.streams)
+                    per_s = _per_s(first, last) * (now_ns - last.sent_ns < SILENT_NS)
+                    found[name] = StreamState(
+                        kind=self._streams[name][0],
+                        sensor=self._streams[name][1],
+                        rate_hz=round((counts.offered_readings - first.streams[name].offered_readings) * per_s, 1),
+                        message_hz=round((counts.offered_messages - first.streams[name].offered_messages) * per_s, 1),
+                        readings=counts.readings,
+                        lost=counts.lost,
+                        age_s=round((now_ns - counts.last_stamp_ns) / 1e9, 1),
+                    )
+        return dict(sorted(found.items()))
+
+    def stored_bytes_s(self) -> float:
+        return sum(
+            (_stored(reports[-1]) - _stored(reports[0])) * _per_s(reports[0], reports[-1])
+            for reports in self._reports.values()
+        )
+
+
+def _per_s(first: Status, last: Status) -> float:
+    return 1e9 / (last.sent_ns - first.sent_ns) if last.sent_ns > first.sent_ns else 0.0
+
+
+def _stored(status: Status) -> int:
+    return sum(counts.bytes for counts in status.streams.values())

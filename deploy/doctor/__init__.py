@@ -1,0 +1,1 @@
+"""Checks of a unit, each with its remedy."""

@@ -1,0 +1,1 @@
+"""Bring rides from units to a desk."""
