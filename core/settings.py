@@ -57,7 +57,7 @@ class Table(BaseModel):
 class UnitSettings(Table):
     name: str = Field(default_factory=socket.gethostname, min_length=1)
     mount: Annotated[Literal["scooter", "fixed"], AnyCase] = "scooter"
-    park_after_s: float = Field(default=180.0, ge=1)
+    park_after_s: float = Field(default=180.0, ge=4)
     hot_c: float = 90.0  # perception rests above this; an Orin slows itself down at 99
 
 

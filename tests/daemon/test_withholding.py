@@ -1,0 +1,140 @@
+"""Pauses, parking, marks and new rides."""
+
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from commands import more_on_disk, on_disk
+from deltarig.core.log.ring import Ring
+from deltarig.core.log.store import Store
+from deltarig.core.messages_pb2 import SerialBytes
+from deltarig.core.records import Stamps
+from deltarig.core.settings import Settings
+from deltarig.core.source import Sink, Source
+from deltarig.core.unit_state import UnitState
+from deltarig.core.withholding import LEAD_NS, PARKED, PAUSED
+from deltarig.daemon.motion import Motion
+from deltarig.daemon.switches import Switches
+from deltarig.offline import open_ride
+from deltarig.offline.verify import verify
+from deltarig.sim.rig import Rig
+from rides import START_NS, ticks
+from support import real_data, wait_for
+
+S = 10**9
+
+
+def sent_through(reasons, key_every=1):
+    """A record every half second, each under its reason. Returns those stored, and the losses."""
+    sink = Sink()
+    sink.withholds = lambda record: reasons[record.sequence] if record.channel.kind == "camera" else None
+    source = Source("camera", sink)
+    outlet = source.open("camera")
+    for number in range(len(reasons)):
+        outlet.send(SerialBytes(), Stamps.unfitted([number * S // 2 + S]), key=number % key_every == 0)
+    source.close()
+    events = [record.message for record in sink.records if record.channel.kind == "events"]
+    assert source.status.streams["camera"].lost == 0
+    stored = [record for record in sink.records if record.channel.kind == "camera"]
+    return stored, [event.loss for event in events if event.HasField("loss")]
+
+
+@given(st.lists(st.tuples(st.sampled_from([None, PARKED, PAUSED]), st.integers(1, 20)), max_size=6), st.integers(1, 4))
+def test_every_record_is_stored_or_counted_and_what_is_stored_decodes(spells, key_every):
+    reasons = [reason for reason, length in spells for _ in range(length)]
+    stored, withheld = sent_through(reasons, key_every)
+    numbers = [record.sequence for record in stored]
+    assert len(stored) + sum(each.messages for each in withheld) == len(reasons)
+    assert numbers == sorted(set(numbers)) and all(reasons[number] != PAUSED for number in numbers)
+    assert all(record.key or record.sequence - 1 in numbers for record in stored)
+
+
+def test_the_seconds_before_a_parked_scooter_moves_are_stored():
+    stored, withheld = sent_through([None] * 4 + [PARKED] * 40 + [None])
+    assert [record.sequence for record in stored] == [*range(4), *range(43 - 2 * LEAD_NS // S, 45)]
+    assert {each.stage for each in withheld} == {PARKED}
+
+
+def test_a_result_that_tells_of_a_pause_is_withheld_when_it_comes_later():
+    switches, source = Switches(), Source("audio", Sink())
+    before_ns = time.monotonic_ns()
+    switches.pause(True)
+    switches.pause(False)
+    outlet, after_ns = source.open("sound"), time.monotonic_ns()
+    for stamp_ns, arrival_ns in (before_ns - 2, before_ns - 1), (before_ns, after_ns), (after_ns, after_ns):
+        outlet.send(SerialBytes(), Stamps.unfitted([stamp_ns], [arrival_ns]))
+    assert [switches.withholds(record) for record in source.sink.records] == [None, PAUSED, None]
+
+
+def resting_s(samples, rate_hz):
+    motion = Motion(0)
+    for start in range(0, len(samples), 20):
+        motion.feel("imu", samples[start : start + 20], now_ns := start * S // rate_hz)
+    return motion.resting_s(now_ns)
+
+
+def test_real_riding_and_walking_are_motion_and_standing_is_not():
+    def rests(folder):
+        clips = (np.loadtxt(path, delimiter=",") for path in sorted(real_data("imu/scooter").glob(f"{folder}/*.csv")))
+        return [resting_s(np.hstack([clip[:, 4:7], np.radians(clip[:, 1:4])]), 200) for clip in clips]
+
+    assert np.median(rests("standing")) > 5
+    assert max(rests("sidewalk") + rests("street")) < 3
+    walk = np.loadtxt(real_data("imu/walk/imu_1730.csv"), delimiter=",", skiprows=5000, max_rows=10_000)
+    assert resting_s(np.hstack([walk[:, :3] * 9.81, np.radians(walk[:, 3:6])]), 152) < 2
+
+
+def test_no_rest_is_known_from_a_frozen_or_silent_imu():
+    assert resting_s(np.ones((2000, 6)), 100) == 0
+    motion = Motion(0)
+    motion.roll(0.0, 100 * S)
+    assert motion.resting_s(101 * S) < 5 and motion.resting_s(200 * S) == 0
+
+
+@pytest.mark.parametrize("mount", ["scooter", "fixed"])
+def test_only_a_scooter_at_rest_withholds_its_heavy_streams(tmp_path, mount):
+    unit = {"mount": mount, "park_after_s": 4}
+    with Rig(["imu", "audio"], log={"dir": str(tmp_path)}, unit=unit, perception={"steps": []}) as rig:
+        riding = rig.scene.state
+        rig.scene.state = lambda time_s: riding(0)
+        rig.start()
+        wait_for(lambda: UnitState.read(rig.bus).moving is False)
+        if mount == "scooter":
+            wait_for(lambda: UnitState.read(rig.bus).headline == "ready")
+            wait_for(lambda: open_ride(rig.ride).withheld)
+            more_on_disk(rig, "imu")
+            before, rig.scene.state = on_disk(rig, "audio"), riding
+            wait_for(lambda: on_disk(rig, "audio") > before + 50)
+        assert not UnitState.read(rig.bus).parked
+        rig.stop()
+        ride = open_ride(rig.ride)
+    assert {each.stream for each in ride.withheld} == ({"audio"} if mount == "scooter" else set())
+    assert verify(ride).damage == [] and not any(loss.stage in ("disk", "killed") for loss in ride.losses)
+
+
+def test_a_mark_keeps_the_segments_around_it_until_they_are_pulled(tmp_path):
+    settings = Settings.model_validate({"log": {"dir": tmp_path, "segment_s": 1}})
+    store = Store(settings, "0" * 8)
+    ride = store.open().ride
+    for number, batch in enumerate(ticks(100, size=30_000, key_every=1)):
+        store.write_some(batch)
+        if number == 50:
+            store.keep_since(START_NS + 3 * S)
+    store.close([], "clean")
+    kept = {path.stem for path in ride.glob("*.keep")}
+    assert kept == {"000002", "000003", "000004"}
+    ring = Ring(settings.log.model_copy(update={"max_size": 10**6}), settings.unit.name, tmp_path / "next")
+    assert ring.outlook()[0] == 0
+    assert ring.make_room(10**6)
+    assert {path.stem for path in ride.glob("*.mcap")} == kept
+
+
+def test_the_rider_is_warned_an_hour_before_unpulled_data_goes(tmp_path):
+    with Rig(["audio"], log={"dir": str(tmp_path), "max_size": "50 MB"}, perception={"steps": []}) as rig:
+        rig.start()
+        wait_for(lambda: "older rides are overwritten in" in str(UnitState.read(rig.bus).problems))
+        rig.stop()
+        assert UnitState.read(tmp_path).colour == "red"
