@@ -17,6 +17,7 @@ from deltarig.core.messages_pb2 import Status
 from deltarig.core.settings import LogSettings
 from deltarig.core.streams import CLOCK, EVENTS
 from deltarig.core.verdict import Verdict
+from deltarig.daemon.page.server import link
 from deltarig.offline import Ride, open_ride
 from deltarig.offline.info import info
 from deltarig.offline.verify import verify
@@ -32,10 +33,11 @@ def run_demo(seconds: float, out: Path) -> None:
     check_usable(LogSettings(dir=out))
     console.print("Building a simulated street. The first time, kernels are compiled too: about half a minute.")
     # A demo's log folder may hold real rides, and no desk command evicts.
-    with Rig(log={"dir": str(out.absolute()), "when_full": "stop"}) as rig:
+    with Rig(log={"dir": str(out.absolute()), "when_full": "stop"}, web={"listen": "127.0.0.1:0"}) as rig:
         rig.start_daemon()
         rig.await_processes()  # else the first scans would pass while the models' kernels compile
         rig.power_on()
+        console.print("The rider's page, while the ride lasts:", link(rig.bus))
         try:
             _watch(rig, seconds, console)
         except KeyboardInterrupt:

@@ -1,0 +1,80 @@
+"""Who may ask what: the token, other sites, and the size of a request."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_HEAD_BYTES, MAX_BODY_BYTES = 16_384, 8_192
+OPEN_PATH = "/healthz"
+COOKIE_S = 400 * 86_400  # the most that browsers grant
+NO_TOKEN = "This page needs the unit's token. Scan the unit's QR code, or send the header Authorization: Bearer TOKEN."
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+    " base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+HEADERS = [
+    (b"content-security-policy", POLICY.encode()),
+    (b"cache-control", b"no-store"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+]
+
+
+class Guard:
+    """Stands before every route, so that a new one cannot be left open by mistake."""
+
+    def __init__(self, app: ASGIApp, token: str, unit: str) -> None:
+        self._app, self._token = app, token
+        # Every hotspot has the same address, and one phone may know ten scooters.
+        self._cookie = f"deltarig-{hashlib.sha256(unit.encode()).hexdigest()[:8]}"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *HEADERS]
+            await send(message)
+
+        request = Request(scope)
+        answer = _too_large(request) or self._at_the_door(request) or self._app
+        await answer(scope, receive, send_with_headers)
+
+    def _at_the_door(self, request: Request) -> Response | None:
+        """None lets the request in."""
+        path, headers = request.scope["path"], request.headers
+        if path == OPEN_PATH:
+            return None
+        if path == "/" and self._is_token(request.query_params.get("token", "")):
+            response = RedirectResponse("/", 303)  # which takes the token out of the address bar
+            # Not "strict": the link is opened from another app, and that would hold the cookie back.
+            response.set_cookie(self._cookie, self._token, COOKIE_S, httponly=True, samesite="lax")
+            return response
+        scheme, _, bearer = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and self._is_token(bearer.strip()):
+            return None
+        if not self._is_token(request.cookies.get(self._cookie, "")):
+            return PlainTextResponse(NO_TOKEN, 401, {"www-authenticate": "Bearer"})
+        # A browser adds the cookie by itself, whoever asks. It also says who asked, and no site can forge that.
+        if request.method not in ("GET", "HEAD") and headers.get("origin") != f"http://{headers.get('host')}":
+            return PlainTextResponse("Only the unit's own page may press its buttons.", 403)
+        return None
+
+    def _is_token(self, text: str) -> bool:
+        return secrets.compare_digest(text.encode(), self._token.encode())
+
+
+def _too_large(request: Request) -> Response | None:
+    scope = request.scope
+    parts = [scope["raw_path"], scope["query_string"], *(part for header in scope["headers"] for part in header)]
+    if sum(map(len, parts)) > MAX_HEAD_BYTES:
+        return PlainTextResponse(f"The address and headers may take {MAX_HEAD_BYTES} bytes.", 431)
+    if "transfer-encoding" in request.headers:
+        return PlainTextResponse("A body needs a Content-Length.", 411)
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        return PlainTextResponse(f"A body may take {MAX_BODY_BYTES} bytes.", 413)
+    return None

@@ -1,0 +1,64 @@
+"""The running unit as the page knows it. Only `turn` touches the bus, whose sockets belong to one thread."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from deltarig.core.bus import Listener, topic
+from deltarig.core.records import Record
+from deltarig.core.settings import Settings
+from deltarig.core.streams import stream_name
+from deltarig.core.unit_state import UnitState
+from deltarig.daemon.child import Child
+from deltarig.daemon.page.route import Route
+
+SOUND_NS = 15_000_000_000  # after this long, what was heard is no longer news
+
+Order = Callable[[Child], None]
+
+
+class Unit:
+    def __init__(self, child: Child, settings: Settings) -> None:
+        self.bus = child.bus
+        self.route = Route()
+        self._child = child
+        self._ride = ""
+        self._sound: Record | None = None
+        self._orders: SimpleQueue[tuple[Order, Future[None]]] = SimpleQueue()
+        firsts = [(kind, sensor) for kind in ("gnss_fix", "sound") for sensor in settings.sensors_of(kind)[:1]]
+        self._listener = Listener(child.bus, settings.processes, [topic(stream_name(*first)) for first in firsts])
+
+    def order(self, order: Order) -> Future[None]:
+        """From any thread: have this done in the next turn."""
+        done: Future[None] = Future()
+        self._orders.put((order, done))
+        return done
+
+    def sound(self) -> dict[str, Any] | None:
+        if not (record := self._sound) or time.monotonic_ns() - record.arrival_ns > SOUND_NS:
+            return None
+        sound = record.message
+        score, level_dbfs = round(sound.scores[sound.label], 2), round(sound.level_dbfs, 1)
+        return {"label": sound.label, "score": score, "level_dbfs": level_dbfs}
+
+    def turn(self, at_most_s: float) -> None:
+        with suppress(Empty):
+            order, done = self._orders.get(timeout=at_most_s)
+            if done.set_running_or_notify_cancel():
+                order(self._child)
+                done.set_result(None)
+        if (ride := UnitState.read(self.bus).ride) and ride != self._ride:
+            self._ride, self.route = ride, Route()
+        while isinstance(record := self._listener.hear(0), Record):
+            if record.channel.kind == "sound":
+                self._sound = record
+            elif self._child.switches.withholds(record):
+                self.route.lift_pen()
+            else:
+                fix = record.message
+                self.route.add(fix.latitude, fix.longitude, (2 * fix.position_covariance[0]) ** 0.5)
