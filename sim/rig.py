@@ -31,6 +31,7 @@ DEVICES = {
     "imu": "deltarig.sim.witmotion:SimImu",
     "audio": "deltarig.sim.microphone:SimMicrophone",
 }
+ALL_DEVICES = {**DEVICES, "health": "deltarig.sim.jetson:SimJetson"}  # the others run only when they are named
 
 
 class Rig:
@@ -50,7 +51,7 @@ class Rig:
         self.bus = self._made("bus")
         self.scene = Scene(seed)
         self.devices: dict[str, Device] = {
-            name: resolve(DEVICES[name])(self.scene, self._made(name), **(device_options or {})) for name in devices
+            name: resolve(ALL_DEVICES[name])(self.scene, self._made(name), **(device_options or {})) for name in devices
         }
         sensors = {name: device.settings() for name, device in self.devices.items()}
         for name, table in tables.get("sensors", {}).items():

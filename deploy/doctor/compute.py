@@ -1,0 +1,79 @@
+"""The video encoder, and each model in TensorRT against ONNX Runtime."""
+
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from deltarig.core.errors import DeviceError, InputError
+from deltarig.core.settings import Settings
+from deltarig.daemon.processes import LOAD_S
+from deltarig.deploy.doctor.finding import Finding
+from deltarig.drivers.video import encoders
+from deltarig.drivers.zed.driver import Settings as CameraSettings
+from deltarig.perception.model import MODELS, load_model
+
+BUILDING = "being built"
+GPU_LIBRARIES = {"tensorrt": "run `sudo apt install python3-libnvinfer`", "pycuda": "install the `cuda` extra"}
+
+
+def check_encoders(settings: Settings) -> Iterator[Finding]:
+    for name, sensor in settings.sensors.items():
+        if isinstance(sensor, CameraSettings):
+            yield _check_encoder(f"{name} encoder", sensor)
+
+
+def _check_encoder(check: str, camera: CameraSettings) -> Finding:
+    """Encode a second of a moving pattern, at the size that is stored."""
+    width, height = 2 * camera.eye_width, camera.eye_height + camera.eye_height % 2
+    pattern = np.add.outer(np.arange(height * 3 // 2), np.arange(width)).astype(np.uint8)
+    make, frames = encoders.choose_encoder(camera.hardware_encoder), []
+    try:
+        encoder = make(width, height, camera.fps, round(camera.bitrate_mbit_s * 1e6))
+        try:
+            for number in range(camera.fps):
+                frames += encoder.encode(np.roll(pattern, 4 * number, axis=1), key=not number)
+        finally:
+            frames += encoder.close()
+    except DeviceError as error:
+        return Finding(check, "fail", str(error), "set `hardware_encoder = false`")
+    software = make is encoders.X264
+    found = f"{encoder.format} in {'software' if software else 'hardware'}: {len(frames)} of {camera.fps} frames"
+    if len(frames) != camera.fps:
+        return Finding(check, "fail", found, "set `hardware_encoder = false`")
+    if software and camera.hardware_encoder and encoders.JETSON_RELEASE.exists():
+        remedy = "install nvidia-l4t-gstreamer and gstreamer1.0-plugins-bad, or set `hardware_encoder = false`"
+        return Finding(check, "warn", f"{found}; the Jetson's encoder does not work", remedy)
+    return Finding(check, "ok", found)
+
+
+def check_models(settings: Settings) -> Iterator[Finding]:
+    for step in settings.running_steps:
+        path = settings.perception.models.get(step)
+        if path or (MODELS / f"{step}.onnx").exists():
+            yield check_model(step, path)
+
+
+def check_model(step: str, path: Path | None) -> Finding:
+    """An engine is put to use only once it agrees with ONNX Runtime, so the backend is the comparison's result."""
+    check = f"{step} model"
+    try:
+        model = load_model(step, path)
+    except InputError as error:
+        return Finding(check, "fail", str(error), "mend `perception.models`, or run `make deploy` again")
+    probe, until_s = np.zeros(model.input_shape, np.float32), time.monotonic() + LOAD_S
+    model.run(probe)
+    while BUILDING in model.fallback_reason and time.monotonic() < until_s:
+        time.sleep(0.5)
+        model.run(probe)
+    if model.backend == "tensorrt":
+        return Finding(check, "ok", "runs in TensorRT, which agrees with ONNX Runtime")
+    found = f"runs in ONNX Runtime, on the CPU: {model.fallback_reason}"
+    remedies = [remedy for library, remedy in GPU_LIBRARIES.items() if not find_spec(library)]
+    if not remedies:
+        return Finding(check, "fail", found, "use the TensorRT and CUDA of this JetPack, as a user in the group video")
+    if encoders.JETSON_RELEASE.exists():
+        return Finding(check, "warn", found, ", and ".join(remedies))
+    return Finding(check, "ok", "runs in ONNX Runtime; this is no Jetson, and has no TensorRT to compare")

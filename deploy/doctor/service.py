@@ -1,0 +1,52 @@
+"""Whether a daemon holds the devices, and what it says of them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from deltarig.core.errors import InputError
+from deltarig.core.log.folder import is_locked
+from deltarig.core.settings import Settings
+from deltarig.core.unit_state import UnitState
+from deltarig.deploy.doctor.finding import Finding
+
+UNIX_SOCKETS = Path("/proc/net/unix")
+NO_SKY = "has no position"  # as is usual indoors, where units are checked
+
+
+def is_running(bus: Path) -> bool:
+    """By its sockets: one that hangs, or has only just begun, has no fresh state and holds devices all the same."""
+    listed = UNIX_SOCKETS.read_text(errors="replace")
+    return f" {bus.resolve()}/" in listed or f" {bus.absolute()}/" in listed
+
+
+def holds_log(settings: Settings) -> bool:
+    """True also of a daemon that was started by hand, with a bus of its own."""
+    try:
+        return is_locked(settings.log.dir)
+    except OSError:
+        return False
+
+
+def from_state(settings: Settings, bus: Path) -> Iterator[Finding]:
+    try:
+        state = UnitState.read(bus)
+    except PermissionError as error:
+        raise InputError(f"{bus}: this user may not read the service's state; run this with sudo") from error
+    if not state.sent_ns:
+        remedy = "run `sudo systemctl restart deltarig`; for one that was started by hand, stop it or pass its --bus"
+        yield Finding("service", "fail", f"deltarig holds the devices, and gives no state in {bus}", remedy)
+        return
+    yield Finding("service", "fail" if state.colour == "red" else "ok", f"{state.headline}; its devices are left to it")
+    problems = [problem.partition(": ")[::2] for problem in state.problems]
+    for who, text in problems:
+        yield Finding.of_problem(who, text, "warn" if NO_SKY in text or who == "disk" else "fail")
+    troubled = {who for who, _ in problems}
+    for name in (name for name in settings.sensors if name not in troubled):
+        rates = {stream: each.rate_hz for stream, each in state.streams.items() if each.sensor == name}
+        if rates:
+            yield Finding(name, "ok", ", ".join(f"{stream} {rate_hz:g}/s" for stream, rate_hz in rates.items()))
+        else:
+            remedy = "if the settings have changed, run `sudo systemctl restart deltarig`"
+            yield Finding(name, "fail", "the service has no data from it", remedy)
+    if "panel" in settings.services and "panel" not in troubled:
+        yield Finding("panel", "ok", "the service reports no fault of its pins")
