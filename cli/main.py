@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from deltarig.cli import capture, infer, rides, status
+from deltarig.cli import capture, doctor, fleet, infer, pull, rides, status
 from deltarig.core.errors import DeltarigError
 
 app = typer.Typer(
@@ -22,6 +22,10 @@ app.command("import")(capture.import_files)
 for command in (rides.rides, rides.info, rides.verify, rides.keep, rides.export, infer.infer):
     app.command()(command)
 app.command()(status.status)
+app.command()(doctor.doctor)
+app.command()(pull.pull)
+app.command(hidden=True)(pull.serve_pull)
+app.add_typer(fleet.app, name="fleet")
 
 
 def main() -> None:
