@@ -22,6 +22,7 @@ from deltarig.drivers.loop import drive
 FIRST_DATA_S = 30.0  # a lidar that was configured afresh takes most of this to spin up
 WATCH_S = 6.0  # from the first data: long enough for each driver's own checks of its signal
 HUNG_S = 120.0
+GRACE_S = 2.0  # for a driver to let go of its device
 
 
 class _Trial(Sink):
@@ -64,13 +65,13 @@ def _try(name: str, sensor: SensorSettings, answer: Connection) -> None:
     drive(resolve(f"{DRIVERS[sensor.driver].module}:run"), sensor, _Trial(name, answer).session)
 
 
-def _end(process: BaseProcess, grace_s: float = 2.0) -> None:
-    process.join(grace_s)
+def _end(process: BaseProcess) -> None:
+    process.join(GRACE_S)
     assert process.pid
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.kill()
-    process.join(grace_s)
+    process.join(GRACE_S)
 
 
 def try_sensors(settings: Settings) -> Iterator[Finding]:
