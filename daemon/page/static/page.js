@@ -27,7 +27,11 @@ const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const words = (name) => name.replaceAll("_", " ").replace(/\b(gnss|imu)\b/g, (short) => short.toUpperCase());
 const rideName = (id) => `Ride ${parseInt(id, 10)}`;
 const size = (bytes) => (bytes >= 1e9 ? `${(bytes / 1e9).toFixed(1)} GB` : `${Math.ceil(bytes / 1e6)} MB`);
-const distance = (m) => (m >= 1000 ? `${+(m / 1000).toFixed(1)} km` : `${m} m`);
+
+function distance(m) {
+  if (m >= 1000) return `${+(m / 1000).toFixed(1)} km`;
+  return m > 0 && m < 1 ? `${Math.ceil(100 * m)} cm` : `${+m.toFixed(m < 10 ? 1 : 0)} m`;
+}
 
 function duration(seconds) {
   const minutes = Math.floor(seconds / 60);
@@ -140,7 +144,7 @@ function showTiles({ gnss, sound, minutes_left, unpulled_bytes, temperature_c })
     $(id).classList.toggle("bad", Boolean(bad));
   };
   const lost = gnss?.quality === "none";
-  const accuracy = gnss?.accuracy_m == null ? "" : `±${+gnss.accuracy_m.toPrecision(2)} m · `;
+  const accuracy = gnss?.accuracy_m == null ? "" : `±${distance(gnss.accuracy_m)} · `;
   tile("gnss", gnss && [lost ? "No fix" : gnss.quality.replace(/D$/, "D fix"), `${accuracy}${gnss.satellites} sats`], lost);
   const room = minutes_left !== null && [duration(60 * minutes_left), `${size(unpulled_bytes)} to pull`];
   tile("room", room, room && minutes_left < 60);
