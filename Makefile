@@ -5,12 +5,15 @@ DATA ?= ../shared/data
 export DELTARIG_DATA = $(abspath $(DATA))
 PACKAGES := kernels core drivers perception daemon deploy offline sim training cli
 TEST_PACKAGES := pulseaudio pulseaudio-utils libasound2-plugins faketime gcc python3-dev pkg-config libsystemd-dev \
-	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly
+	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly \
+	chromium rsync openssh-client openssh-server iproute2 debootstrap e2fsprogs
 MINUTES ?= 5
 SEED ?= 0
+SSH ?= ssh
+PATIENCE ?= 90
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
-.PHONY: demo install test test-packages lint bench soak faults models model-sound model-sidewalk lock proto
+.PHONY: demo install test test-packages lint bench soak faults deploy rollback deploy-trial models model-sound model-sidewalk lock proto
 
 demo: install
 	$(BIN)/deltarig demo
@@ -44,6 +47,17 @@ faults: test-packages
 	export PYTHONPATH=tests; status=0; \
 	for trial in $(SEEDED_TRIALS); do $(BIN)/python benchmarks/$$trial.py --seed $(SEED) || status=1; done; \
 	$(BIN)/python benchmarks/soak.py --minutes 26 && exit $$status
+
+rollback: BACK := --back
+deploy rollback: install
+	@deploy/system-packages.sh openssh-client rsync
+	@$(BIN)/python -m deltarig.deploy $(BACK) --ssh "$(SSH)" --patience "$(PATIENCE)" \
+		$(if $(SETTINGS),--settings "$(SETTINGS)") $(if $(filter 1 yes true,$(FORCE)),--force) -- "$(UNIT)"
+
+# Needs root, for a stand-in unit with real systemd and sshd.
+deploy-trial: test-packages
+	PYTHONPATH=tests $(BIN)/python benchmarks/deploy_campaign.py --seed $(SEED)
+	$(BIN)/python benchmarks/deploy_aarch64.py
 
 models: model-sound model-sidewalk
 

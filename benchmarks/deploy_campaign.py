@@ -1,0 +1,90 @@
+"""Deploy to a stand-in unit with real systemd and sshd, then mistreat it. Needs root, and PYTHONPATH=tests."""
+
+import argparse
+import random
+import sys
+import time
+from pathlib import Path
+
+import deploy_trials as trials
+from deltarig.offline import open_ride
+from deltarig.sim.rig import DEVICES
+from lidar_common import verdict
+from support import wait_for
+from systemd_rig import SystemdUnit
+
+START_S, SECURITY = 2.0, 3.0
+# What a deploy prints as each step begins, and for about how long that step lasts.
+STEPS_S = {"uploading": 0.5, "installing": 0.5, "compiling": 0.5, "starting": 1.0, "checking": 3.0, "switching": 0.03}
+CUTS = {"power": "power cut", "kill": "installer killed", "ssh": "connection lost"}
+
+
+def life(unit: SystemdUnit, reboots: int) -> bool:
+    print(verdict((score := trials.security_score(unit)) <= SECURITY), f"systemd-analyze security: {score}")
+    starts_s = [trials.reboot(unit) for _ in range(reboots)]
+    print(verdict(max(starts_s) < START_S), "service start to readings on disk, s:", *(f"{s:.2f}" for s in starts_s))
+    trials.power_cut(unit)
+    print("power cut: repaired, and recording")
+    print(f"hung supervisor: recording again after {trials.hang(unit):.1f} s")
+    trials.deploy_again(unit)
+    trials.deploy_again(unit, "--settings", unit.write_settings())
+    print("second deploy, with and without the settings: no file changed, and the ride went on")
+    for breakage in (trials.CRASHES, trials.LOSES_A_STREAM, trials.NEVER_SYNCS):
+        print("broken release:", trials.broken_release(unit, breakage))
+    trials.upgrade_and_go_back(unit)
+    print("refused while moving; then upgraded, and rolled back by hand")
+    return score <= SECURITY and max(starts_s) < START_S
+
+
+def cuts(unit: SystemdUnit, chance: random.Random, kinds: list[str]) -> None:
+    for how in kinds:
+        for step, length_s in STEPS_S.items():
+            new = trials.cut_off(unit, step, how, delay_s := chance.uniform(0, length_s))
+            print(f"{CUTS[how]} {delay_s:.2f} s into {step!r}: recording, on the {'new' if new else 'old'} release")
+    unit.deploy(trials.FORCE)
+    print("a deploy after all that succeeds")
+
+
+def all_sensors(unit: SystemdUnit) -> None:
+    """Every driver and model within the service's sandbox, with nothing left to compile."""
+
+    def compiled() -> set[Path]:
+        return set(unit.file("/var/cache/deltarig").rglob("*.nbc"))
+
+    def coded() -> bool:
+        ride = open_ride(trials.rides(unit) / unit.await_recording()["ride"])
+        return any(record.message.codec == "lidar1" for record in ride.records("lidar"))
+
+    wait_for(lambda: {"sync", "sidewalk", "sound"} <= set(unit.await_recording()["streams"]))
+    wait_for(coded)
+    started_ns = time.time_ns() - int(unit.await_recording()["ride_s"] * 1e9)
+    late = [path.name for path in compiled() if path.stat().st_mtime_ns > started_ns]
+    assert not late, f"compiled during the ride: {late}"
+    print(f"{len(compiled())} kernels compiled ahead and none later; streams:", *unit.await_recording()["streams"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--reboots", type=int, default=5)
+    parser.add_argument("--parts", nargs="+", choices=(parts := ["life", *CUTS, "sensors"]), default=parts)
+    arguments, met = parser.parse_args(), True
+    sys.stdout.reconfigure(line_buffering=True)
+    if set(arguments.parts) - {"sensors"}:
+        with SystemdUnit() as unit:
+            began_s = time.monotonic()
+            unit.deploy("--settings", unit.write_settings())
+            print(f"first deploy: {time.monotonic() - began_s:.0f} s")
+            if "life" in arguments.parts:
+                met = life(unit, arguments.reboots)
+            if kinds := [how for how in CUTS if how in arguments.parts]:
+                cuts(unit, random.Random(arguments.seed), kinds)
+    if "sensors" in arguments.parts:
+        with SystemdUnit(DEVICES) as unit:
+            unit.deploy("--settings", unit.write_settings())
+            all_sensors(unit)
+    return int(not met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,143 @@
+"""What the installer asks of a release before trying it. Runs on the unit, in that release, as the service's user."""
+
+import json
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import tomli
+import tomli_w
+
+from deltarig.core.errors import DeltarigError
+from deltarig.core.log.disk import missing_disk, mount_point
+from deltarig.core.settings import Settings, load_settings
+from deltarig.core.streams import KINDS, STEPS, stream_name
+from deltarig.deploy.machine import TOKEN, run
+
+DATA_DISK = Path("/data")
+LEAST_SYSTEM_DISK_BYTES = 100 * 10**9  # to hold rides as well: the built-in one has 64 GB
+HOTSPOT_ADDRESS, PORT = "10.42.0.1", 8080  # NetworkManager's, unless the profile has its own
+ENGINE_S = 1800
+
+
+def complete(path: Path) -> None:
+    """Print the settings, with what they leave open filled in for this unit."""
+    load_settings(path)
+    text = path.read_text("utf-8")
+    tables = tomli.loads(text)
+    web, log = tables.setdefault("web", {}), tables.setdefault("log", {})
+    web.setdefault("token_file", str(TOKEN))
+    if address := hotspot_address():
+        web.setdefault("listen", f"{address}:{PORT}")
+    if "dir" not in log and ("disk" in log or DATA_DISK.is_mount()) and log.get("disk") != "/":
+        log["dir"] = str(Path(log.get("disk", DATA_DISK), "rides"))
+    if "dir" in log and (disk := mount_point(path.parent / log["dir"])) != Path("/"):
+        log.setdefault("disk", str(disk))
+    # Only adding whole tables keeps the file's comments.
+    written = tomli.loads(text)
+    changed = {name: table for name, table in tables.items() if table != written.get(name, {})}
+    added = f"\n{tomli_w.dumps(changed)}" * bool(changed)
+    print(tomli_w.dumps(tables) if changed.keys() & written.keys() else text + added, end="")
+
+
+def hotspot_address() -> str | None:
+    try:
+        for line in run("nmcli", "--get-values", "UUID,TYPE", "connection", "show").splitlines():
+            uuid, _, kind = line.partition(":")
+            if kind == "802-11-wireless":
+                fields = "802-11-wireless.mode,ipv4.addresses"
+                mode, _, addresses = run("nmcli", "--get-values", fields, "connection", "show", uuid).partition("\n")
+                if mode == "ap":
+                    return addresses.strip().partition("/")[0] or HOTSPOT_ADDRESS
+    except (DeltarigError, FileNotFoundError):  # no NetworkManager, so no hotspot
+        pass
+    return None
+
+
+def describe(path: Path) -> None:
+    """Check the settings, and print what the installer needs to know of them."""
+    settings = load_settings(path)
+    log, steps = settings.log, settings.running_steps
+    if point := missing_disk(log):
+        raise DeltarigError(f"the data disk is missing: nothing is mounted at {point}")
+    disk = mount_point(log.dir)
+    if disk == Path("/") and not log.disk and shutil.disk_usage(disk).total < LEAST_SYSTEM_DISK_BYTES:
+        raise DeltarigError(
+            f"{log.dir} is on the built-in disk, which a few hours of riding would fill; "
+            f'mount a data disk at {DATA_DISK}, or set log.disk = "/" to record there all the same'
+        )
+    facts = {
+        "log_dir": str(log.dir),
+        "disk": str(disk),
+        "streams": _streams(settings, [kind for kind in KINDS if kind not in STEPS] + steps),
+        "main_streams": [*settings.sensors, *_streams(settings, steps)],
+        "services": settings.services,
+    }
+    print(json.dumps(facts))
+
+
+def _streams(settings: Settings, kinds: list[str]) -> list[str]:
+    return [stream_name(kind, sensor) for kind in kinds for sensor in settings.sensors_of(kind)]
+
+
+def compile_ahead(path: Path) -> None:
+    """Fill the cache, by running each kernel and model that these settings need."""
+    import numpy as np
+
+    from deltarig.perception.model import load_model
+    from deltarig.perception.sidewalk import segment
+    from deltarig.perception.sound import check_model, classify
+
+    settings = load_settings(path)
+    if settings.sensors_of("lidar"):
+        from deltarig.kernels.lidar_codec import encode
+        from deltarig.kernels.lidar_layout import Layout, fields_of
+        from deltarig.kernels.matching import nearest
+
+        nearest(np.zeros(1, np.int64), np.zeros(1, np.int64))
+        layout, size = Layout(32, 32, 12, 0, 12, 16, 64), 12_544  # the code is the same for every profile
+        encode(bytearray(b"\xff" * size), [size], layout, [0] * 64, fields_of("RNG19_RFL8_SIG16_NIR16", 12))
+    for step in [step for step in settings.running_steps if not STEPS[step].stamps_only]:
+        model = load_model(step, settings.perception.models.get(step))
+        if step == "sidewalk":
+            segment(model, np.zeros((1, 3)), np.zeros(1))
+        elif step == "sound":
+            check_model(model)
+            classify(model, np.random.default_rng(0).random((48_000, 2), np.float32), 48_000)
+        until_s = time.monotonic() + ENGINE_S
+        while "being built" in model.fallback_reason and time.monotonic() < until_s:
+            time.sleep(1)
+            model.run(np.zeros(model.input_shape))  # which takes up the engine once it is there
+        print(f"the {step} model runs in {model.backend}", *filter(None, [model.fallback_reason]), sep=": ")
+
+
+def invite(path: Path) -> None:
+    """Print the way to the rider's page."""
+    import segno
+
+    web = load_settings(path).web
+    host, _, port = web.listen.rpartition(":")
+    if web.listen == "off":
+        print("the rider's page is off")
+    elif not web.token_file:
+        print(f'the page gets a new token at each start; set web.token_file = "{TOKEN}" for one that lasts')
+    else:
+        if host in ("0.0.0.0", "[::]"):
+            host = hotspot_address() or f"{os.uname().nodename}.local"
+        address = f"http://{host}:{port}/?token={web.token_file.read_text().strip()}"
+        if host.startswith("127.") or host in ("localhost", "[::1]"):
+            print("no phone can reach the page: make the hotspot, and set web.listen to its address")
+        else:
+            segno.make(address).terminal(compact=True)
+        print(address)
+
+
+if __name__ == "__main__":
+    try:
+        {"complete": complete, "describe": describe, "compile": compile_ahead, "invite": invite}[sys.argv[1]](
+            Path(sys.argv[2])
+        )
+    except DeltarigError as error:
+        sys.exit(str(error))

@@ -1,0 +1,49 @@
+import pytest
+
+from deltarig.core.unit_state import StreamState, UnitState
+from deltarig.deploy.gate import HOLD_S, Gate
+
+WANTED = ["imu", "sound", "page"]
+
+
+def stream(message_hz=10, readings=50, age_s=0.1):
+    return StreamState(kind="", sensor="", rate_hz=1, message_hz=message_hz, readings=readings, lost=0, age_s=age_s)
+
+
+def state(synced_ns=1, streams=None, **fields):
+    streams = {"imu": stream(), "sound": stream(0.2, age_s=9)} if streams is None else streams
+    fields = {"version": "new", "colour": "green", "problems": [], **fields}
+    return UnitState(synced_ns=synced_ns, streams=streams, **fields).model_dump()
+
+
+def passes(gate, first, last):
+    return gate.passes(first, 0) or gate.passes(last, HOLD_S)
+
+
+def test_a_release_passes_once_it_has_been_well_for_a_while():
+    gate = Gate.after(state(version="old"), "new", WANTED)
+    assert [gate.passes(state(1 + turn), turn * HOLD_S / 2) for turn in range(3)] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("later", "fault"),
+    [
+        ({}, "has not reported"),
+        (state(2, version="old"), "has not reported"),
+        (state(2, colour="red", problems=["recorder: no disk"]), "no disk"),
+        (state(1), "stopped syncing"),
+        (state(2, {"imu": stream()}), "sound worked before"),
+        (state(2, {"imu": stream(age_s=3), "sound": stream()}), "imu worked before"),
+        (state(2, {"imu": stream(readings=3), "sound": stream()}), "imu keeps dying"),
+        (state(2, problems=["page: not answering"]), "page: not answering"),
+    ],
+)
+def test_a_release_that_does_less_than_the_last_does_not_pass(later, fault):
+    gate = Gate.after(state(version="old"), "new", WANTED)
+    assert not passes(gate, state(), later)
+    assert fault in gate.fault
+
+
+def test_what_was_dead_before_or_is_no_longer_wanted_is_not_asked_for():
+    before = state(streams={"imu": stream(age_s=60), "sound": stream(0), "gnss": stream()}, problems=["page: hung"])
+    assert passes(Gate.after(before, "new", WANTED), state(1, {}), state(1, {}, problems=["page: hung"]))
