@@ -50,10 +50,11 @@ def cuts(unit: Unit, ride: Path, size: int, desk: Path) -> bool:
     chance, cut, false, relayed = random.Random(0), 0, 0, unit.relayed
     command = pulling(unit, unit.wired.host, desk, "--ride", ride.name)
     for turn in range(CUTS):
+        checked = unit.marks()
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             unit.after(int(chance.uniform(0.3, 1.3) * size / CUTS), process.kill if turn % 2 else None)
         cut += process.returncode != 0
-        false += len(false_marks(unit, desk))
+        false += len(false_marks(unit, desk, but=checked))
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     same = hashes(desk) == hashes(unit.log_dir, [ride])
     marked = len(unit.marks()) == len(folder.segment_files(ride)) and not false_marks(unit, desk)
@@ -107,7 +108,7 @@ def faults(home: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=2000, help="of the ride; a usual one has 6000")
+    parser.add_argument("--megabytes", type=int, default=3000, help="of the ride; a usual one has 6000")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--devices", nargs="+", default=["lidar", "gnss", "imu", "audio"])
     arguments = parser.parse_args()

@@ -1,6 +1,7 @@
 """A unit behind a real sshd on loopback, with keys of its own, and a wire to it that can be cut at any byte."""
 
 import getpass
+import hashlib
 import shlex
 import shutil
 import socket
@@ -119,7 +120,7 @@ class Unit:
 
 
 def sha256(path):
-    return subprocess.run(["sha256sum", path], capture_output=True, text=True, check=True).stdout[:64]
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def hashes(log_dir, rides=None):
@@ -129,9 +130,9 @@ def hashes(log_dir, rides=None):
     return {file.relative_to(log_dir): sha256(file) for file in files}
 
 
-def false_marks(unit, desk):
+def false_marks(unit, desk, but=()):
     """The marks on the unit that no copy on the desk bears out."""
-    copies = {mark: (desk / mark).with_suffix(folder.CLOSED) for mark in unit.marks()}
+    copies = {mark: (desk / mark).with_suffix(folder.CLOSED) for mark in unit.marks() if mark not in but}
     return [mark for mark, copy in copies.items() if not copy.exists() or sha256(copy) != unit.marks()[mark]]
 
 

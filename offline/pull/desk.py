@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
@@ -108,6 +109,12 @@ def digest_of(path: Path) -> hashlib._Hash:
         for block in iter(partial(file.read, 1 << 20), b""):
             digest.update(block)
     return digest
+
+
+def start_writing_out(file: BinaryIO) -> None:
+    """Linux takes this advice without waiting: the sync then has little left to do, and the cache stays free."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _stamp_ns(segment: UnitSegment) -> int:

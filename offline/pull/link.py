@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from subprocess import PIPE
 from threading import Timer
 from typing import IO, Any
 
@@ -25,6 +26,7 @@ SSH_OPTIONS = (
     "Ciphers=^aes128-gcm@openssh.com",  # in hardware at both ends, which the default is not
 )
 HUMBLY = ("nice", "-n", "19", "ionice", "-t", "-c", "3")  # capture comes first
+PIPE_BYTES = 1 << 18
 SSH_FAILED, NOT_FOUND = 255, 127
 
 
@@ -116,7 +118,7 @@ class Link:
 def connect(remote: Remote, timeout_s: float | None = None) -> Iterator[Link]:
     """With a timeout, the link lasts no longer than that."""
     with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(remote.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
+        process = subprocess.Popen(remote.command, stdin=PIPE, stdout=PIPE, stderr=errors, pipesize=PIPE_BYTES)
         link = Link(process, errors)
         timer = Timer(timeout_s or 0, link.expire)
         timer.daemon = True

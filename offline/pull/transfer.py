@@ -16,11 +16,12 @@ from typing import Any
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log.folder import END_FILE
 from deltarig.offline.pull import fleet
-from deltarig.offline.pull.desk import Desk, digest_of
+from deltarig.offline.pull.desk import Desk, digest_of, start_writing_out
 from deltarig.offline.pull.link import Link, Remote, UnitError, connect
 from deltarig.offline.pull.listing import Selection, UnitRide, UnitSegment
 
 SPARE_BYTES = 1_000_000  # of the desk's disk, for the small files
+WRITE_OUT_BYTES = 1 << 24
 MAX_UNSYNCED = 4  # segments, when the desk's disk is slower than the network
 Progress = Callable[[int, int], None]  # bytes done, and bytes in all
 
@@ -132,7 +133,6 @@ class _Pull:
             except UnitError as error:  # such as a bad sector: the other segments are still worth having
                 self._outcome.problems.append(f"{ride.id}/{segment.name} was not pulled: {error}")
             self._advance(done - self._done)
-            self._mark_synced(leave=MAX_UNSYNCED)
         if gone:
             taken = set(gone) & set(self._link.ask("evicted", rides=[ride.id])[ride.id])
             self._desk.mark_evicted(ride.id, taken)
@@ -183,6 +183,8 @@ class _Pull:
             def take(block: bytes) -> None:
                 file.write(block)
                 digest.update(block)
+                if file.tell() % WRITE_OUT_BYTES < len(block):
+                    start_writing_out(file)
                 self._outcome.received_bytes += len(block)
                 self._advance(len(block))
 
@@ -190,6 +192,7 @@ class _Pull:
         return digest.hexdigest(), theirs
 
     def _settle(self, copy: Path, ride: str, segment: UnitSegment, sha256: str) -> None:
+        self._mark_synced(leave=MAX_UNSYNCED)
         synced = self._syncer.submit(self._desk.settle, copy, ride, segment)
         self._syncing.append((synced, ride, segment, sha256))
 
