@@ -57,17 +57,9 @@ class Rig:
         for name, table in tables.get("sensors", {}).items():
             sensors[name] = {**sensors.get(name, {}), **table}
         self.config = self.folder / "rig.toml"
-        self.config.write_text(
-            tomli_w.dumps(
-                {
-                    "web": {"listen": "off"},
-                    **tables,
-                    "unit": {"name": "simulated", **tables.get("unit", {})},
-                    "sensors": sensors,
-                }
-            ),
-            "utf-8",
-        )
+        usual = {"log": {"dir": "rides"}, "web": {"listen": "off"}}
+        unit = {"name": "simulated", **tables.get("unit", {})}
+        self.config.write_text(tomli_w.dumps({**usual, **tables, "unit": unit, "sensors": sensors}), "utf-8")
         self.settings = load_settings(self.config)
         self.daemon: subprocess.Popen[bytes] | None = None
         self._listener = Listener(self.bus, self.settings.processes, [STATUS_TOPIC])
