@@ -25,6 +25,8 @@ def life(unit: SystemdUnit, reboots: int) -> bool:
     print(verdict(max(starts_s) < START_S), "service start to readings on disk, s:", *(f"{s:.2f}" for s in starts_s))
     trials.power_cut(unit)
     print("power cut: repaired, and recording")
+    trials.boot_without_the_disk(unit)
+    print("data disk missing: red, and nothing written beneath it")
     print(f"hung supervisor: recording again after {trials.hang(unit):.1f} s")
     trials.deploy_again(unit)
     trials.deploy_again(unit, "--settings", unit.write_settings())
@@ -33,6 +35,8 @@ def life(unit: SystemdUnit, reboots: int) -> bool:
         print("broken release:", trials.broken_release(unit, breakage))
     trials.upgrade_and_go_back(unit)
     print("refused while moving; then upgraded, and rolled back by hand")
+    trials.cut_between_the_link_and_the_settings(unit)
+    print("settings that were approved just before a cut are in place at the next start")
     return score <= SECURITY and max(starts_s) < START_S
 
 

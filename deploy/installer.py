@@ -76,6 +76,8 @@ def carry_out(order: Order, upload: Path) -> None:
         _prune(release)
     state = switch.state_of(release)
     say("\n  ".join([f"{release.name}: {state.get('headline', 'no answer')}", *state.get("problems", [])]))
+    if not facts["main_streams"]:
+        say("warning: the settings name no sensor, so rides will be empty; deploy again with SETTINGS=FILE")
     say(_prepare(release, "invite").rstrip("\n"), private=True)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +20,7 @@ from deltarig.deploy.machine import run
 CHECKOUT = Path(__file__).resolve().parents[1]
 BUILT, TOOLS = CHECKOUT / "build/deploy", CHECKOUT / "build/uv/bin"
 LEFT_OUT = {"psutil"}  # only ouster-cli uses it, and in a version that has no wheel for Arm
+WHEEL_LIFE_S = 86_400
 NEWEST_GLIBC = 39  # that uv has a name for
 _PIN = re.compile(r"^([\w.-]+==[^\s;]+).*\n((?:\s+--hash.*\n)*)", re.MULTILINE)
 
@@ -58,6 +60,9 @@ def build_wheel(source: Path) -> tuple[str, Path]:
     wheel = BUILT / f"deltarig-{version}-py3-none-any.whl"
     if not wheel.exists():
         BUILT.mkdir(parents=True, exist_ok=True)
+        for old in BUILT.glob("deltarig-*.whl"):
+            if time.time() - old.stat().st_mtime > WHEEL_LIFE_S:
+                old.unlink()
         project["project"]["version"] = version
         del project["project"]["readme"]
         with TemporaryDirectory(dir=BUILT) as scratch:

@@ -16,7 +16,7 @@ from deltarig.deploy.installer import ORDER_FILE, Order
 from deltarig.deploy.machine import run
 from deltarig.deploy.shipping import Shipment
 
-PYTHONS = ("3.10", "3.11", "3.12")
+PYTHON, PYTHONS = "/usr/bin/python3", ("3.10", "3.11", "3.12")
 PACKAGES = ["libgl1", "libportaudio2", "python3-systemd", "rsync"]
 JETSON_PACKAGES = ["avahi-daemon", "libnss-mdns", "gstreamer1.0-tools", "gstreamer1.0-plugins-bad"]
 UPLOAD = ".cache/deltarig-deploy"  # in the keeper's home. It stays, so that the next upload is small
@@ -50,7 +50,7 @@ class Unit:
         self.ssh = [*self.ssh, "-o", "ConnectTimeout=10", "-o", "ServerAliveInterval=5"]
 
     def look(self) -> Facts:
-        printed = run(*self.ssh, self.host, "python3 -", input=PROBE)
+        printed = run(*self.ssh, self.host, f"{PYTHON} -", input=PROBE)
         target, keeper, upload, is_jetson, busy = json.loads(printed.splitlines()[-1])
         if busy:
             raise DeltarigError("another deploy is still at work there; `journalctl -t deltarig-deploy` shows it")
@@ -99,5 +99,5 @@ def _installer_command(upload: str) -> list[str]:
     properties = [f"WorkingDirectory={upload}", "TimeoutStopSec=150"]
     properties.append("ExecStopPost=/bin/sh deltarig/deploy/files/end-trial.sh")
     service = ["systemd-run", f"--unit={INSTALLER}", "--quiet", "--wait", "--pipe", "--collect"]
-    program = ["/usr/bin/python3", "-B", "-m", "deltarig.deploy.installer", upload]
+    program = [PYTHON, "-B", "-m", "deltarig.deploy.installer", upload]
     return [*service, *(f"--property={each}" for each in properties), *program]

@@ -85,7 +85,7 @@ def trial(release: Path, gate: Gate, patience_s: float) -> None:
 
 def _failed(release: Path, fault: str) -> DeltarigError:
     current = current_release()
-    outcome = f"rolled back to {current.name}" if current else "it is stopped, and there is no earlier release"
+    outcome = f"rolled back to {current.name} and its settings" if current else "there is no earlier release to run"
     return DeltarigError(f"{release.name} failed its trial ({fault}); {outcome}")
 
 

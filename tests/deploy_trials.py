@@ -71,6 +71,17 @@ def power_cut(unit):
     unit.await_ssh()
 
 
+def boot_without_the_disk(unit):
+    unit.shut_down()
+    unit.boot(data_disk=False)
+    state = wait_for(lambda: (state := unit.state()) and "no disk" in str(state["problems"]) and state)
+    assert state["colour"] == "red" and not list(unit.file("/data").iterdir())
+    unit.await_ssh()
+    unit.shut_down()
+    unit.boot()
+    unit.await_ssh()
+
+
 def hang(unit):
     """Seconds until it records again."""
     ride = unit.await_recording()["ride"]
@@ -111,6 +122,14 @@ def upgrade_and_go_back(unit):
     assert unit.await_recording()["version"] == current(unit) != old
     unit.deploy("--back", FORCE)
     assert unit.await_recording()["version"] == current(unit) == old
+
+
+def cut_between_the_link_and_the_settings(unit):
+    """Too short a moment to aim at, so leave the files as such a cut would."""
+    approved = f"/etc/deltarig/approved-{current(unit)}.toml"
+    unit.run(f"(cat /etc/deltarig/rig.toml; printf '[unit]\\nname = \"approved\"') | sudo tee {approved}")
+    reboot(unit)
+    assert unit.await_recording()["unit"] == "approved" and not unit.file(approved).exists()
 
 
 def cut_off(unit, step, how, delay_s):
