@@ -49,13 +49,12 @@ class Remote:
         if not re.fullmatch(r"(ssh://)?(\w[\w.-]*@)?[\w:\[][\w.:%\[\]-]*", self.host, re.ASCII):
             raise InputError(f"{self.host!r} is not a host; write NAME, USER@NAME or ssh://USER@NAME:PORT")
 
-    @property
-    def command(self) -> list[str]:
+    def command(self, humbly: bool) -> list[str]:
         try:
             program, *options = shlex.split(self.ssh)
         except ValueError:
             raise InputError(f"{self.ssh!r} is not an ssh command") from None
-        there = [*HUMBLY, "deltarig", "serve-pull", *([f"--config={self.config}"] if self.config else [])]
+        there = [*HUMBLY * humbly, "deltarig", "serve-pull", *([f"--config={self.config}"] if self.config else [])]
         # Of two values for one option ssh takes the first, so the user's win.
         return [program, *options, "-T", *(f"-o{each}" for each in SSH_OPTIONS), "--", self.host, shlex.join(there)]
 
@@ -116,9 +115,10 @@ class Link:
 
 @contextmanager
 def connect(remote: Remote, timeout_s: float | None = None) -> Iterator[Link]:
-    """With a timeout, the link lasts no longer than that."""
+    """With a timeout, the link lasts no longer than that, and has normal priority: a busy unit must answer too."""
     with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(remote.command, stdin=PIPE, stdout=PIPE, stderr=errors, pipesize=PIPE_BYTES)
+        command = remote.command(humbly=not timeout_s)
+        process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=errors, pipesize=PIPE_BYTES)
         link = Link(process, errors)
         timer = Timer(timeout_s or 0, link.expire)
         timer.daemon = True
