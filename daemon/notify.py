@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 log = logging.getLogger("deltarig")
 
@@ -16,4 +17,9 @@ def notifier() -> Callable[[str], object]:
     except ImportError:
         log.warning("systemd cannot be notified: install python3-systemd, or deltarig's `systemd` extra")
         return lambda state: None
-    return notify
+
+    def tell(state: str) -> None:
+        with suppress(OSError):  # no trouble of systemd's may end a ride
+            notify(state)
+
+    return tell

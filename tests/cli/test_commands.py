@@ -1,4 +1,4 @@
-import json
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -100,8 +100,8 @@ def test_mistakes_get_one_line_and_harm_nothing(tmp_path):
     (blocked := tmp_path / "blocked.toml").write_text('[log]\ndir = "bad.toml/rides"')
     (cut := tmp_path / "cut.pcap").write_bytes(pcap.read_bytes()[:700_001])
     (empty := tmp_path / "empty").mkdir()
-    newer, _ = write_ride(tmp_path)
-    (newer / "ride.json").write_text(json.dumps({"format_version": 2}))
+    with patch("deltarig.core.log.write.FORMAT_VERSION", 2):
+        newer, _ = write_ride(tmp_path)
     before, importing = contents(tmp_path), ("import", "--out", tmp_path)
     for cause, arguments in [
         ("log.max_size", ["record", "--config", bad]),

@@ -14,7 +14,7 @@ def test_a_file_as_people_type_it(tmp_path):
     text = '\ufeff[log]\r\ndir = "rides"\r\nmax_size = "1.5gb"\r\n[sensors.gnss]\r\ndriver = "UBlox"\r\n'
     settings = load(tmp_path, text)
     assert (settings.log.dir, settings.log.max_size) == (tmp_path / "rides", 1_500_000_000)
-    assert settings.processes == ["recorder", "gnss"]
+    assert settings.processes == ["recorder", "gnss", "monitor", "page"]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_any_one_process_may_be_killed_and_then_all(tmp_path):
         rig.start()
         rig.await_processes()
         for name in rig.settings.processes:
-            more_on_disk(rig, "lidar" if name == "recorder" else name)
+            more_on_disk(rig, "lidar" if name in ("recorder", "monitor") else name)
             replaced(rig, name)
         more_on_disk(rig, *SENSORS, "sync", "sidewalk", "sound")
         first, supervisor = rig.ride, psutil.Process(rig.daemon.pid)
