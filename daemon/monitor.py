@@ -13,7 +13,7 @@ from deltarig.core.records import Record
 from deltarig.core.settings import RECORDER, Settings
 from deltarig.core.streams import KINDS, resolve, stream_name
 from deltarig.core.unit_state import GnssState, UnitState
-from deltarig.core.verdict import judge
+from deltarig.core.verdict import HUNG, SILENT_NS, judge
 from deltarig.core.withholding import LEAD_NS
 from deltarig.daemon.child import Child
 from deltarig.daemon.motion import FRESH_NS, Motion
@@ -125,6 +125,9 @@ class Monitor:
         state, advice = self._state, []
         if now_ns - self._heard_ns["gnss"] > FRESH_NS:
             state.gnss = None
+        if now_ns - self._switches.tended_ns > SILENT_NS:
+            advice.append(f"supervisor: {HUNG}")
+        advice += [f"{name}: is losing data; if this lasts, tell the keeper" for name in self._rates.losing()]
         if state.gnss and state.gnss.quality == "none":
             advice.append("gnss: has no position; wait under open sky")
         if state.minutes_left is not None and state.minutes_left < WARNING_MINUTES:

@@ -1,15 +1,16 @@
 """Each stream's rate, from the counts that its process reports."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from deltarig.core.messages_pb2 import Status
 from deltarig.core.settings import Settings
-from deltarig.core.streams import KINDS, stream_name
+from deltarig.core.streams import KINDS, STEPS, stream_name
 from deltarig.core.unit_state import StreamState
 from deltarig.core.verdict import SILENT_NS
 
 REPORTS = 21  # ten seconds: two results of the slowest stream
+LOSING_SHARE = 0.02
 
 
 class Rates:
@@ -47,6 +48,15 @@ class Rates:
                         age_s=round((now_ns - counts.last_stamp_ns) / 1e9, 1),
                     )
         return dict(sorted(found.items()))
+
+    def losing(self) -> Iterator[str]:
+        """The sensors' streams that have lately lost more than the odd reading. Results can be made again."""
+        for process, reports in self._reports.items():
+            for name, counts in reports[-1].streams.items() if process not in STEPS else ():
+                before = reports[0].streams.get(name, Status.Counts())
+                lost = counts.lost - before.lost
+                if lost > max(1, LOSING_SHARE * (counts.offered_readings - before.offered_readings)):
+                    yield name
 
     def stored_bytes_s(self) -> float:
         return sum(

@@ -106,6 +106,7 @@ class Crew:
     def turn(self, at_most_s: float) -> None:
         for each in self.members:
             each.tend(time.monotonic())
+        self._shared.switches.tended_ns = time.monotonic_ns()
         self._notify("WATCHDOG=1")
         wait([each.process.sentinel for each in self.members if each.process], min(at_most_s, 0.25))
 

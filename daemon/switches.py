@@ -17,6 +17,7 @@ class Switches(Structure):
         ("paused_ns", c_int64),  # the latest pause, from its start to its end
         ("resumed_ns", c_int64),
         ("marked_ns", c_int64),  # the latest mark
+        ("tended_ns", c_int64),  # when the supervisor last looked after its processes
         ("parked", c_bool),
         ("hot", c_bool),
         ("new_ride", c_bool),  # asked for, and not yet begun

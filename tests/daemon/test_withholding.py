@@ -10,17 +10,19 @@ from hypothesis import strategies as st
 from commands import more_on_disk, on_disk
 from deltarig.core.log.ring import Ring
 from deltarig.core.log.store import Store
-from deltarig.core.messages_pb2 import SerialBytes
+from deltarig.core.messages_pb2 import SerialBytes, Status
 from deltarig.core.records import Stamps
 from deltarig.core.settings import Settings
 from deltarig.core.source import Sink, Source
 from deltarig.core.unit_state import UnitState
 from deltarig.core.withholding import LEAD_NS, PARKED, PAUSED
 from deltarig.daemon.motion import Motion
+from deltarig.daemon.rates import Rates
 from deltarig.daemon.switches import Switches
 from deltarig.offline import open_ride
 from deltarig.offline.verify import verify
 from deltarig.sim.rig import Rig
+from process_rig import paused
 from rides import START_NS, ticks
 from support import real_data, wait_for
 
@@ -138,3 +140,20 @@ def test_the_rider_is_warned_an_hour_before_unpulled_data_goes(tmp_path):
         wait_for(lambda: "older rides are overwritten in" in str(UnitState.read(rig.bus).problems))
         rig.stop()
         assert UnitState.read(tmp_path).colour == "red"
+
+
+def test_a_stream_is_losing_only_while_it_does():
+    rates, losing = Rates(Settings()), []
+    for report in range(60):
+        counts = Status.Counts(offered_readings=30 * report, lost=1 if report < 30 else 100)
+        rates.hear(Status(process="camera", sent_ns=report * S // 2, streams={"camera": counts}))
+        losing.append(list(rates.losing()))
+    assert (losing[29], losing[30], losing[59]) == ([], ["camera"], [])
+
+
+def test_a_frozen_supervisor_is_not_green():
+    with Rig([]) as rig:
+        rig.start()
+        wait_for(lambda: UnitState.read(rig.bus).ride)
+        with paused(rig, "supervisor"):
+            wait_for(lambda: "supervisor: not answering" in str(UnitState.read(rig.bus).problems))
