@@ -49,6 +49,14 @@ def cuts(unit: SystemdUnit, chance: random.Random, kinds: list[str]) -> None:
     print("a deploy after all that succeeds")
 
 
+def new_libraries(unit: SystemdUnit) -> None:
+    project = unit.source / "pyproject.toml"
+    project.write_text(project.read_text().replace("dependencies = [", 'dependencies = ["mypy-extensions",', 1))
+    assert not trials.cut_off(unit, "installing the libraries", "power", 3)
+    assert "installing the libraries" in unit.deploy(trials.FORCE)
+    print("power cut while new libraries install: recording, on the old release; the next deploy succeeds")
+
+
 def all_sensors(unit: SystemdUnit) -> None:
     """Every driver and model within the service's sandbox, with nothing left to compile."""
 
@@ -71,7 +79,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--reboots", type=int, default=5)
-    parser.add_argument("--parts", nargs="+", choices=(parts := ["life", *CUTS, "sensors"]), default=parts)
+    parser.add_argument("--parts", nargs="+", choices=(parts := ["life", *CUTS, "libraries", "sensors"]), default=parts)
     arguments, met = parser.parse_args(), True
     sys.stdout.reconfigure(line_buffering=True)
     if set(arguments.parts) - {"sensors"}:
@@ -83,6 +91,8 @@ def main() -> int:
                 met = life(unit, arguments.reboots)
             if kinds := [how for how in CUTS if how in arguments.parts]:
                 cuts(unit, random.Random(arguments.seed), kinds)
+            if "libraries" in arguments.parts:
+                new_libraries(unit)
     if "sensors" in arguments.parts:
         with SystemdUnit(DEVICES) as unit:
             unit.deploy("--settings", unit.write_settings())

@@ -102,7 +102,8 @@ def compile_ahead(path: Path) -> None:
     for step in [step for step in settings.running_steps if not STEPS[step].stamps_only]:
         model = load_model(step, settings.perception.models.get(step))
         if step == "sidewalk":
-            segment(model, np.zeros((1, 3)), np.zeros(1))
+            ground_m = np.random.default_rng(0).uniform((-20, -20, -1.02), (20, 20, -1), (20_000, 3))
+            segment(model, ground_m.astype(np.float32), np.ones(len(ground_m), np.uint8))
         elif step == "sound":
             check_model(model)
             classify(model, np.random.default_rng(0).random((48_000, 2), np.float32), 48_000)

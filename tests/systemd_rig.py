@@ -210,11 +210,11 @@ def _simulate(names):
     from deltarig.sim.rig import DEVICES as KNOWN
     from deltarig.sim.scene import Scene
 
-    os.umask(0)
     scene, folder, tables = Scene(0), Path("devices").absolute(), {}
     for name in names:
         (folder / name).mkdir()
     devices = {name: resolve(KNOWN[name])(scene, folder / name) for name in names}
+    _run("chmod", "-R", "a+rX", folder)
     epoch_ns = time.monotonic_ns()
     for name, device in devices.items():
         device.start(epoch_ns)
