@@ -46,7 +46,7 @@ def cuts(unit: SystemdUnit, chance: random.Random, kinds: list[str]) -> None:
             new = trials.cut_off(unit, step, how, delay_s := chance.uniform(0, length_s))
             print(f"{CUTS[how]} {delay_s:.2f} s into {step!r}: recording, on the {'new' if new else 'old'} release")
     unit.deploy(trials.FORCE)
-    print("a deploy after all that succeeds")
+    print("after all those cuts, the next deploy succeeds")
 
 
 def new_libraries(unit: SystemdUnit) -> None:
