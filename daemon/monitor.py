@@ -18,6 +18,7 @@ from deltarig.core.withholding import LEAD_NS
 from deltarig.daemon.child import Child
 from deltarig.daemon.motion import FRESH_NS, Motion
 from deltarig.daemon.rates import Rates
+from deltarig.daemon.switches import PAUSED_FILE
 from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
 
 TURN_S = 0.15
@@ -61,12 +62,22 @@ class Monitor:
         state.paused, state.parked = self._switches.paused, self._switches.parked
         state.streams = self._rates.streams(now_ns)
         state.colour, state.problems = verdict.colour, verdict.problems + self._advice(now_ns)
-        if verdict.colour == "red":
-            state.headline = "not recording"
+        if idle := self._why_idle():
+            state.problems.insert(0, idle)
+        if verdict.colour == "red" or idle:
+            state.colour, state.headline = "red", "not recording"
         else:
             state.colour = "amber" if state.problems or state.paused else "green"
             state.headline = "paused" if state.paused else "ready" if state.parked else "recording"
         return state
+
+    def _why_idle(self) -> str:
+        """Why a recorder that works has nothing to record."""
+        if self._switches.new_ride:
+            return "ride: a new one is starting"
+        wanted = set(self._settings.sensors) - set(self._settings.sensors_of("health"))
+        sending = (name for name, stream in self._state.streams.items() if stream.age_s * 1e9 < FRESH_NS)
+        return "sensors: none sends anything; check their power" * bool(wanted and wanted.isdisjoint(sending))
 
     def _feel(self, now_ns: int) -> None:
         """Decode what the receiver has sent, and the first IMU that has sent anything."""
@@ -145,4 +156,6 @@ def run(child: Child, settings: Settings) -> None:
         while (heard := listener.hear(0)) is not None:
             monitor.hear(heard)
         monitor.turn(time.monotonic_ns()).write(child.bus)
+        if child.switches.paused != (paused := child.bus / PAUSED_FILE).exists():
+            paused.touch() if child.switches.paused else paused.unlink(missing_ok=True)
         time.sleep(TURN_S)

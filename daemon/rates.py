@@ -11,6 +11,7 @@ from deltarig.core.verdict import SILENT_NS
 
 REPORTS = 21  # ten seconds: two results of the slowest stream
 LOSING_SHARE = 0.02
+LAG_S = 2.5  # synced frames come this late
 
 
 class Rates:
@@ -38,14 +39,17 @@ class Rates:
                 if name in self._streams and counts.offered_messages:
                     first = next(report for report in reports if name in report.streams)
                     per_s = _per_s(first, last) * (now_ns - last.sent_ns < SILENT_NS)
+                    messages = counts.offered_messages - first.streams[name].offered_messages
+                    age_s = (now_ns - counts.last_stamp_ns) / 1e9
+                    per_s *= age_s < LAG_S + 2 / (messages * per_s or 1)  # else it has stopped
                     found[name] = StreamState(
                         kind=self._streams[name][0],
                         sensor=self._streams[name][1],
                         rate_hz=round((counts.offered_readings - first.streams[name].offered_readings) * per_s, 1),
-                        message_hz=round((counts.offered_messages - first.streams[name].offered_messages) * per_s, 1),
+                        message_hz=round(messages * per_s, 1),
                         readings=counts.readings,
                         lost=counts.lost,
-                        age_s=round((now_ns - counts.last_stamp_ns) / 1e9, 1),
+                        age_s=round(age_s, 1),
                     )
         return dict(sorted(found.items()))
 

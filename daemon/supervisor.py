@@ -30,7 +30,7 @@ from deltarig.daemon.child import SETTLE_S, Leash, Past, Shared, live
 from deltarig.daemon.notify import notifier
 from deltarig.daemon.processes import Job, Rank, jobs, services
 from deltarig.daemon.recorder import NOTHING_RECORDED
-from deltarig.daemon.switches import Switches
+from deltarig.daemon.switches import PAUSED_FILE, Switches
 
 FIRST_BACKOFF_S = 0.1
 # A stopping driver waits 3 s for the recorder.
@@ -141,6 +141,7 @@ def supervise(settings: Settings, seconds: float = math.inf) -> None:
     gc.freeze()  # else each child's collector would touch, and so copy, the pages that they share
     with _bus_folder() as bus:
         switches = RawValue(Switches)
+        switches.pause((bus / PAUSED_FILE).exists())
         crew = Crew(Shared(bus, switches, os.getpid()), notify)
         crew.start(jobs(settings) + services(settings))
         notify("READY=1")
@@ -148,8 +149,7 @@ def supervise(settings: Settings, seconds: float = math.inf) -> None:
             crew.turn(left_s)
             if switches.new_ride:
                 crew.stop(Rank.DRIVER, Rank.WORKER, Rank.RECORDER)
-                switches.pause(False)
-                switches.new_ride, switches.marked_ns = False, 0
+                switches.new_ride = False
                 crew.start(jobs(settings))
         notify("STOPPING=1")
         crew.stop(*Rank)

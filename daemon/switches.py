@@ -8,6 +8,7 @@ from deltarig.core.streams import KINDS
 from deltarig.core.withholding import PARKED, PAUSED, Reason
 
 NEVER_NS = 2**63 - 1
+PAUSED_FILE = "paused"  # in the bus's folder, so that a pause outlasts the supervisor but not the power
 
 
 class Switches(Structure):

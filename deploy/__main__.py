@@ -17,7 +17,9 @@ def main() -> int:
     parser.add_argument("units", nargs="*", metavar="HOST", help="as ssh names it; several, with spaces or commas")
     parser.add_argument("--back", action="store_true", help="go back to the previous release")
     parser.add_argument("--settings", type=Path, metavar="FILE", help="replace the unit's settings")
-    parser.add_argument("--force", action="store_true", help="even if the scooter is moving")
+    parser.add_argument(
+        "--force", action="store_true", help="even if the scooter is moving, or stored rides would suffer"
+    )
     parser.add_argument("--patience", type=float, default=90, metavar="S", help="for the release to become healthy")
     parser.add_argument("--ssh", default="ssh", metavar="COMMAND", help="ssh, with any options")
     parser.add_argument("--source", type=Path, default=CHECKOUT, metavar="DIR", help="the tree to build from")

@@ -21,11 +21,16 @@ def _ailing(state: State) -> dict[str, str]:
     return {problem.partition(":")[0]: problem for problem in state["problems"]}
 
 
+def _losing(state: State) -> list[str]:
+    return [problem.partition(":")[0] for problem in state["problems"] if "is losing data" in problem]
+
+
 @dataclass
 class Gate:
     version: str
     streams: dict[str, float] = field(default_factory=dict)
     services: Collection[str] = ()
+    losing: Collection[str] = ()  # streams that lost data before, too
     fault: str = "it has not reported"  # why it has not passed
     _first: tuple[float, State] | None = None  # of the unbroken good states
     _stored: dict[str, int] = field(default_factory=dict)
@@ -36,7 +41,8 @@ class Gate:
         if before.get("colour", "red") == "red":
             return cls(version)
         streams = {name: limit_s for name, limit_s in working_streams(before).items() if name in wanted}
-        return cls(version, streams, [name for name in FOR_PEOPLE if name in wanted and name not in _ailing(before)])
+        services = [name for name in FOR_PEOPLE if name in wanted and name not in _ailing(before)]
+        return cls(version, streams, services, _losing(before))
 
     def passes(self, state: State, now_s: float) -> bool:
         fault = self._fault(state)
@@ -47,19 +53,24 @@ class Gate:
         since_s, first = self._first = self._first or (now_s, state)
         if now_s - since_s < HOLD_S:
             return False
+        quick = [name for name, limit_s in self.streams.items() if limit_s < HOLD_S and not state["paused"]]
         if working_streams(state) and state["synced_ns"] <= first["synced_ns"]:
             self.fault, self._first = "the recorder has stopped syncing to disk", None
+        elif stuck := [name for name in quick if self._stored[name] <= first["streams"][name]["readings"]]:
+            self.fault, self._first = f"the stream {stuck[0]} is no longer being stored", None
         return self._first is not None
 
     def _fault(self, state: State) -> str:
         if state.get("version") != self.version:
             return "it has not reported"
-        if state["colour"] == "red" or not state["synced_ns"]:
+        # A unit on the bench, with its sensors off, is red too.
+        if "recorder" in _ailing(state) or not state["synced_ns"]:
             return "; ".join(["nothing reaches the disk", *state["problems"]])
         for name, limit_s in self.streams.items():
             stream = state["streams"].get(name)
-            if not stream or not stream["readings"] or stream["age_s"] > limit_s:
+            if not stream or not (stream["readings"] or state["paused"]) or stream["age_s"] > limit_s:
                 return "; ".join([f"the stream {name} worked before, and does not now", *state["problems"]])
             if stream["readings"] < self._stored.get(name, 0):
                 return f"the process of the stream {name} keeps dying"
-        return next((problem for name, problem in _ailing(state).items() if name in self.services), "")
+        losing = [name for name in self.streams if name not in self.losing and name in _losing(state)]
+        return next((problem for name, problem in _ailing(state).items() if name in (*self.services, *losing)), "")

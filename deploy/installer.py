@@ -57,6 +57,8 @@ def carry_out(order: Order, upload: Path) -> None:
 
     _write_trial_settings(release, order.settings)
     facts = json.loads(_prepare(release, "describe"))
+    if facts.get("harm") and not order.force:
+        raise DeltarigError(f"{facts['harm']}; pull the rides first, or go ahead with FORCE=1")
     system.set_up_log(Path(facts["log_dir"]), Path(facts["disk"]))
     same_settings = SETTINGS.exists() and SETTINGS.read_bytes() == TRIAL_SETTINGS.read_bytes()
     if release == current and same_settings and switch.service_facts()["ActiveState"] == "active":

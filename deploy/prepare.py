@@ -11,7 +11,9 @@ import tomli
 import tomli_w
 
 from deltarig.core.errors import DeltarigError
+from deltarig.core.log import folder
 from deltarig.core.log.disk import missing_disk, mount_point
+from deltarig.core.log.ring import Ring
 from deltarig.core.settings import Settings, load_settings
 from deltarig.core.streams import KINDS, STEPS, stream_name
 from deltarig.deploy.machine import TOKEN, run
@@ -74,8 +76,23 @@ def describe(path: Path) -> None:
         "streams": _streams(settings, [kind for kind in KINDS if kind not in STEPS] + steps),
         "main_streams": [*settings.sensors, *_streams(settings, steps)],
         "services": settings.services,
+        "harm": harm_to_rides(settings),
     }
     print(json.dumps(facts))
+
+
+def harm_to_rides(settings: Settings) -> str:
+    """What these settings would do to the stored rides at once, which no rollback could undo."""
+    rides = folder.ride_folders(settings.log.dir) if settings.log.dir.exists() else []
+    recorded = [
+        about for ride in rides if (about := folder.read_json(ride / folder.RIDE_FILE)).get("origin") == "record"
+    ]
+    if recorded and recorded[-1].get("unit") != settings.unit.name:
+        return f"the ring would no longer manage the rides of {recorded[-1].get('unit')!r}, as unit.name differs"
+    unpulled = Ring(settings.log, settings.unit.name, settings.log.dir / "none").outlook()[1] if rides else 0
+    if (excess := unpulled - settings.log.max_size) > 0 and settings.log.when_full == "overwrite":
+        return f"log.max_size is so small that {excess / 1e9:.1f} GB that were never pulled would be overwritten"
+    return ""
 
 
 def _streams(settings: Settings, kinds: list[str]) -> list[str]:

@@ -38,7 +38,7 @@ def _run(*command):
 
 
 @cache
-def _own_mount_namespace():
+def own_mount_namespace():
     """For this thread and all that it starts, so that no mount outlives the process."""
     _checked(libc.unshare(CLONE_NEWNS))
     _run("mount", "--make-rprivate", "/")
@@ -48,7 +48,7 @@ class Disk:
     """Use it as a context manager, around any rig that writes to it."""
 
     def __init__(self, size_mb):
-        _own_mount_namespace()
+        own_mount_namespace()
         self._scratch = tempfile.TemporaryDirectory(prefix="deltarig-disk-")
         self._image, self.point = Path(self._scratch.name, "ext4.img"), Path(self._scratch.name, "disk")
         self.rides = self.point / "rides"

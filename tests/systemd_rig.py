@@ -20,7 +20,7 @@ import tomli_w
 
 from deltarig.deploy import release
 from deltarig.deploy.remote import PACKAGES
-from disk_rig import Disk, _own_mount_namespace
+from disk_rig import Disk, own_mount_namespace
 from support import wait_for
 
 BASE_PACKAGES = ["systemd", "systemd-sysv", "dbus", "openssh-server", "python3", "sudo", "iproute2", *PACKAGES]
@@ -64,7 +64,7 @@ class SystemdUnit:
         self._base, self._name, self._init = base_system(), f"deltarig-{secrets.token_hex(4)}", None
         self._cgroup = Path(_run("findmnt", "-nt", "cgroup2", "-o", "TARGET").split()[0], self._name)
         with ExitStack() as stack:
-            _own_mount_namespace()
+            own_mount_namespace()
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="deltarig-unit-")))
             self._lay_cable(stack)
             self._plug_in(stack, devices)  # before the disks, or its copy of our mounts would hold them

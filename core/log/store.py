@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import accumulate, islice, takewhile
@@ -18,6 +19,7 @@ from deltarig.core.records import Record
 from deltarig.core.settings import Settings
 
 FRAMING_BYTES = 200  # at most, around each record
+LATE_NS = 2_000_000_000  # a reading may take this long to be stored
 
 
 class NoRoomError(Exception):
@@ -73,13 +75,18 @@ class Store:
         with self._writing() as writer:
             writer.write(records)
 
-    def keep_since(self, time_ns: int) -> None:
-        """Spare the segments that reach past this time until they are pulled."""
+    def keep(self, first_ns: int, last_ns: int) -> None:
+        """Spare the segments that hold some of this span until they are pulled."""
         with self._writing() as writer:
             for path in reversed(folder.segment_files(writer.ride).values()):
-                if path.suffix != folder.OPEN and _end_ns(path) < time_ns:
+                if path.suffix == folder.OPEN:  # not searched, which would take too long
+                    within = time.monotonic_ns() < last_ns + LATE_NS
+                elif any(tally.last_arrival_ns >= first_ns for tally in Segment(path).tallies.values()):
+                    within = any(tally.first_ns <= last_ns for tally in Segment(path).tallies.values())
+                else:
                     break
-                path.with_suffix(folder.KEPT).touch()
+                if within:
+                    path.with_suffix(folder.KEPT).touch()
             folder.sync_folder(writer.ride)
 
     def outlook(self) -> tuple[int, int]:
@@ -113,10 +120,6 @@ class Store:
                 self._stack.close()
             cause = f"cannot write to the disk: {error.strerror}" if isinstance(error, OSError) else str(error)
             raise NoRoomError(cause) from error
-
-
-def _end_ns(path: Path) -> int:
-    return max((tally.last_arrival_ns for tally in Segment(path).tallies.values()), default=0)
 
 
 def _cost(record: Record) -> int:

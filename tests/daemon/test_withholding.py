@@ -121,13 +121,12 @@ def test_a_mark_keeps_the_segments_around_it_until_they_are_pulled(tmp_path):
     settings = Settings.model_validate({"log": {"dir": tmp_path, "segment_s": 1}})
     store = Store(settings, "0" * 8)
     ride = store.open().ride
-    for number, batch in enumerate(ticks(100, size=30_000, key_every=1)):
+    for batch in ticks(100, size=30_000, key_every=1):
         store.write_some(batch)
-        if number == 50:
-            store.keep_since(START_NS + 3 * S)
+    store.keep(START_NS + 3 * S, START_NS + 5 * S)
     store.close([], "clean")
     kept = {path.stem for path in ride.glob("*.keep")}
-    assert kept == {"000002", "000003", "000004"}
+    assert kept - {max(path.stem for path in ride.glob("*.mcap"))} == {"000002", "000003", "000004"}
     ring = Ring(settings.log.model_copy(update={"max_size": 10**6}), settings.unit.name, tmp_path / "next")
     assert ring.outlook()[0] == 0
     assert ring.make_room(10**6)
@@ -157,3 +156,13 @@ def test_a_frozen_supervisor_is_not_green():
         wait_for(lambda: UnitState.read(rig.bus).ride)
         with paused(rig, "supervisor"):
             wait_for(lambda: "supervisor: not answering" in str(UnitState.read(rig.bus).problems))
+
+
+def test_a_pause_outlasts_a_restart_and_a_unit_with_no_working_sensor_is_red():
+    with Rig(["imu"]) as rig:
+        (rig.bus / "paused").touch()
+        rig.start()
+        wait_for(lambda: UnitState.read(rig.bus).headline == "paused")
+        rig.power_off()
+        wait_for(lambda: "sensors: none sends anything" in str(UnitState.read(rig.bus).problems))
+        assert UnitState.read(rig.bus).colour == "red"

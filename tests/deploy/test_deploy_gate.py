@@ -1,7 +1,10 @@
 import pytest
 
+from deltarig.core.settings import Settings
 from deltarig.core.unit_state import StreamState, UnitState
 from deltarig.deploy.gate import HOLD_S, Gate
+from deltarig.deploy.prepare import harm_to_rides
+from rides import write_ride
 
 WANTED = ["imu", "sound", "page"]
 
@@ -11,7 +14,7 @@ def stream(message_hz=10, readings=50, age_s=0.1):
 
 
 def state(synced_ns=1, streams=None, **fields):
-    streams = {"imu": stream(), "sound": stream(0.2, age_s=9)} if streams is None else streams
+    streams = {"imu": stream(readings=50 * synced_ns), "sound": stream(0.2, age_s=9)} if streams is None else streams
     fields = {"version": "new", "colour": "green", "problems": [], **fields}
     return UnitState(synced_ns=synced_ns, streams=streams, **fields).model_dump()
 
@@ -35,6 +38,8 @@ def test_a_release_passes_once_it_has_been_well_for_a_while():
         (state(2, {"imu": stream()}), "sound worked before"),
         (state(2, {"imu": stream(age_s=3), "sound": stream()}), "imu worked before"),
         (state(2, {"imu": stream(readings=3), "sound": stream()}), "imu keeps dying"),
+        (state(2, {"imu": stream(), "sound": stream()}), "imu is no longer being stored"),
+        (state(2, problems=["imu: is losing data"]), "imu: is losing data"),
         (state(2, problems=["page: not answering"]), "page: not answering"),
     ],
 )
@@ -47,3 +52,12 @@ def test_a_release_that_does_less_than_the_last_does_not_pass(later, fault):
 def test_what_was_dead_before_or_is_no_longer_wanted_is_not_asked_for():
     before = state(streams={"imu": stream(age_s=60), "sound": stream(0), "gnss": stream()}, problems=["page: hung"])
     assert passes(Gate.after(before, "new", WANTED), state(1, {}), state(1, {}, problems=["page: hung"]))
+
+
+def test_settings_that_would_harm_stored_rides_are_named(tmp_path):
+    write_ride(tmp_path, size=50_000)
+    harms = [
+        harm_to_rides(Settings.model_validate({"unit": {"name": name}, "log": {"dir": tmp_path, "max_size": size}}))
+        for name, size in [("unit", "1 GB"), ("unit", "1 MB"), ("other", "1 GB")]
+    ]
+    assert not harms[0] and "overwritten" in harms[1] and "unit.name" in harms[2]
