@@ -116,11 +116,29 @@ class PanelSettings(Table):
         return self
 
 
+class Mount(Table):
+    """Where a sensor sits in the body frame: x forward, y left, z up, from the ground under the scooter."""
+
+    xyz_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    rpy_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)  # roll about x, then pitch about y, then yaw about z
+
+
+class Lens(Table):
+    """Each eye of a rectified stereo camera, in pixels of the stored pictures."""
+
+    fx_px: float = Field(gt=0)
+    fy_px: float = Field(gt=0)
+    cx_px: float
+    cy_px: float
+    baseline_m: float = Field(default=0.12, gt=0)
+
+
 class SensorSettings(Table):
     """What every sensor's table has. Each driver file adds its own keys in a subclass named `Settings`."""
 
     driver: Annotated[str, AnyCase]
     delay_s: float = Field(default=0.0, ge=0, le=1)  # constant, from a reading to its quickest arrival
+    mount: Mount | None = None
 
 
 def _by_driver(table: Any, info: ValidationInfo) -> Any:

@@ -12,6 +12,7 @@ from deltarig.core.log import folder
 from deltarig.core.log.write import RideWriter
 from deltarig.core.messages_pb2 import UtcTime
 from deltarig.core.records import Stamps
+from deltarig.core.settings import Settings
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.audio.files import open_audio
 from deltarig.drivers.files import Playback, believable
@@ -50,7 +51,9 @@ def place(utc_ns: Mapping[str, int | None]) -> tuple[int | None, dict[str, int]]
     return start, {name: utc - start for name, utc in together.items()}
 
 
-def import_ride(files: Mapping[str, Playback], log_dir: Path) -> tuple[Path, list[str]]:
+def import_ride(
+    files: Mapping[str, Playback], log_dir: Path, settings: Settings | None = None
+) -> tuple[Path, list[str]]:
     """Returns the new ride and notes for the user. If a file turns out to be bad, nothing is left behind."""
     if log_dir.exists() and not log_dir.is_dir():
         raise InputError(f"{log_dir}: not a folder")
@@ -58,7 +61,12 @@ def import_ride(files: Mapping[str, Playback], log_dir: Path) -> tuple[Path, lis
     ride = folder.next_ride(log_dir, folder.new_token())
     draft = folder.begin_draft(ride, "", "import")
     try:
-        notes = _write(files, RideWriter(draft, {}, SEGMENT_BYTES, SEGMENT_S))
+        notes = _write(
+            files,
+            RideWriter(
+                draft, {"settings": settings.model_dump(mode="json")} if settings else {}, SEGMENT_BYTES, SEGMENT_S
+            ),
+        )
     except BaseException:
         shutil.rmtree(draft)
         raise

@@ -19,6 +19,7 @@ from deltarig.sim.scene import Scene
 
 FPS = 58
 EYE_WIDTH, EYE_HEIGHT = 320, 180
+STORED = 720, 405
 VIEW_HZ = 10.0
 FIELD_OF_VIEW_RAD = math.radians(100)  # across
 TILT_RAD = math.radians(10)  # downwards
@@ -35,6 +36,14 @@ def pixel_rays() -> np.ndarray:
     cos, sin = math.cos(TILT_RAD), math.sin(TILT_RAD)
     rays = np.stack([cos * ahead + sin * up, left, cos * up - sin * ahead], axis=-1)
     return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
+
+
+def calibration(width: int, height: int) -> dict[str, Any]:
+    """The true mount of the left eye, and the lens for pictures of this size, as a settings file gives them."""
+    focal_px, (x, y, z) = width / 2 / math.tan(FIELD_OF_VIEW_RAD / 2), MOUNT_M
+    lens = {"fx_px": focal_px, "fy_px": focal_px, "cx_px": (width - 1) / 2, "cy_px": (height - 1) / 2}
+    mount = {"xyz_m": [x, y + BASELINE_M / 2, z], "rpy_deg": [0.0, math.degrees(TILT_RAD), 0.0]}
+    return {"mount": mount, "lens": {**lens, "baseline_m": BASELINE_M}}
 
 
 def render(scene: Scene, time_s: float, rays: np.ndarray) -> np.ndarray:
@@ -57,7 +66,7 @@ class SimCamera(Device):
         self.feed = Feed(folder / "camera", FPS, buffers=32)
 
     def settings(self) -> dict[str, Any]:
-        return {"driver": "zed", "device": str(self.feed.path.absolute()), "delay_s": 0.0}
+        return {"driver": "zed", "device": str(self.feed.path.absolute()), "delay_s": 0.0, **calibration(*STORED)}
 
     def run(self) -> None:
         for frame in itertools.count():

@@ -19,13 +19,15 @@ from deltarig.core.errors import DeviceError
 from deltarig.drivers.ouster.child import Child
 from deltarig.sim import ouster_http
 from deltarig.sim.device import Device
-from deltarig.sim.ouster_packets import COLUMNS, PACKETS_PER_SCAN, PROFILE, SCAN_HZ, SERIAL, metadata, render
+from deltarig.sim.ouster_packets import COLUMNS, MOUNT, PACKETS_PER_SCAN, PROFILE, SCAN_HZ, SERIAL, metadata, render
 
 if TYPE_CHECKING:
     from deltarig.sim.scene import Scene
 
 LOOPBACK = "127.0.0.1"
 SCAN_NS, IMU_NS = 1_000_000_000 // SCAN_HZ, 10_000_000
+COLUMN_NS = (np.arange(COLUMNS) * SCAN_NS // COLUMNS).reshape(PACKETS_PER_SCAN, -1)  # after the scan's start
+FIRST_INIT_ID = 1000
 BOOT_NS = 20_000_000_000  # its clock counts from power-on, and shows this at the first packet
 STANDARD_GRAVITY_M_S2 = 9.80665
 IMU_PACKET = struct.Struct("<3Q6f")  # three times, acceleration in g, angular rate in degrees a second
@@ -56,14 +58,20 @@ class SimLidar(Device):
             "udp_port_lidar": 7502 if http else self.udp_port,
             "udp_port_imu": 7503 if http else self.imu_port,
         }
-        self._init_id = 1000
+        self._init_id = FIRST_INIT_ID
         self._api = self._serve() if http else None
         folder.mkdir(parents=True, exist_ok=True)
         self.metadata = folder / "os1-64.json"
         self.metadata.write_text(json.dumps(metadata(self._config, self._init_id), indent=1), encoding="utf-8")
 
     def settings(self) -> dict[str, Any]:
-        table = {"driver": "ouster", "listen": LOOPBACK, "udp_port": self.udp_port, "imu_port": self.imu_port}
+        table: dict[str, Any] = {
+            "driver": "ouster",
+            "listen": LOOPBACK,
+            "udp_port": self.udp_port,
+            "imu_port": self.imu_port,
+        }
+        table["mount"] = MOUNT
         return table | ({"host": self.address} if self._api else {"metadata": str(self.metadata)})
 
     def cut_power(self) -> None:
@@ -87,9 +95,8 @@ class SimLidar(Device):
             self._api.close()
 
     def run(self) -> None:
-        column_ns = (np.arange(COLUMNS) * SCAN_NS // COLUMNS).reshape(PACKETS_PER_SCAN, -1)
         # Lidar packets go in bursts, with each of the IMU's: waking for every one would take three times the CPU.
-        bursts = [np.flatnonzero(column_ns[:, -1] // IMU_NS == tick).tolist() for tick in range(SCAN_NS // IMU_NS)]
+        bursts = [np.flatnonzero(COLUMN_NS[:, -1] // IMU_NS == tick).tolist() for tick in range(SCAN_NS // IMU_NS)]
         running_id = first_scan = 0
         for scan in count():
             powered = self._powered
@@ -97,16 +104,13 @@ class SimLidar(Device):
             if init_id != running_id:
                 running_id, first_scan = init_id, scan
             clock_ns = BOOT_NS + (scan - first_scan) * SCAN_NS
-            packets = self._packets[scan % len(self._packets)]
-            packets["frame_id"], packets["identity"] = (scan - first_scan) % 65536, SERIAL << 24 | init_id
-            packets["columns"]["time_ns"] = clock_ns + column_ns
-            datagrams = packets.view(np.uint8).reshape(PACKETS_PER_SCAN, -1)
+            datagrams = self.scan(scan, scan - first_scan, init_id)
             for tick, burst in enumerate(bursts, 1):
                 device_s = (scan * SCAN_NS + tick * IMU_NS) / 1e9
                 if not self.deliver(device_s):
                     return
                 if powered and config["operating_mode"] == "NORMAL" and (target := config["udp_dest"]):
-                    packet = self._imu_packet(device_s, clock_ns + tick * IMU_NS)
+                    packet = self.imu_packet(device_s, clock_ns + tick * IMU_NS)
                     self._socket.sendto(packet, (target, config["udp_port_imu"]))
                     self.imu_sent += 1
                     for index in burst:
@@ -116,7 +120,14 @@ class SimLidar(Device):
                             self._socket.sendto(datagrams[index].data, (target, config["udp_port_lidar"]))
                         self.sent += 1
 
-    def _imu_packet(self, device_s: float, clock_ns: int) -> bytes:
+    def scan(self, number: int, frame: int, init_id: int) -> np.ndarray:
+        """The datagrams of the scene's scan of this number, which is `frame` scans after the lidar's start."""
+        packets = self._packets[number % len(self._packets)]
+        packets["frame_id"], packets["identity"] = frame % 65536, SERIAL << 24 | init_id
+        packets["columns"]["time_ns"] = BOOT_NS + frame * SCAN_NS + COLUMN_NS
+        return packets.view(np.uint8).reshape(PACKETS_PER_SCAN, -1)
+
+    def imu_packet(self, device_s: float, clock_ns: int) -> bytes:
         state, gauss = self.scene.state(self.scene_s(device_s)), self._random.gauss
         acceleration_g = (gauss(each, 0.02) / STANDARD_GRAVITY_M_S2 for each in state.acceleration_m_s2)
         rate_deg_s = (gauss(math.degrees(each), 0.1) for each in state.angular_rate_rad_s)

@@ -14,6 +14,7 @@ BEAMS, COLUMNS, COLUMNS_PER_PACKET, SCAN_HZ = 64, 1024, 16, 10
 PACKETS_PER_SCAN = COLUMNS // COLUMNS_PER_PACKET
 PROFILE, SERIAL, FIRMWARE = "RNG19_RFL8_SIG16_NIR16", 990_000_000_001, "v3.0.1"
 MOUNT_M = (0.0, 0.0, 1.3)  # of the beams' origin, in the body frame
+MOUNT = {"xyz_m": [0.0, 0.0, MOUNT_M[2] - 0.03618]}  # of the sensor's frame, as a settings file gives it
 SECTORS = 8  # of a scan, each seen from where the scooter then is
 
 ALTITUDE_DEG = np.linspace(21.2, -21.2, BEAMS).round(2)

@@ -53,7 +53,7 @@ class SimGnss(SerialDevice):
     def tick(self, device_ms: int) -> None:
         if device_ms % self.values["CFG_RATE_MEAS"] >= self.TICK_MS:
             return
-        messages = {"NAV_PVT": self.solution, "RXM_RAWX": self._measurements, "RXM_SFRBX": self._subframe}
+        messages = {"NAV_PVT": self.solution, "RXM_RAWX": self.measurements, "RXM_SFRBX": self._subframe}
         due = [make for name, make in messages.items() if self.values.get(f"CFG_MSGOUT_UBX_{name}_{self._output}")]
         self.sent += self.solution in due
         if self.values[f"CFG_{self._output}OUTPROT_NMEA"]:
@@ -83,7 +83,7 @@ class SimGnss(SerialDevice):
         words = [*(v * 1e7 for v in degrees), *(v * 1e3 for v in metres), heading_deg * 1e5, NOISE_M_S * 1e3, 1e5, 120]
         return ubx.frame(ubx.NAV_PVT, time + status + struct.pack("<13iH14x", *map(round, words)))
 
-    def _measurements(self, device_ms: int) -> bytes:
+    def measurements(self, device_ms: int) -> bytes:
         week, tow_ms = self._gps_week_and_ms(device_ms)
         payload = struct.pack("<dHbBBB2x", tow_ms / 1000, week, LEAP_S, SATELLITES * len(BANDS_HZ), 1, 1)
         for satellite in range(1, SATELLITES + 1):

@@ -1,6 +1,15 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def stored_ride(tmp_path_factory):
+    """Eight seconds of all five simulated sensors. Copy it before writing beside it."""
+    from deltarig.sim.stored import store_ride
+
+    return store_ride(tmp_path_factory.mktemp("stored"), 8)

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 
 from deltarig.core.errors import DeviceError
 from deltarig.core.session import STATUS_PERIOD_NS, Session
-from deltarig.core.settings import AnyCase, SensorSettings, SettingsPath
+from deltarig.core.settings import AnyCase, Lens, SensorSettings, SettingsPath
 from deltarig.drivers.feed import POLL_S
 from deltarig.drivers.video.encoders import TRIAL_S, choose_encoder
 from deltarig.drivers.zed.inputs import MODES, REPLUG, Camera, Shot, find_node, open_feed, open_uvc
@@ -31,6 +31,7 @@ class Settings(SensorSettings):
     fps: int = 60
     eye_width: int = Field(default=720, ge=64, multiple_of=4)  # as stored
     eye_height: int = Field(default=405, ge=64)
+    lens: Lens | None = None  # where the SDK does not give it
     bitrate_mbit_s: float = Field(default=6.0, ge=0.1, le=200)
     hardware_encoder: bool = True  # on a Jetson
     depth_hz: float = Field(default=5.0, ge=0, le=15)

@@ -67,7 +67,7 @@ def test_a_running_service_keeps_its_devices_and_is_asked_instead(tmp_path, monk
     missing = {"rear": {"driver": "witmotion", "port": str(tmp_path / "gone"), "search": []}}
     with Rig(["health"], log={"dir": "rides"}, sensors=missing) as rig:
         rig.start()
-        wait_for(lambda: [each[:9] for each in UnitState.read(rig.bus).problems] == ["rear: not"])
+        wait_for(lambda: [each[:9] for each in UnitState.read(rig.bus).problems] == ["sensors: ", "rear: not"])
         report = facts("doctor", "--config", rig.config, "--bus", rig.bus, status=1)
         checks = {each["check"]: each for each in report["checks"]}
         assert not report["ok"] and checks["rear"]["remedy"] == "plug it in"

@@ -1,0 +1,1 @@
+"""Put other recorders' files on a ride's clock."""

@@ -1,0 +1,1 @@
+"""Lenses and mounts, and refining them from a ride."""

@@ -1,0 +1,1 @@
+"""A sample every few metres, ready to publish."""

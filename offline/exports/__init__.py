@@ -1,0 +1,1 @@
+"""A ride in the formats that other tools read."""

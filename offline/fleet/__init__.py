@@ -1,0 +1,1 @@
+"""Many rides at once."""

@@ -1,0 +1,1 @@
+"""A ride's readings as arrays and tables."""

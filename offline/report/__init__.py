@@ -1,0 +1,1 @@
+"""A ride as one page, and in a viewer."""

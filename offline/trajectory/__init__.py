@@ -1,0 +1,1 @@
+"""Where the scooter was, and how it stood."""
