@@ -1,168 +1,253 @@
-"""A stored ride: what it holds, and its records, streamed and sought by time."""
+"""The Python API: a ride, or a part of one, and its readers. docs/api.md is the manual."""
 
 from __future__ import annotations
 
 import heapq
+import math
 import os
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import pairwise
+from functools import cached_property
+from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
-from deltarig.core.log.read import Segment
 from deltarig.core.log.segment import FORMAT_VERSION, Tally
-from deltarig.core.messages_pb2 import Event, Loss
+from deltarig.core.messages_pb2 import Loss
 from deltarig.core.records import Channel, Record
-from deltarig.core.streams import CLOCK, EVENTS, KINDS
+from deltarig.core.streams import KINDS
 from deltarig.core.withholding import PARKED, PAUSED
 from deltarig.offline.losses import account
-from deltarig.offline.refit import Refit
+from deltarig.offline.readers.camera import Depths, Pictures
+from deltarig.offline.readers.frames import Frame, Frames
+from deltarig.offline.readers.lidar import Masks, Scans
+from deltarig.offline.readers.readings import Readings
+from deltarig.offline.readers.sound import Clip, read_clip
+from deltarig.offline.readers.tables import read_batches, read_table
+from deltarig.offline.storage import Storage, Stream, streams_of
 from deltarig.offline.utc import UtcMap
 
-MAX_SEGMENTS = 10**6
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow
+
+    from deltarig.offline.align import AlignedVideo
+    from deltarig.offline.calibration import Calibration
+    from deltarig.offline.trajectory import Trajectory
+
+__all__ = ["Ride", "Stream", "open_ride"]
+
+ALWAYS = -(2**63), 2**63
 KEY_FRAME_REACH_NS = 5_000_000_000
+SLACK_NS = 1_000_000_000  # no stamp is this far after its arrival, or this far out of order
+
+Reader = TypeVar("Reader", bound=Readings[Any])
 
 
-@dataclass(frozen=True)
-class Stream:
-    name: str
-    kind: str
-    sensor: str
-    runs: dict[Channel, Tally]
-
-    @property
-    def is_data(self) -> bool:
-        """As against book-keeping."""
-        return bool(KINDS[self.kind].sensor)
-
-    @property
-    def total(self) -> Tally:
-        return reduce(Tally.then, self.runs.values())
-
-    @property
-    def interruptions_ns(self) -> list[tuple[int, int]]:
-        """The spans between its runs: the device was away, or its driver was."""
-        runs = sorted(self.runs.values(), key=attrgetter("first_ns"))
-        return [(one.last_ns, after.first_ns) for one, after in pairwise(runs) if after.first_ns > one.last_ns]
-
-
-class Ride:
-    """Nothing here writes to the ride. Damaged chunks are passed over, and listed in `damage` as they are met."""
+class Ride(Storage):
+    """A whole ride, as `open_ride` gives it, or the part that `between` and `only` leave."""
 
     def __init__(self, path: Path, files: dict[int, Path]) -> None:
-        self.path = path
-        self.files = files
-        stored = [Segment(file) for file in files.values() if file.suffix != folder.EVICTED]
-        self.about: dict[str, Any] = folder.read_json(path / folder.RIDE_FILE)
-        ids = Counter([self.about.get("id"), *(segment.header.get("id") for segment in stored)])
-        own = next((str(name) for name, _ in ids.most_common() if name), None)
-        self.segments = [segment for segment in stored if segment.header.get("id", own) == own]
-        self._foreign = [segment.path.name for segment in stored if segment not in self.segments]
-        self.about |= next(filter(None, (segment.header for segment in self.segments)), {})  # which has a checksum
+        super().__init__(path, files)
+        self.whole = self
+        self.window_ns = ALWAYS  # the stamps of this part: from, and up to
+        self._chosen: tuple[str, ...] | None = None
+        self._readers: dict[tuple[type, str], Any] = {}
+
+    def __repr__(self) -> str:
+        start_s, end_s = map(self.seconds, self.span_ns)
+        return f"<Ride {self.id}, {start_s:.1f} to {end_s:.1f} s: {', '.join(self.streams)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the files for itself."""
+        return _reopen, (self.path.absolute(), self.window_ns, self._chosen)
+
+    def between(self, start_s: float | None = None, end_s: float | None = None) -> Ride:
+        """The part with stamps in [start, end), in seconds from the start of the whole ride."""
+        if not all(math.isfinite(each) for each in (start_s, end_s) if each is not None):
+            raise InputError(f"a time range takes seconds, not {start_s} to {end_s}")
+        if start_s is not None and end_s is not None and end_s < start_s:
+            raise InputError(f"the time range ends at {end_s:g} s, before it starts at {start_s:g} s")
+        ends = zip((start_s, end_s), ALWAYS, strict=True)
+        return self.during(*(limit if s is None else self._whole_span_ns[0] + round(s * 1e9) for s, limit in ends))
+
+    def during(self, start_ns: int, end_ns: int) -> Ride:
+        """The same, by stamps."""
+        start_ns, end_ns = max(int(start_ns), self.window_ns[0]), min(int(end_ns), self.window_ns[1])
+        return self._part((start_ns, max(start_ns, end_ns)), self._chosen)
+
+    def only(self, *streams: str) -> Ride:
+        """The part that has these streams alone."""
+        self._check(*streams)
+        return self._part(self.window_ns, streams)
+
+    def at_all_times(self) -> Ride:
+        """The same choice of streams, over the whole ride."""
+        return self if self.window_ns == ALWAYS else self._part(ALWAYS, self._chosen)
+
+    def _part(self, window_ns: tuple[int, int], chosen: tuple[str, ...] | None) -> Ride:
+        part = object.__new__(Ride)
+        shared = {name: value for name, value in vars(self.whole).items() if name not in ("streams", "_frames")}
+        vars(part).update(shared, window_ns=window_ns, _chosen=chosen, _readers={})
+        return part
 
     @property
-    def id(self) -> str:
-        return str(self.about.get("id", self.path.name))
+    def _offered(self) -> dict[str, Stream]:
+        """The chosen streams, with their tallies of the whole ride."""
+        return {name: each for name, each in self._all_streams.items() if self._chosen is None or name in self._chosen}
 
-    @property
-    def ended(self) -> str:
-        """`clean`, `interrupted` (the supervisor died), `cut` (the power went) or `recording`."""
-        ride = self.path if self.path.is_dir() else self.path.parent
-        how = folder.read_json(ride / folder.END_FILE).get("ended")
-        return str(how or ("recording" if folder.is_locked(ride) else "cut"))
+    def _check(self, *streams: str) -> None:
+        if unknown := [name for name in streams if name not in self._offered]:
+            raise InputError(f"{self.path}: no stream {unknown[0]!r}; there are {', '.join(self._offered) or 'none'}")
 
-    @property
-    def kept(self) -> bool:
-        return (self.path / folder.KEEP_FILE).exists()
-
-    @property
-    def damage(self) -> list[str]:
-        found = [f"{name} is missing or unreadable" for name in self.missing]
-        found += [f"{name} is of another ride, and is left out" for name in self._foreign]
-        for segment in self.segments:
-            for offset, text in segment.damage.items():
-                span = " to ".join(f"{self.seconds(ns):.1f}" for ns in segment.damage_ns.get(offset, ()))
-                found.append(f"{segment.path.name}: {text}{span and f', from {span} s'}")
-        return found
-
-    @cached_property
-    def missing(self) -> list[str]:
-        """Files that the ride had, and that the ring did not take: it was copied in part, or somebody removed them."""
-        if not self.path.is_dir():
-            return []
-        recording, end = folder.is_locked(self.path), folder.read_json(self.path / folder.END_FILE)
-        counted = end.get("segments")
-        count = max(min(counted, MAX_SEGMENTS) if isinstance(counted, int) else 0, max(self.files, default=0))
-        numbers = [number for number in range(count) if number not in self.files]
-        # A ride ends either with its end file or, until it is repaired, with an open segment.
-        torn = [number for number, file in self.files.items() if file.suffix == folder.OPEN and file.exists()]
-        names = [f"{number:06d}{folder.CLOSED}" for number in numbers + torn * bool(end)]
-        names += [folder.END_FILE] * (not (end or torn or recording))
-        return names + [folder.RIDE_FILE] * (not folder.read_json(self.path / folder.RIDE_FILE))
-
-    @property
-    def evicted(self) -> int:
-        """How many of its segments the ring took."""
-        return sum(file.suffix == folder.EVICTED for file in self.files.values())
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """Those that it was recorded with; empty for an import."""
-        return dict(self.about.get("settings", {}))
-
-    @property
-    def absent(self) -> list[str]:
-        """Sensors that were in the settings and of which the ride has nothing."""
-        return [name for name in self.settings.get("sensors", {}) if name not in self.streams]
+    def stream_of(self, kind: str, stream: str | None = None) -> Stream:
+        """The stream of this kind that has this name; without one, the usual or else the first."""
+        self._check(*filter(None, [stream]))
+        fitting = {name: each for name, each in self._offered.items() if each.kind == kind and stream in (None, name)}
+        if not fitting:
+            raise InputError(f"{self.path}: {f'{stream!r} is no' if stream else 'it has no'} {kind} stream")
+        return fitting.get(kind) or next(iter(fitting.values()))
 
     @cached_property
     def streams(self) -> dict[str, Stream]:
-        found: dict[str, Stream] = {}
-        for segment in self.segments:
-            for channel, tally in segment.tallies.items():
-                runs = found.setdefault(channel.stream, Stream(channel.stream, channel.kind, channel.sensor, {})).runs
-                runs[channel] = tally.after(runs.get(channel))
-        return dict(sorted(found.items()))
+        """Those with any record in this part, by name."""
+        if self.window_ns == ALWAYS:
+            return self._offered
+        return streams_of(item for name in self._offered for item in self._tallies(name))
 
-    @cached_property
+    def _tallies(self, stream: str) -> Iterator[tuple[Channel, Tally]]:
+        """Only the segments at the window's edges are read."""
+        start_ns, end_ns = self.window_ns
+        for segment, held in self.holding(stream):
+            first_ns = min(tally.first_ns for tally in held.values()) - SLACK_NS
+            last_ns = max(tally.last_ns for tally in held.values()) + SLACK_NS
+            if start_ns <= first_ns and last_ns < end_ns:
+                yield from held.items()
+            elif start_ns <= last_ns and first_ns < end_ns:
+                records = self._until_the_end(stream, segment.records([stream], start_ns - SLACK_NS))
+                yield from ((each.channel, Tally.of(each)) for each in records if start_ns <= each.stamp_ns < end_ns)
+
+    @property
     def span_ns(self) -> tuple[int, int]:
-        """From the first reading to the last, on the monotonic clock."""
-        data = [stream for stream in self.streams.values() if stream.is_data]
-        totals = [stream.total for stream in data or self.streams.values()]
-        ends = (max(total.last_ns, total.last_arrival_ns) for total in totals)
-        return min((total.first_ns for total in totals), default=0), max(ends, default=0)
+        """From the first reading to the last, on the monotonic clock; no further than this part's window."""
+        first_ns, last_ns = (min(max(each, self.window_ns[0]), self.window_ns[1]) for each in self._whole_span_ns)
+        return first_ns, last_ns
 
     @property
     def duration_s(self) -> float:
         return (self.span_ns[1] - self.span_ns[0]) / 1e9
 
-    def seconds(self, time_ns: int) -> float:
-        """How far into the ride a stamp is."""
-        return max(0, time_ns - self.span_ns[0]) / 1e9
+    def records(self, *streams: str, start_ns: int = 0, end_ns: int = 2**63) -> Iterator[Record]:
+        """The records of these streams, or of all, that arrived in [start, end), in order of arrival.
+
+        Video begins at the key frame before the start, so that it decodes. Stamps are from the fit of the whole ride.
+        """
+        self._check(*streams)
+        each = [self._records(name, start_ns, end_ns) for name in streams or self._offered]
+        return heapq.merge(*each, key=attrgetter("arrival_ns"))
+
+    def _records(self, stream: str, start_ns: int, end_ns: int) -> Iterator[Record]:
+        first_ns, last_ns = self.window_ns
+        from_ns = max(start_ns, first_ns - SLACK_NS)
+        begun = from_ns <= 0
+        for record in self._until_the_end(stream, self._stored(stream, from_ns, end_ns)):
+            if first_ns <= record.stamp_ns < last_ns:
+                if not (begun or record.key):
+                    yield from self._lead_in(record)
+                begun = True
+                yield record
+
+    def _until_the_end(self, stream: str, stored: Iterator[Record]) -> Iterator[Record]:
+        """Refitted, and no further than records may still be in the window. Book-keeping comes in any order."""
+        refitted = (self.whole.refit(record) if any(record.trailer.fit) else record for record in stored)
+        end_ns = self.window_ns[1] + SLACK_NS if self._all_streams[stream].is_data else ALWAYS[1]
+        return takewhile(lambda record: record.stamp_ns < end_ns, refitted)
+
+    def _lead_in(self, frame: Record) -> list[Record]:
+        near = self._stored(frame.channel.stream, frame.arrival_ns - KEY_FRAME_REACH_NS, frame.arrival_ns + 1)
+        before = [each for each in near if each.channel == frame.channel and each.sequence < frame.sequence]
+        key = max((place for place, each in enumerate(before) if each.key), default=len(before))
+        return list(map(self.whole.refit, before[key:]))
+
+    def table(self, stream: str) -> pyarrow.Table:
+        """A row per reading, with the CSV export's columns."""
+        return read_table(self.batches(stream))
+
+    def batches(self, stream: str) -> Iterator[pyarrow.RecordBatch]:
+        """The same rows, some thousands at a time."""
+        self._check(stream)
+        if not KINDS[kind := self._all_streams[stream].kind].table:
+            raise InputError(f"{self.path}: {stream!r} has no table; read its records")
+        return read_batches(self, stream, KINDS[kind])
+
+    def _reader(self, reader: type[Reader], stream: str | None) -> Reader:
+        key = reader, self.stream_of(reader.kind, stream).name
+        if key not in self._readers:
+            self._readers[key] = reader(self, key[1])
+        return self._readers[key]
+
+    def scans(self, stream: str | None = None) -> Scans:
+        return self._reader(Scans, stream)
+
+    def pictures(self, stream: str | None = None) -> Pictures:
+        return self._reader(Pictures, stream)
+
+    def depths(self, stream: str | None = None) -> Depths:
+        return self._reader(Depths, stream)
+
+    def masks(self, stream: str | None = None) -> Masks:
+        return self._reader(Masks, stream)
+
+    def sound(self, start_ns: int, end_ns: int, stream: str | None = None) -> Clip:
+        """The sound of [start, end). Holes are silence."""
+        return read_clip(self, self.stream_of("audio", stream), int(start_ns), int(end_ns))
 
     @cached_property
-    def event_records(self) -> list[Record]:
-        return sorted(self._stored(EVENTS, 0, 2**63), key=attrgetter("stamp_ns"))
+    def _frames(self) -> Frames:
+        return Frames(self)
+
+    def frames(self) -> Iterator[Frame]:
+        """Each scan, or else each picture, with the nearest reading of every other stream."""
+        return iter(self._frames)
+
+    def frame_at(self, stamp_ns: int) -> Frame:
+        return self._frames.at(stamp_ns)
+
+    # What follows is of the whole ride, whichever part is asked.
 
     @cached_property
-    def events(self) -> list[tuple[int, Event]]:
-        """Problems, notes and book-keeping, each with its stamp."""
-        return [(record.stamp_ns, record.message) for record in self.event_records]
+    def utc(self) -> UtcMap | None:
+        """The map from stamps to UTC; None for a ride that never learnt the date."""
+        return UtcMap.of(self) if self is self.whole else self.whole.utc
 
-    @property
-    def marks(self) -> list[tuple[int, str]]:
-        """The moments that the rider marked, each with its note."""
-        return [(stamp_ns, event.mark) for stamp_ns, event in self.events if event.HasField("mark")]
+    @cached_property
+    def calibration(self) -> Calibration:
+        from deltarig.offline.calibration import load
+
+        return load(self) if self is self.whole else self.whole.calibration
+
+    @cached_property
+    def trajectory(self) -> Trajectory:
+        from deltarig.offline.trajectory import load
+
+        return load(self) if self is self.whole else self.whole.trajectory
+
+    def pose(self, stamp_ns: int | np.ndarray) -> np.ndarray:
+        """world_from_body: 4 x 4, or [..., 4, 4] for an array of stamps."""
+        return self.trajectory.pose(stamp_ns)
+
+    @cached_property
+    def videos(self) -> list[AlignedVideo]:
+        """The action camera's files that `deltarig align` has put on the ride's clock."""
+        from deltarig.offline.align import load
+
+        return load(self) if self is self.whole else self.whole.videos
 
     @cached_property
     def _absences(self) -> list[Loss]:
-        return account(self)
+        return account(self) if self is self.whole else self.whole._absences
 
     @property
     def losses(self) -> list[Loss]:
@@ -176,7 +261,7 @@ class Ride:
 
     def rate_hz(self, stream: str) -> float | None:
         """Readings a second, while the stream ran. Those that were withheld count too."""
-        runs = {channel.run: tally for channel, tally in self.streams[stream].runs.items()}
+        runs = {channel.run: tally for channel, tally in self._all_streams[stream].runs.items()}
         span_ns = sum(tally.last_ns - tally.first_ns for tally in runs.values())
         steps = sum(tally.readings - 1 for tally in runs.values() if tally.readings)
         between = [
@@ -185,38 +270,6 @@ class Ride:
             if each.run in runs and runs[each.run].first_ns < each.first_ns < runs[each.run].last_ns
         ]
         return round((steps + sum(each.readings for each in between)) / span_ns * 1e9, 2) if span_ns else None
-
-    @cached_property
-    def utc(self) -> UtcMap | None:
-        """The map from stamps to UTC; None for a ride that never learnt the date."""
-        return UtcMap.of(self)
-
-    @cached_property
-    def refit(self) -> Refit:
-        """Each device's clock, fitted to the whole ride."""
-        return Refit(self._stored(CLOCK, 0, 2**63))
-
-    def records(self, *streams: str, start_ns: int = 0, end_ns: int = 2**63) -> Iterator[Record]:
-        """The records of these streams, or of all, that arrived in [start, end), in order of arrival.
-
-        Video begins at the key frame before `start_ns`, so that it decodes. Stamps are from the fit of the whole ride.
-        """
-        if unknown := [name for name in streams if name not in self.streams]:
-            raise InputError(f"{self.path}: no stream {unknown[0]!r}; there are {', '.join(self.streams) or 'none'}")
-        each = [self._from_key(name, start_ns, end_ns) for name in streams or self.streams]
-        merged = heapq.merge(*each, key=attrgetter("arrival_ns"))
-        return (self.refit(record) if any(record.trailer.fit) else record for record in merged)
-
-    def _from_key(self, stream: str, start_ns: int, end_ns: int) -> Iterator[Record]:
-        first = next(self._stored(stream, start_ns, end_ns), None) if start_ns else None
-        if first and not first.key:
-            before = self._stored(stream, start_ns - KEY_FRAME_REACH_NS, start_ns)
-            start_ns = max((record.arrival_ns for record in before if record.key), default=start_ns)
-        return self._stored(stream, start_ns, end_ns)
-
-    def _stored(self, stream: str, start_ns: int, end_ns: int) -> Iterator[Record]:
-        for segment in self.segments:
-            yield from segment.records([stream], start_ns, end_ns)
 
 
 def open_ride(path: str | os.PathLike[str]) -> Ride:
@@ -232,3 +285,8 @@ def open_ride(path: str | os.PathLike[str]) -> Ride:
     if (version := ride.about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path}: stored in format {version}, which needs a newer deltarig")
     return ride
+
+
+def _reopen(path: Path, window_ns: tuple[int, int], chosen: tuple[str, ...] | None) -> Ride:
+    ride = open_ride(path)
+    return ride if (window_ns, chosen) == (ALWAYS, None) else ride._part(window_ns, chosen)

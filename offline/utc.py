@@ -129,6 +129,16 @@ class UtcMap:
             return utc_ns - self.leap.seconds * SECOND_NS
         return utc_ns
 
+    def of_each(self, stamps_ns: np.ndarray) -> np.ndarray:
+        """The same for an int64 array."""
+        x_ns, y_ns = np.array([self.behind.x_ns, self.behind.y_ns], np.int64)
+        slopes = np.r_[self.behind.end_slopes[0], np.diff(y_ns) / np.diff(x_ns), self.behind.end_slopes[1]]
+        after = np.searchsorted(x_ns, stamps_ns, "right")
+        knot = np.maximum(after - 1, 0)
+        ahead_ns = np.rint(np.interp(stamps_ns, *self.late_ns)) - np.rint(slopes[after] * (stamps_ns - x_ns[knot]))
+        utc_ns = stamps_ns - y_ns[knot] + ahead_ns.astype(np.int64)
+        return utc_ns - (utc_ns >= self.leap.utc_ns) * self.leap.seconds * SECOND_NS if self.leap else utc_ns
+
     def text(self, stamp_ns: int) -> str:
         """ISO 8601, to the second."""
         return datetime.fromtimestamp(self(stamp_ns) // SECOND_NS, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from array import array
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,7 @@ from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from deltarig.core.errors import DamageError
 from deltarig.core.log import segment
+from deltarig.core.log.chunks import Chunk, Place, by_channel, places_of, unpack_chunks
 from deltarig.core.log.folder import CLOSED, OPEN
 from deltarig.core.log.segment import CHUNK, FOOTER, MESSAGE, PREFIX, Contents, Tally
 from deltarig.core.records import Channel, Record, Stamps
@@ -25,6 +27,7 @@ from deltarig.core.records import Channel, Record, Stamps
 MAX_HEADER_BYTES = 4_000_000
 UNSYNCED_NS = 500_000_000
 MARK_BYTES = 4096
+INDEXES_KEPT = 32  # segments; so that memory does not grow with the ride
 UNNAMED = "unnamed"  # the kind of a channel whose declarations were all destroyed
 DATA_END_BYTES = PREFIX.size + 4
 # A chunk's header, as we write it: under 4 GB, uncompressed, and so with the same size twice.
@@ -77,14 +80,14 @@ class Segment:
         return {}
 
     @cached_property
-    def _summary(self) -> tuple[Contents, list[bytes]]:
-        """Channels and tallies, and the chunk indexes still packed: many uses need none of those."""
+    def _contents(self) -> Contents:
+        """Channels and tallies. Chunks are listed here only if they had to be searched for."""
         try:
-            return self._read_summary()
+            return self._read_summary()[0]
         except DamageError as error:
             if self.path.suffix != OPEN:
                 self.damage[self.size] = str(error)
-            return self._searched(), []
+            return self._searched()
 
     def _searched(self) -> Contents:
         try:
@@ -95,17 +98,26 @@ class Segment:
 
     @property
     def tallies(self) -> dict[Channel, Tally]:
-        contents = self._summary[0]
+        contents = self._contents
         return {contents.channels[key]: tally for key, tally in contents.tallies.items()}
 
-    @cached_property
-    def _chunks(self) -> list[mcap.ChunkIndex]:
-        contents, packed = self._summary
-        try:
-            return contents.chunks or [segment.unpack(mcap.ChunkIndex, record) for record in packed]
-        except DamageError as error:
-            self.damage[self.size] = str(error)
-            return self._searched().chunks
+    def _chunks(self) -> list[Chunk]:
+        contents = self._contents
+        if contents.tallies and not contents.chunks:
+            try:
+                return unpack_chunks(self._read_summary()[1])
+            except DamageError as error:
+                self.damage[self.size] = str(error)
+                contents = self._searched()
+        return list(map(Chunk.of, contents.chunks))
+
+    def _keys(self, streams: Collection[str]) -> set[int]:
+        return {key for key, channel in self._contents.channels.items() if channel.stream in streams}
+
+    def places(self, streams: Collection[str]) -> list[Place]:
+        """The chunks that hold records of these streams, in the file's order."""
+        keys = self._keys(streams)
+        return places_of(_index(self), keys) if keys else []
 
     def _summary_start(self) -> int:
         if self.size >= FOOTER.size:
@@ -114,16 +126,18 @@ class Segment:
                 return int(start)
         raise DamageError("its end is missing or damaged")
 
-    def _read_summary(self) -> tuple[Contents, list[bytes]]:
+    def _read_summary(self) -> tuple[Contents, bytes]:
+        """Channels and tallies, and the chunk indexes still packed: many uses need none of those."""
         start = self._summary_start()
         summary = self._read(start, self.size - start)
         if crc32(summary[:-12]) != FOOTER.unpack(summary[-FOOTER.size :])[4]:
             raise DamageError("its index fails its checksum")
-        contents, chunks, ledger = Contents(), [], None
+        contents, chunks, ledger = Contents(), b"", None
         for opcode, first, end in segment.walk(summary):
             if opcode == Opcode.CHUNK_INDEX:
-                chunks.append(summary[first:end])
-            elif opcode == Opcode.CHANNEL:
+                chunks = summary[first:]  # we write them last
+                break
+            if opcode == Opcode.CHANNEL:
                 contents.channels.update([segment.unpack_channel(summary[first:end])])
             elif opcode == Opcode.METADATA_INDEX:
                 index = segment.unpack(mcap.MetadataIndex, summary[first:end])
@@ -162,38 +176,33 @@ class Segment:
         self, streams: Collection[str], start_ns: int = 0, end_ns: int = 2**63, every: int = 1
     ) -> Iterator[Record]:
         """These streams' records that arrived in [start, end), as stored; of one chunk in `every`, for a sample."""
-        channels = self._summary[0].channels
-        wanted = {key for key, channel in channels.items() if channel.stream in streams}
-        holding = (
-            [chunk for chunk in self._chunks if not wanted.isdisjoint(chunk.message_index_offsets)] if wanted else []
-        )
-        for chunk in holding[::every]:
-            if chunk.message_end_time < start_ns or chunk.message_start_time >= end_ns:
-                continue
-            try:
-                messages = chunk_messages(
-                    self._read(chunk.chunk_start_offset, chunk.chunk_length), dict(channels), wanted
-                )
-            except DamageError as error:
-                names = ", ".join(
-                    sorted({channels[key].stream for key in chunk.message_index_offsets if key in channels})
-                )
-                self.damage[chunk.chunk_start_offset] = f"{error} at byte {chunk.chunk_start_offset} ({names})"
-                self.damage_ns[chunk.chunk_start_offset] = chunk.message_start_time, chunk.message_end_time
-                continue
-            yield from (record for _, _, record in messages if start_ns <= record.arrival_ns < end_ns)
+        for place in self.places(streams)[::every]:
+            if place.last_ns >= start_ns and place.first_ns < end_ns:
+                yield from (each for each in self.records_at(place, streams) if start_ns <= each.arrival_ns < end_ns)
+
+    def records_at(self, place: Place, streams: Collection[str]) -> list[Record]:
+        """These streams' records in one chunk. A damaged chunk has none, and is noted."""
+        channels = self._contents.channels
+        try:
+            messages = chunk_messages(self._read(place.offset, place.length), dict(channels), self._keys(streams))
+        except DamageError as error:
+            held = {each.stream for each in channels.values()}
+            names = [name for name in sorted(held) if any(place.offset == at.offset for at in self.places([name]))]
+            self.damage[place.offset] = f"{error} at byte {place.offset} ({', '.join(names)})"
+            self.damage_ns[place.offset] = place.first_ns, place.last_ns
+            return []
+        return [record for _, _, record in messages]
 
     def check(self) -> None:
         """Find the damage that reading does not meet: holes between chunks, and changes to headers and indexes."""
         end, end_ns = sum(self.header_at) if self.header and self.header_at else 0, 0
-        for chunk in self._chunks:
+        for chunk in (chunks := self._chunks()):
             # In the last moments before a power cut, pages may reach the disk in any order.
-            synced = self._chunks[-1].message_end_time - chunk.message_end_time > UNSYNCED_NS
-            if end < chunk.chunk_start_offset and synced and not self.damage:
+            synced = chunks[-1].last_ns - chunk.last_ns > UNSYNCED_NS
+            if end < chunk.offset and synced and not self.damage:
                 self.damage[end] = f"an unreadable chunk at byte {end}"
-                self.damage_ns[end] = end_ns or chunk.message_start_time, chunk.message_start_time
-            end = chunk.chunk_start_offset + chunk.chunk_length + chunk.message_index_length
-            end_ns = chunk.message_end_time
+                self.damage_ns[end] = end_ns or chunk.first_ns, chunk.first_ns
+            end, end_ns = chunk.end, chunk.last_ns
         if any(channel.kind == UNNAMED for channel in self.tallies):
             self.damage.setdefault(0, f"the names of some streams are lost, so they are kept as {UNNAMED}")
         with suppress(DamageError, OSError), self._open() as file:
@@ -201,6 +210,11 @@ class Segment:
             expected = segment.pack(mcap.DataEnd(data_section_crc=crc_of(file, end)))
             if self._read(end, DATA_END_BYTES) != expected and not self.damage:
                 self.damage[0] = "its header or an index fails the checksum; no reading is affected"
+
+
+@lru_cache(INDEXES_KEPT)
+def _index(stored: Segment) -> dict[int, array[int]]:
+    return by_channel(stored._chunks())
 
 
 def crc_of(file: BinaryIO, size: int) -> int:

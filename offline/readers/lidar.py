@@ -1,0 +1,83 @@
+"""Scans, and the masks that were made of them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from deltarig.core.streams import stream_name
+from deltarig.offline.readers.readings import Reading, Readings
+
+MASK_REACH_NS = 1_000_000_000
+
+
+class Scan(Reading):
+    """Images with a row per beam, zero where nothing returned. Its stamp is that of its first packet."""
+
+    @cached_property
+    def _images(self):  # type: ignore[no-untyped-def]
+        from deltarig.drivers.ouster.packets import read_scan
+
+        return read_scan(self.record)
+
+    @property
+    def range_mm(self) -> np.ndarray:
+        """H x W uint32."""
+        return self._images.range_mm
+
+    @property
+    def reflectivity(self) -> np.ndarray:
+        """H x W uint8."""
+        return self._images.reflectivity
+
+    @property
+    def xyz_m(self) -> np.ndarray:
+        """H x W x 3 float32, in the sensor's frame."""
+        return self._images.xyz_m
+
+    def pixel_stamp_ns(self) -> np.ndarray:
+        """H x W int64: when each pixel was measured; zero where no packet came."""
+        return self._images.pixel_stamp_ns()
+
+    def points(self) -> np.ndarray:
+        """N x 4 float32: x, y, z and reflectivity from 0 to 1, of the pixels where `range_mm > 0`."""
+        returns = np.flatnonzero(self.range_mm)
+        points = np.empty((len(returns), 4), np.float32)
+        points[:, :3] = self.xyz_m.reshape(-1, 3).take(returns, axis=0)
+        points[:, 3] = self.reflectivity.take(returns) / np.float32(255)
+        return points
+
+    def corrected(self) -> np.ndarray:
+        """The same points with the scooter's motion taken out, in the sensor's frame at `stamp_ns`."""
+        from deltarig.offline.trajectory.deskew import deskew
+
+        points, stamps_ns = self.points(), self.pixel_stamp_ns()[self.range_mm > 0]
+        body_from_lidar = self._ride.calibration.body_from(self.record.channel.sensor)
+        if len(points):
+            points[:, :3] = deskew(points[:, :3], stamps_ns, self.stamp_ns, self._ride.trajectory, body_from_lidar)
+        return points
+
+    @cached_property
+    def mask(self) -> np.ndarray | None:
+        """H x W classes, if the sidewalk step made any of this very scan."""
+        name = stream_name(Masks.kind, self.record.channel.sensor)
+        mask = self._ride.masks(name).near(self.stamp_ns, MASK_REACH_NS) if name in self._ride.streams else None
+        return mask.classes if mask and self.record.identity in mask.record.trailer.inputs else None
+
+
+class Mask(Reading):
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """H x W uint8, of the scan that `record.trailer.inputs[0]` names."""
+        from deltarig.perception.sidewalk import read_mask
+
+        return read_mask(self.record)
+
+
+class Scans(Readings[Scan]):
+    kind, _item = "lidar", Scan
+
+
+class Masks(Readings[Mask]):
+    kind, _item = "sidewalk", Mask

@@ -1,0 +1,188 @@
+"""A ride's files: what they hold, what they lack, and their records as stored."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import chain, pairwise
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from deltarig.core.log import folder
+from deltarig.core.log.read import Segment
+from deltarig.core.log.segment import Tally
+from deltarig.core.messages_pb2 import Event
+from deltarig.core.records import Channel, Record
+from deltarig.core.streams import CLOCK, EVENTS, KINDS, STEPS
+from deltarig.offline import beside
+from deltarig.offline.refit import Refit
+
+MAX_SEGMENTS = 10**6
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    kind: str
+    sensor: str
+    runs: dict[Channel, Tally]
+
+    @property
+    def is_data(self) -> bool:
+        """As against book-keeping."""
+        return bool(KINDS[self.kind].sensor)
+
+    @property
+    def total(self) -> Tally:
+        return reduce(Tally.then, self.runs.values())
+
+    @property
+    def interruptions_ns(self) -> list[tuple[int, int]]:
+        """The spans between its runs: the device was away, or its driver was."""
+        runs = sorted(self.runs.values(), key=attrgetter("first_ns"))
+        return [(one.last_ns, after.first_ns) for one, after in pairwise(runs) if after.first_ns > one.last_ns]
+
+
+def streams_of(tallies: Iterable[tuple[Channel, Tally]]) -> dict[str, Stream]:
+    """Add up tallies, which come in order of time."""
+    found: dict[str, Stream] = {}
+    for channel, tally in tallies:
+        runs = found.setdefault(channel.stream, Stream(channel.stream, channel.kind, channel.sensor, {})).runs
+        runs[channel] = tally.after(runs.get(channel))
+    return dict(sorted(found.items()))
+
+
+class Storage:
+    """Nothing here writes to the ride. Damaged chunks are passed over, and listed in `damage` as they are met."""
+
+    def __init__(self, path: Path, files: dict[int, Path]) -> None:
+        self.path = path
+        self.files = files
+        stored = [Segment(file) for file in files.values() if file.suffix != folder.EVICTED]
+        self.about: dict[str, Any] = folder.read_json(path / folder.RIDE_FILE)
+        ids = Counter([self.about.get("id"), *(segment.header.get("id") for segment in stored)])
+        own = next((str(name) for name, _ in ids.most_common() if name), None)
+        self.segments = [segment for segment in stored if segment.header.get("id", own) == own]
+        self._foreign = [segment.path.name for segment in stored if segment not in self.segments]
+        self.about |= next(filter(None, (segment.header for segment in self.segments)), {})  # which has a checksum
+        self._reprocessed = _reprocessed(path)
+
+    @property
+    def id(self) -> str:
+        return str(self.about.get("id", self.path.name))
+
+    @property
+    def ended(self) -> str:
+        """`clean`, `interrupted` (the supervisor died), `cut` (the power went) or `recording`."""
+        ride = self.path if self.path.is_dir() else self.path.parent
+        how = folder.read_json(ride / folder.END_FILE).get("ended")
+        return str(how or ("recording" if folder.is_locked(ride) else "cut"))
+
+    @property
+    def kept(self) -> bool:
+        return (self.path / folder.KEEP_FILE).exists()
+
+    @property
+    def damage(self) -> list[str]:
+        found = [f"{name} is missing or unreadable" for name in self.missing]
+        found += [f"{name} is of another ride, and is left out" for name in self._foreign]
+        for segment in dict.fromkeys(chain(self.segments, *self._reprocessed.values())):
+            name = segment.path.relative_to(self.path) if self.path.is_dir() else segment.path.name
+            for offset, text in segment.damage.items():
+                span = " to ".join(f"{self.seconds(ns):.1f}" for ns in segment.damage_ns.get(offset, ()))
+                found.append(f"{name}: {text}{span and f', from {span} s'}")
+        return found
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """Files that the ride had, and that the ring did not take: it was copied in part, or somebody removed them."""
+        if not self.path.is_dir():
+            return []
+        recording, end = folder.is_locked(self.path), folder.read_json(self.path / folder.END_FILE)
+        counted = end.get("segments")
+        count = max(min(counted, MAX_SEGMENTS) if isinstance(counted, int) else 0, max(self.files, default=0))
+        numbers = [number for number in range(count) if number not in self.files]
+        # A ride ends either with its end file or, until it is repaired, with an open segment.
+        torn = [number for number, file in self.files.items() if file.suffix == folder.OPEN and file.exists()]
+        names = [f"{number:06d}{folder.CLOSED}" for number in numbers + torn * bool(end)]
+        names += [folder.END_FILE] * (not (end or torn or recording))
+        return names + [folder.RIDE_FILE] * (not folder.read_json(self.path / folder.RIDE_FILE))
+
+    @property
+    def evicted(self) -> int:
+        """How many of its segments the ring took."""
+        return sum(file.suffix == folder.EVICTED for file in self.files.values())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that it was recorded with; empty for an import."""
+        return dict(self.about.get("settings", {}))
+
+    @property
+    def absent(self) -> list[str]:
+        """Sensors that were in the settings and of which the ride has nothing."""
+        return [name for name in self.settings.get("sensors", {}) if name not in self._all_streams]
+
+    def segments_of(self, stream: str) -> list[Segment]:
+        """Where a stream is read from: the newest reprocessed results, or else the ride's own segments."""
+        return self._reprocessed.get(stream, self.segments)
+
+    @cached_property
+    def _all_streams(self) -> dict[str, Stream]:
+        own = (item for segment in self.segments for item in segment.tallies.items())
+        later = (item for name in self._reprocessed for _, held in self.holding(name) for item in held.items())
+        return streams_of(chain((item for item in own if item[0].stream not in self._reprocessed), later))
+
+    def holding(self, stream: str) -> Iterator[tuple[Segment, dict[Channel, Tally]]]:
+        """The segments that have any of a stream, each with its tallies of that stream."""
+        for segment in self.segments_of(stream):
+            if held := {channel: tally for channel, tally in segment.tallies.items() if channel.stream == stream}:
+                yield segment, held
+
+    @cached_property
+    def _whole_span_ns(self) -> tuple[int, int]:
+        streams = self._all_streams.values()
+        totals = [stream.total for stream in [stream for stream in streams if stream.is_data] or streams]
+        ends = (max(total.last_ns, total.last_arrival_ns) for total in totals)
+        return min((total.first_ns for total in totals), default=0), max(ends, default=0)
+
+    def seconds(self, time_ns: int) -> float:
+        """How far into the whole ride a stamp is."""
+        return max(0, time_ns - self._whole_span_ns[0]) / 1e9
+
+    @cached_property
+    def event_records(self) -> list[Record]:
+        return sorted(self._stored(EVENTS), key=attrgetter("stamp_ns"))
+
+    @cached_property
+    def events(self) -> list[tuple[int, Event]]:
+        """Problems, notes and book-keeping, each with its stamp."""
+        return [(record.stamp_ns, record.message) for record in self.event_records]
+
+    @property
+    def marks(self) -> list[tuple[int, str]]:
+        """The moments that the rider marked, each with its note."""
+        return [(stamp_ns, event.mark) for stamp_ns, event in self.events if event.HasField("mark")]
+
+    @cached_property
+    def refit(self) -> Refit:
+        """Each device's clock, fitted to the whole ride."""
+        return Refit(self._stored(CLOCK))
+
+    def _stored(self, stream: str, start_ns: int = 0, end_ns: int = 2**63) -> Iterator[Record]:
+        for segment, held in self.holding(stream):
+            if any(tally.last_arrival_ns >= start_ns for tally in held.values()):
+                yield from segment.records([stream], start_ns, end_ns)
+
+
+def _reprocessed(ride: Path) -> dict[str, list[Segment]]:
+    """The segments of each stream that a step has made again since the ride."""
+    found: dict[str, list[Segment]] = {}
+    for step in STEPS:
+        if (newest := beside.newest(ride, step)) and newest.is_dir():
+            segments = [Segment(file) for file in folder.segment_files(newest).values()]
+            found |= {each.stream: segments for segment in segments for each in segment.tallies if each.kind == step}
+    return found
