@@ -1,0 +1,184 @@
+"""Other recorders' files. A file's time is in seconds from its first sample, of sound or picture."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltarig.core.errors import InputError
+
+# FFmpeg would also take a photo or a text for a video, and follow a playlist onto the network.
+CONTAINERS = "mov,matroska,avi,mpegts,wav,w64,aiff,flac,ogg,mp3,aac"
+SUFFIXES = {".mp4", ".mov", ".mkv", ".avi", ".mts", ".wav", ".flac", ".m4a", ".mp3", ".ogg"}  # sought in folders
+MAX_HOURS = 12
+MAX_FRAME_GAP_S = 0.5
+SEEK_BEYOND_S = 5.0  # in a file without an index
+LONGEST_GROUP_S = 20.0  # of pictures, from key frame to key frame
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    duration_s: float
+    has_sound: bool
+    has_video: bool
+
+
+class Shot(NamedTuple):
+    time_s: float
+    frame: Any
+
+
+def recordings_in(folder: Path) -> list[Path]:
+    """By name, which puts the pieces of a split recording in order. Hidden files are a card's own book-keeping."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+    return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """What goes wrong with the file, then or later, is the file's fault."""
+    import av
+
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
+    try:
+        options = {"format_whitelist": CONTAINERS}
+        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
+            yield container
+    except av.FFmpegError as error:
+        cause = error.strerror if isinstance(error, PermissionError) else "not sound or video, or cut or damaged"
+        raise InputError(f"{path}: {cause}") from error
+
+
+def video_of(container: Any) -> Any:
+    """Its first video stream, or None. A cover picture is not one."""
+    import av
+
+    cover = av.stream.Disposition.attached_pic
+    return next((each for each in container.streams.video if each.codec_context and not each.disposition & cover), None)
+
+
+def sound_of(container: Any) -> Any:
+    return next((each for each in container.streams.audio if each.codec_context), None)
+
+
+def probe(path: Path) -> Recording:
+    with opened(path) as container:
+        duration_s = (container.duration or 0) / 1e6
+        found = Recording(path, duration_s, sound_of(container) is not None, video_of(container) is not None)
+    if duration_s <= 0 or not (found.has_sound or found.has_video):
+        raise InputError(f"{path}: holds no sound or video, or was never closed")
+    if duration_s > MAX_HOURS * 3600:
+        raise InputError(f"{path}: lasts over {MAX_HOURS} hours; split it")
+    return found
+
+
+def _start_s(container: Any) -> float:
+    return float(container.start_time or 0) / 1e6
+
+
+def _read_only(stream: Any) -> None:
+    """Have FFmpeg skip the other streams' bytes: the sound is a thousandth of a 4K file."""
+    import av
+
+    for other in stream.container.streams:
+        if other.index != stream.index:
+            other.discard = av.stream.Discard.all
+
+
+def _decoded(packets: Iterable[Any]) -> Iterator[Any]:
+    """A damaged packet, such as the last of a cut file, leaves a hole."""
+    import av
+
+    for packet in packets:
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            continue
+
+
+def read_mono(path: Path, rate_hz: int) -> Iterator[tuple[float, np.ndarray]]:
+    """Pieces of the sound at this rate, each with its time. Holes in the file's own stamps become silence."""
+    import av
+
+    with opened(path) as container:
+        _read_only(stream := sound_of(container))
+        graph = av.filter.Graph()
+        graph.link_nodes(
+            graph.add_abuffer(template=stream),
+            graph.add("aresample", f"{rate_hz}:async=1:min_hard_comp=0.01"),
+            graph.add("aformat", "sample_fmts=flt:channel_layouts=mono"),
+            graph.add("asetnsamples", f"n={10 * rate_hz}:p=0"),
+            graph.add("abuffersink"),
+        ).configure()
+
+        def ready() -> Iterator[tuple[float, np.ndarray]]:
+            try:
+                while True:
+                    piece: Any = graph.pull()
+                    yield piece.time - _start_s(container), piece.to_ndarray()[0]
+            except (BlockingIOError, EOFError):
+                return
+
+        for count, frame in enumerate(_decoded(container.demux(stream))):
+            graph.push(frame)
+            if count % 64 == 0:  # asking in vain raises, which costs more than decoding
+                yield from ready()
+        graph.push(None)
+        yield from ready()
+
+
+def upright(frame: Any, **form: Any) -> np.ndarray:
+    """The picture as a player shows it: a camera may hang upside down."""
+    return np.ascontiguousarray(np.rot90(frame.to_ndarray(**form), round(frame.rotation / 90)))
+
+
+class Playhead:
+    """Finds frames by time. It decodes onwards, and seeks only where that passes a key frame."""
+
+    def __init__(self, stream: Any) -> None:
+        _read_only(stream)
+        stream.thread_type = "AUTO"
+        self._stream = stream
+        self._start_s = _start_s(stream.container)
+        self._shots: Iterator[Shot] = iter(())
+        self._before: Shot | None = None
+        self._after: Shot | None = None
+
+    def nearest(self, time_s: float) -> Shot | None:
+        if self._must_seek(time_s):
+            self._shots, self._before = self.play_from(time_s), None
+            self._after = next(self._shots, None)
+        while self._after and self._after.time_s <= time_s:
+            self._before, self._after = self._after, next(self._shots, None)
+        shot = min(filter(None, (self._before, self._after)), key=lambda each: abs(each.time_s - time_s), default=None)
+        return shot if shot and abs(shot.time_s - time_s) <= MAX_FRAME_GAP_S else None
+
+    def play_from(self, time_s: float) -> Iterator[Shot]:
+        """Every frame from the last key frame before this time."""
+        container = self._stream.container
+        for back_s in (0.0, LONGEST_GROUP_S):  # a seek without an index lands between key frames
+            container.seek(self._ticks(time_s - back_s), stream=self._stream)
+            frames = _decoded(container.demux(self._stream))
+            shots = (Shot(frame.time - self._start_s, frame) for frame in frames if frame.pts is not None)
+            if (first := next(shots, None)) and first.time_s <= time_s:
+                break
+        if first:
+            yield first
+            yield from shots
+
+    def _must_seek(self, time_s: float) -> bool:
+        if not self._before or time_s < self._before.time_s:
+            return True
+        index, reached = self._stream.index_entries, self._after or self._before
+        key = index.search_timestamp(self._ticks(time_s))
+        return bool(index[key].timestamp > reached.frame.pts) if key >= 0 else time_s > reached.time_s + SEEK_BEYOND_S
+
+    def _ticks(self, time_s: float) -> int:
+        return int((time_s + self._start_s) / self._stream.time_base)
