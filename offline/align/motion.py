@@ -1,0 +1,141 @@
+"""What two cameras on one scooter share: how they shake and turn, whatever their lens and frame rate."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from scipy import ndimage
+
+from deltarig.core.clock import SECOND_NS
+from deltarig.drivers.video.files import CODECS, place
+from deltarig.offline.align.matching import Rules, Signature, Trace
+from deltarig.offline.align.media import Playhead, Recording, opened, video_of
+
+if TYPE_CHECKING:
+    from deltarig.offline.ride import Ride
+
+KIND = "camera"
+RULES = Rules(
+    window_s=2.0,
+    reach_s=0.5,
+    tolerance_s=0.03,
+    least_correlation=0.6,
+    any_phase=False,
+    share=0.5,
+    least_votes=6,
+    ample_votes=30,
+)
+RATE_HZ = 100
+WIDTH, HEIGHT = 256, 144
+GRID = np.mgrid[16 : WIDTH - 15 : 28, 12 : HEIGHT - 11 : 24].reshape(2, -1).T.astype(np.float32)  # x and y
+STEREO_ASPECT = 2.5  # a wider picture is two eyes side by side
+EXCERPTS, EXCERPT_S = 8, 20.0  # of a long file: decoding all of a 4K video takes as long as the ride did
+STRETCH_S = 120.0  # the most that is held at once
+MAX_STEP_S = 0.25
+SLOW_S = 0.7  # the street's flow through the picture changes more slowly than this
+BLUR_S = 0.02
+STILL_PX_S = 0.05
+
+View = tuple[float, np.ndarray]  # a time, and a small grey picture
+
+
+def can_use(file: Recording) -> bool:
+    return file.has_video
+
+
+def of_file(file: Recording) -> Signature:
+    return signature(_file_views(file), file.duration_s)
+
+
+def of_ride(ride: Ride, stream: str, origin_ns: int) -> Signature:
+    return signature(_ride_views(ride, stream, origin_ns), (ride.span_ns[1] - origin_ns) / SECOND_NS)
+
+
+def _view(frame: Any, scaler: VideoReformatter) -> np.ndarray:
+    eyes = 2 if frame.width > STEREO_ASPECT * frame.height else 1
+    small = scaler.reformat(frame, eyes * WIDTH, HEIGHT, "gray", interpolation="AREA", threads=1).to_ndarray()
+    return cv2.resize(np.rot90(small[:, :WIDTH], round(frame.rotation / 90)), (WIDTH, HEIGHT))
+
+
+def _file_views(file: Recording) -> Iterator[View]:
+    spans = [(0.0, file.duration_s)]
+    if file.duration_s > 1.5 * EXCERPTS * EXCERPT_S:
+        spans = [(at_s, at_s + EXCERPT_S) for at_s in np.linspace(0, file.duration_s - EXCERPT_S, EXCERPTS).tolist()]
+    with opened(file.path) as container:
+        playhead, scaler = Playhead(video_of(container)), VideoReformatter()
+        for start_s, end_s in spans:
+            for time_s, frame in playhead.play_from(start_s):
+                if time_s > end_s:
+                    break
+                yield time_s, _view(frame, scaler)
+
+
+def _ride_views(ride: Ride, stream: str, origin_ns: int) -> Iterator[View]:
+    decoders: dict[int, Any] = {}
+    scaler = VideoReformatter()
+    for record, part, number, _ in place(ride.records(stream)):
+        if number is None:
+            continue
+        if part not in decoders:
+            decoders = {part: av.CodecContext.create(CODECS[json.loads(record.channel.info)["format"]], "r")}
+        packet = av.Packet(record.message.data)
+        packet.pts = record.stamp_ns
+        try:
+            frames = decoders[part].decode(packet)
+        except av.InvalidDataError:
+            continue
+        yield from (((frame.pts - origin_ns) / SECOND_NS, _view(frame, scaler)) for frame in frames)
+
+
+def signature(views: Iterable[View], duration_s: float) -> Signature:
+    """Pan, tilt and roll, each at the same power all along."""
+    values = np.zeros((3, max(0, round(duration_s * RATE_HZ))), np.float32)
+    for time_s, flow in _stretches(views):
+        ticks = np.arange(max(0, np.ceil(time_s[0] * RATE_HZ)), min(values.shape[1], time_s[-1] * RATE_HZ), dtype=int)
+        if len(ticks) < SLOW_S * RATE_HZ:
+            continue
+        rates = np.array([np.interp(ticks / RATE_HZ, time_s, rate) for rate in _turning(time_s, flow)])
+        rates = ndimage.gaussian_filter1d(rates, BLUR_S * RATE_HZ)
+        power = ndimage.uniform_filter1d(rates**2, round(2 * RULES.window_s * RATE_HZ))
+        values[:, ticks] = rates / np.sqrt(power + STILL_PX_S**2) * (power.max(axis=0) > STILL_PX_S**2)
+    return Signature(Trace(values, RATE_HZ), Trace(values, RATE_HZ))
+
+
+def _stretches(views: Iterable[View]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each run of frames: the times between them, and the flow [time, point of `GRID`, xy] in pixels a second."""
+    times_s: list[float] = []
+    flows: list[np.ndarray] = []
+    before_s, before = -np.inf, np.empty(0)
+    for time_s, view in views:
+        follows = 0 < time_s - before_s <= MAX_STEP_S
+        if times_s and (not follows or time_s - times_s[0] > STRETCH_S):
+            yield np.array(times_s), np.array(flows)
+            times_s, flows = [], []
+        if follows:
+            moved, found, _ = cv2.calcOpticalFlowPyrLK(before, view, GRID, GRID.copy(), winSize=(15, 15), maxLevel=2)
+            times_s.append((before_s + time_s) / 2)
+            flows.append(np.where(found, (moved - GRID) / (time_s - before_s), np.nan).astype(np.float32))
+        before_s, before = time_s, view
+    if times_s:
+        yield np.array(times_s), np.array(flows)
+
+
+def _turning(time_s: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """Three rows of rates. Each point's slow flow is the street going by; the quick part that most share is turning."""
+    found = np.isfinite(flow)
+    width = (SLOW_S / 3 / np.median(np.diff(time_s)), 0, 0)
+    slow = ndimage.gaussian_filter(np.nan_to_num(flow), width) / (ndimage.gaussian_filter(found * 1.0, width) + 1e-6)
+    quick = np.ma.masked_invalid(flow - slow)
+    shift = np.ma.median(quick, axis=1)
+    arm = GRID - GRID.mean(axis=0)
+    reach = np.hypot(*arm.T)
+    outer = reach > np.median(reach)
+    across = (quick - shift[:, None])[:, outer] * (arm[outer, ::-1] * [-1, 1] / reach[outer, None] ** 2)
+    roll = np.ma.median(across.sum(axis=2), axis=1) * HEIGHT / 2
+    return np.vstack([shift.filled(0).T, roll.filled(0)])

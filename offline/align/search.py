@@ -1,0 +1,171 @@
+"""Which file belongs to which ride, and where: by sound, and then by motion for the files that are left."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from deltarig.core.clock import SECOND_NS
+from deltarig.core.errors import InputError
+from deltarig.core.log.folder import ride_folders
+from deltarig.offline.align import motion, sound, stored
+from deltarig.offline.align.matching import Match, Signature, match
+from deltarig.offline.align.media import Recording, probe, recordings_in
+from deltarig.offline.align.placement import Placement
+from deltarig.offline.progress import Progress, quietly
+from deltarig.offline.ride import Ride, open_ride
+
+METHODS = {"sound": sound, "motion": motion}
+MAX_MANUAL_DRIFT_PPM = 10_000
+
+
+@dataclass
+class Outcome:
+    """What became of one file. One that ran through several rides has a place in each."""
+
+    path: Path
+    named: bool  # by the user, as against found in a folder
+    file: Recording | None = None  # None if it cannot be read
+    places: list[tuple[Ride, Placement]] = field(default_factory=list)
+    misses: list[tuple[str, Ride, Match]] = field(default_factory=list)  # each with its method
+    fault: str = ""
+
+    @property
+    def refusal(self) -> str:
+        """Why it has no place, as one line."""
+        if self.fault:
+            return self.fault
+        for method, ride, found in self.misses:
+            if found.rivals_s:
+                offsets = ", ".join(f"{each:.3f}" for each in sorted([found.offset_s, *found.rivals_s][:3]))
+                return (
+                    f"{self.path}: ambiguous: its {method} fits {ride.id} at several offsets, such as {offsets} s; "
+                    "give the right one with --offset"
+                )
+        if not self.misses:
+            return f"{self.path}: nothing to compare: it and the ride must both have sound, or video; or give --offset"
+        methods = " or ".join(dict.fromkeys(method for method, _, _ in self.misses))
+        return f"{self.path}: no match by {methods}: it is of another ride, or shares too little and needs --offset"
+
+    def as_json(self) -> list[dict[str, Any]]:
+        placed = [
+            {
+                "file": str(self.path),
+                "ride": ride.id,
+                "offset_s": round((place.start_ns - origin_ns(ride)) / SECOND_NS, 6),
+                "drift_ppm": round(place.drift_ppm, 3),
+                "confidence": place.confidence,
+                "method": place.method,
+                "refused": None,
+            }
+            for ride, place in self.places
+        ]
+        confidence = round(max((found.confidence for _, _, found in self.misses), default=0.0), 3)
+        nowhere = {"file": str(self.path), "ride": None, "offset_s": None, "drift_ppm": None}
+        return placed or [nowhere | {"confidence": confidence, "method": None, "refused": self.refusal}]
+
+
+def origin_ns(ride: Ride) -> int:
+    """What offsets count from: the ride's first sample of sound, or its start if it has none."""
+    stream = _stream(ride, sound.KIND)
+    first = next(ride.records(stream), None) if stream else None
+    return first.stamp_ns if first else ride.span_ns[0]
+
+
+def open_rides(path: Path) -> list[Ride]:
+    """One ride, or those of a log folder."""
+    if path.is_file():
+        raise InputError(f"{path}: not a folder; name a ride or a log folder first, and then the files")
+    return [open_ride(each) for each in (path.is_dir() and ride_folders(path)) or [path]]
+
+
+def align(
+    rides: Sequence[Ride], paths: Iterable[Path], methods: Iterable[str] = METHODS, progress: Progress = quietly
+) -> list[Outcome]:
+    """Seek files, and those in folders, in the rides. What is found is kept beside each ride."""
+    outcomes = _gather(paths)
+    for method in methods:
+        _compare(method, rides, [each for each in outcomes if each.file and not each.places], progress)
+    return outcomes
+
+
+def place_by_hand(ride: Ride, paths: Iterable[Path], offset_s: float, drift_ppm: float = 0.0) -> list[Outcome]:
+    """Several files are the pieces of one recording: each begins where the one before it ends."""
+    if not math.isfinite(offset_s * SECOND_NS) or not abs(drift_ppm) <= MAX_MANUAL_DRIFT_PPM:
+        raise InputError(f"--offset must be a number, and --drift within {MAX_MANUAL_DRIFT_PPM} ppm of zero")
+    outcomes, start_ns = _gather(paths), origin_ns(ride) + round(offset_s * SECOND_NS)
+    for outcome in outcomes:
+        if not (file := outcome.file):
+            raise InputError(outcome.fault)
+        place = Placement(file.path, file.duration_s, file.has_video, start_ns, drift_ppm, "manual", None)
+        outcome.places.append((ride, place))
+        start_ns = place.end_ns
+    places = [place for outcome in outcomes for _, place in outcome.places]
+    if places[0].start_ns >= ride.span_ns[1] or places[-1].end_ns <= ride.span_ns[0]:
+        raise InputError(f"--offset {offset_s:g} leaves nothing inside the ride, which lasts {ride.duration_s:.1f} s")
+    stored.add(ride.path, places)
+    return outcomes
+
+
+def _gather(paths: Iterable[Path]) -> list[Outcome]:
+    outcomes: dict[Path, Outcome] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        if not (files := recordings_in(path) if path.is_dir() else [path]):
+            raise InputError(f"{path}: holds no video or sound files")
+        for file in files:
+            outcomes.setdefault(file.resolve(), Outcome(file, named=file == path))
+    for outcome in outcomes.values():
+        try:
+            outcome.file = probe(outcome.path)
+        except InputError as error:
+            outcome.fault = str(error)
+    return list(outcomes.values())
+
+
+def _stream(ride: Ride, kind: str) -> str | None:
+    return next((name for name, stream in ride.streams.items() if stream.kind == kind), None)
+
+
+def _compare(method: str, rides: Sequence[Ride], outcomes: Sequence[Outcome], progress: Progress) -> None:
+    sense: Any = METHODS[method]
+    able = [(ride, stream) for ride in rides if (stream := _stream(ride, sense.KIND))]
+    outcomes = [each for each in outcomes if each.file and sense.can_use(each.file)]
+    if not able or not outcomes:
+        return
+    with ThreadPoolExecutor(1) as reader:  # the files are decoded while the first ride is
+        reading = [reader.submit(sense.of_file, each.file) for each in outcomes]
+        try:
+            for number, (ride, stream) in enumerate(able):
+                progress(f"Reading the {method} of {ride.id}", number / len(able))
+                origin = origin_ns(ride)
+                ours: Signature = sense.of_ride(ride, stream, origin)
+                placed = []
+                for count, (outcome, theirs) in enumerate(zip(outcomes, reading, strict=True), 1):
+                    progress(f"Seeking {outcome.path.name}", (number + count / (len(outcomes) + 1)) / len(able))
+                    try:
+                        found = match(ours, theirs.result(), sense.RULES)
+                    except InputError as error:
+                        outcome.fault = str(error)
+                        continue
+                    if found.is_sure:
+                        placed.append(place := _placement(outcome, found, method, origin))
+                        outcome.places.append((ride, place))
+                    else:
+                        outcome.misses.append((method, ride, found))
+                if placed:
+                    stored.add(ride.path, placed)
+        finally:
+            reader.shutdown(cancel_futures=True)
+
+
+def _placement(outcome: Outcome, found: Match, method: str, origin: int) -> Placement:
+    file = outcome.file
+    assert file
+    start_ns, confidence = origin + round(found.offset_s * SECOND_NS), round(found.confidence, 3)
+    return Placement(file.path, file.duration_s, file.has_video, start_ns, found.drift_ppm, method, confidence)
