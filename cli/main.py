@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from deltarig.cli import align, capture, doctor, fleet, infer, pull, rides, status
+from deltarig.cli import align, calibrate, capture, doctor, fleet, infer, pull, report_page, rides, status
 from deltarig.core.errors import DeltarigError
 
 app = typer.Typer(
@@ -22,6 +22,9 @@ app.command("import")(capture.import_files)
 for command in (rides.rides, rides.info, rides.verify, rides.keep, rides.export, infer.infer):
     app.command()(command)
 app.command()(align.align)
+app.command()(calibrate.calibrate)
+app.command()(report_page.report)
+app.command()(report_page.view)
 app.command()(status.status)
 app.command()(doctor.doctor)
 app.command()(pull.pull)

@@ -1,1 +1,1 @@
-"""A ride as one page, and in a viewer."""
+"""Look at a ride: as one HTML file, or in Rerun."""

@@ -1,0 +1,122 @@
+"""Small pictures at places along a ride, within a budget of bytes."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from deltarig.core.errors import DamageError, InputError
+from deltarig.offline.progress import Progress
+from deltarig.offline.readers.camera import Picture
+from deltarig.offline.readers.readings import Item, Readings
+from deltarig.offline.report.scan_picture import draw_scan
+from deltarig.offline.ride import Ride
+
+MOST_PLACES, MOST_MARKS, LEAST_STEP_S = 130, 30, 1.0
+MOST_ACTION_FRAMES = 40  # each costs the decoding of a second of 4K video
+NEAR_NS = 600_000_000  # a reading further off is of another place: this one lies in a pause or a gap
+PHOTO_PX = (400, 300)
+BUDGET_BYTES = 6_000_000
+QUALITIES = (60, 45, 30, 15, 5)
+
+Shots = Iterator[tuple[int, Image.Image] | None]
+
+
+def places_s(duration_s: float, route: dict[str, Any] | None, marks_s: list[float]) -> np.ndarray:
+    """Evenly along the route, with a few where the scooter stood or had no position, and one at each mark."""
+    times_s = np.linspace(0, duration_s, 4000)
+    way = times_s / max(duration_s, 1e-9)
+    if route and route["distance_m"][-1] > route["distance_m"][0]:
+        distance_m = np.interp(times_s, route["at_s"], route["distance_m"])
+        way = 0.3 * way + 0.7 * (distance_m - distance_m[0]) / max(np.ptp(distance_m), 1e-9)
+    count = int(np.clip(duration_s / LEAST_STEP_S, 1, MOST_PLACES))
+    even_s = np.interp((np.arange(count) + 0.5) / count, way, times_s)
+    return np.unique([*even_s, *spread(np.array(marks_s), MOST_MARKS)])
+
+
+def pictures_along(
+    ride: Ride, route: dict[str, Any] | None, progress: Progress
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """A series for each camera, lidar and the action camera, and notes on what could not be shown."""
+    seconds = places_s(ride.duration_s, route, [ride.seconds(stamp_ns) for stamp_ns, _ in ride.marks])
+    stamps_ns = ride.span_ns[0] + (seconds * 1e9).astype(np.int64)
+    sources: list[tuple[str, bool, np.ndarray, Callable[[list[int]], Shots]]] = [
+        (stream.name, kind == "camera", stamps_ns, partial(shoot, ride, stream.name))
+        for kind, shoot in (("camera", _camera), ("lidar", _lidar))
+        for stream in ride.streams.values()
+        if stream.kind == kind
+    ]
+    if ride.videos:
+        filmed = np.array([ns for ns in stamps_ns.tolist() if any(video.covers(ns) for video in ride.videos)])
+        sources.append(("action camera", True, spread(filmed, MOST_ACTION_FRAMES), partial(_action, ride)))
+
+    total = sum(len(wanted) for _, _, wanted, _ in sources)
+    series, notes, done = [], [], 0
+    for name, is_photo, wanted, shots in sources:
+        found = {}
+        try:
+            for shot in shots(wanted.tolist()):
+                progress(f"pictures: {name}", (done := done + 1) / total)
+                if shot:
+                    found[round(ride.seconds(shot[0]), 2)] = _data_url(shot[1], BUDGET_BYTES // total)
+        except (DamageError, InputError) as error:
+            notes.append(f"Pictures of {name} are missing: {str(error).replace(str(ride.path), ride.id)}.")
+        if found:
+            at_s = sorted(found)
+            series.append({"name": name, "photo": is_photo, "at_s": at_s, "urls": [found[each] for each in at_s]})
+    return series, notes
+
+
+def spread(values: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of them, evenly from first to last."""
+    return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
+
+
+def _near(readings: Readings[Item], stamps_ns: list[int], draw: Callable[[Item], Image.Image]) -> Shots:
+    for stamp_ns in stamps_ns:
+        try:
+            reading = readings.near(stamp_ns, NEAR_NS)
+            yield (reading.stamp_ns, draw(reading)) if reading else None
+        except DamageError:  # one bad frame is no reason to go without the rest
+            yield None
+
+
+def _camera(ride: Ride, stream: str, stamps_ns: list[int]) -> Shots:
+    return _near(ride.pictures(stream), stamps_ns, lambda picture: _photo(left_eye(picture)))
+
+
+def _lidar(ride: Ride, stream: str, stamps_ns: list[int]) -> Shots:
+    body_from_lidar = ride.calibration.body_from(ride.streams[stream].sensor)
+    return _near(ride.scans(stream), stamps_ns, lambda scan: draw_scan(scan, body_from_lidar))
+
+
+def _action(ride: Ride, stamps_ns: list[int]) -> Shots:
+    for video in ride.videos:
+        covered = [ns for ns in stamps_ns if video.covers(ns)]
+        stamps_ns = [ns for ns in stamps_ns if ns not in covered]
+        yield from (frame and (frame[0], _photo(frame[1])) for frame in video.frames_at(covered))
+
+
+def left_eye(picture: Picture) -> np.ndarray:
+    """Or all of a picture that is not stereo."""
+    return picture.rgb if picture.right is None else picture.left
+
+
+def _photo(rgb: np.ndarray) -> Image.Image:
+    image = Image.fromarray(rgb)
+    image.thumbnail(PHOTO_PX)
+    return image
+
+
+def _data_url(image: Image.Image, most_bytes: int) -> str:
+    for quality in QUALITIES:
+        image.save(file := io.BytesIO(), "webp", quality=quality, method=2)
+        if file.tell() <= most_bytes:
+            break
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,52 @@
+"""A scan as a thumbnail, drawn in milliseconds: from above with the heading to the right, and as the sensor sees it."""
+
+from __future__ import annotations
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from deltarig.offline.calibration.model import moved
+from deltarig.offline.readers.lidar import Scan
+from deltarig.perception.sidewalk_classes import BACKGROUND, COLOURS
+from deltarig.perception.sidewalk_picture import INK, PAPER, RULE
+
+WIDTH, TOP_HEIGHT, PANORAMA_HEIGHT = 480, 210, 60
+PIXELS_PER_M, RINGS_M = 12, (10, 20)
+HIGHEST_M = 2.5  # crowns and roofs would hide the street
+
+
+def point_colours(scan: Scan) -> np.ndarray:
+    """H x W x 3: each return in the colour of its class, lit by its reflectivity."""
+    classes = np.full(scan.range_mm.shape, BACKGROUND) if scan.mask is None else scan.mask
+    shine = np.sqrt(scan.reflectivity / 255)
+    light = np.where(classes == BACKGROUND, 0.35 + 1.7 * shine, 0.8 + 0.4 * shine)
+    return (np.array(COLOURS, np.float32)[classes] * light[..., None]).clip(0, 255).astype(np.uint8)
+
+
+def draw_scan(scan: Scan, body_from_lidar: np.ndarray) -> Image.Image:
+    returned, colours = scan.range_mm > 0, point_colours(scan)
+    colours[~returned] = PAPER
+    xyz_m = moved(body_from_lidar, scan.xyz_m[returned])
+
+    image = Image.new("RGB", (WIDTH, TOP_HEIGHT + PANORAMA_HEIGHT))
+    image.paste(_from_above(xyz_m, colours[returned]))
+    image.paste(Image.fromarray(colours).resize((WIDTH, PANORAMA_HEIGHT)), (0, TOP_HEIGHT))
+    ImageDraw.Draw(image).line((0, TOP_HEIGHT, WIDTH, TOP_HEIGHT), RULE)
+    return image
+
+
+def _from_above(xyz_m: np.ndarray, colours: np.ndarray) -> Image.Image:
+    """Drawn at twice the size, which smooths the dots."""
+    size, scale = np.array([2 * WIDTH, 2 * TOP_HEIGHT]), 2 * PIXELS_PER_M
+    pixels = (xyz_m[:, :2] * (scale, -scale) + size / 2).astype(int)
+    shown = np.flatnonzero(((pixels >= 0) & (pixels < size - 2)).all(axis=1) & (xyz_m[:, 2] < HIGHEST_M))
+    shown = shown[np.argsort(xyz_m[shown, 2])]
+    view = np.full((size[1], size[0], 3), PAPER, np.uint8)
+    for right, down in np.ndindex(3, 3):
+        view[pixels[shown, 1] + down, pixels[shown, 0] + right] = colours[shown]
+
+    pen, x, y = ImageDraw.Draw(image := Image.fromarray(view)), WIDTH, TOP_HEIGHT
+    for radius in np.multiply(RINGS_M, scale).tolist():
+        pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=RULE, width=2)
+    pen.polygon([(x + 18, y), (x - 13, y - 12), (x - 6, y), (x - 13, y + 12)], INK)
+    return image.reduce(2)

@@ -1,0 +1,81 @@
+// What the map, the timeline and the panel share. The scripts are joined into one module, in the order of page.py.
+
+const $ = (selector) => document.querySelector(selector);
+const ride = JSON.parse($("#ride").textContent);
+const route = ride.route;
+const UNKNOWN = "#b4bbc6";
+
+// What is chosen. Each part draws itself from this whenever it changes.
+const chosen = { at_s: 0, layer: route?.layers[0] };
+const watchers = [];
+
+function choose(change) {
+  Object.assign(chosen, change);
+  watchers.forEach((watcher) => watcher(change));
+}
+
+// Strings among the children become text nodes, which is how users' text stays text.
+function make(tag, { style, ...properties } = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  Object.assign(element.style, style);
+  element.append(...children);
+  return element;
+}
+
+const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
+const swatch = (name, background) => make("li", {}, make("i", { style: { background } }), name);
+const pair = (term, value) => make("div", {}, make("dt", {}, term), make("dd", {}, value));
+const metres = (m) => (m < 1000 ? `${+m.toFixed(m < 10 ? 1 : 0)} m` : `${+(m / 1000).toFixed(2)} km`);
+
+function clock(seconds) {
+  const [h, m, s] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const two = (number) => String(number).padStart(2, "0");
+  return h ? `${h}:${two(m)}:${two(s)}` : `${m}:${two(s)}`;
+}
+
+// The index of the last of the rising values that is not above the target; -1 if all are.
+function lastUpTo(values, target) {
+  let [low, high] = [0, values.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (values[middle] <= target) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+function nearest(values, target) {
+  const before = Math.max(0, lastUpTo(values, target));
+  return values[before + 1] - target < target - values[before] ? before + 1 : before;
+}
+
+const joined = (point) => route.part[point] === route.part[point + 1];
+
+// The route's point for a moment, or -1 where the position is not known.
+function pointAt(at_s) {
+  if (!route) return -1;
+  const [before, point] = [lastUpTo(route.at_s, at_s), nearest(route.at_s, at_s)];
+  return (before >= 0 && joined(before)) || Math.abs(route.at_s[point] - at_s) <= 1 ? point : -1;
+}
+
+const shareOf = (layer, value) => clamp((value - layer.low) / (layer.high - layer.low), 0, 1);
+
+function colourOf(layer, point) {
+  const value = layer?.values[point] ?? null;
+  if (value === null) return UNKNOWN;
+  if (layer.names) return layer.colours[value];
+  const place = shareOf(layer, value) * (layer.colours.length - 1);
+  const stop = Math.min(Math.floor(place), layer.colours.length - 2);
+  const channel = (colour, at) => parseInt(colour.slice(at, at + 2), 16);
+  const [from, to] = layer.colours.slice(stop);
+  return `rgb(${[1, 3, 5].map((at) => channel(from, at) + (channel(to, at) - channel(from, at)) * (place - stop))})`;
+}
+
+// A cleared pen that draws in CSS pixels, sharp on any screen.
+function penOf(canvas) {
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  return pen;
+}

@@ -1,0 +1,66 @@
+"""When each stream ran, where it has gaps, and what the rider and the unit said."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from deltarig.offline.events import describe, describe_loss
+from deltarig.offline.ride import Ride, Stream
+
+LOST, WITHHELD, AWAY, DAMAGED, MARK, PROBLEM = "lost", "withheld", "away", "damaged", "mark", "problem"
+
+
+def timeline(ride: Ride) -> dict[str, Any]:
+    """Times are seconds into the ride. Ask once the ride has been read, since reading is what meets damage."""
+    streams = [stream for stream in ride.streams.values() if stream.is_data]
+    rows = [
+        {"name": stream.name, "runs": [_span(ride, run.first_ns, run.last_ns) for run in stream.runs.values()]}
+        for stream in streams
+    ]
+    events = [*_absences(ride), *_said(ride), *(event for stream in streams for event in _away(ride, stream))]
+    return {
+        "streams": rows + [{"name": name, "runs": []} for name in ride.absent],
+        "events": sorted(events, key=lambda event: event["span"]),
+    }
+
+
+def _span(ride: Ride, first_ns: int, last_ns: int) -> list[float]:
+    return [round(min(ride.seconds(ns), ride.duration_s), 2) for ns in (first_ns, last_ns)]
+
+
+def _event(ride: Ride, kind: str, stream: str | None, first_ns: int, last_ns: int, text: str) -> dict[str, Any]:
+    return {"kind": kind, "stream": stream, "span": _span(ride, first_ns, last_ns), "text": text}
+
+
+def _absences(ride: Ride) -> Iterator[dict[str, Any]]:
+    for kind, losses in ((LOST, ride.losses), (WITHHELD, ride.withheld)):
+        for loss in losses:
+            yield _event(ride, kind, loss.stream, loss.first_ns, loss.last_ns, describe_loss(loss))
+    for segment in ride.segments:
+        for offset, span_ns in segment.damage_ns.items():
+            yield _event(ride, DAMAGED, None, *span_ns, f"{segment.path.name}: {segment.damage[offset]}")
+    yield from _missing_segments(ride)
+
+
+def _missing_segments(ride: Ride) -> Iterator[dict[str, Any]]:
+    """A run's tally spans the segments that are gone from its middle, so their time would pass for recorded."""
+    end_ns, following = 0, 0
+    for segment in ride.segments:
+        tallies = [tally for channel, tally in segment.tallies.items() if ride.streams[channel.stream].is_data]
+        if tallies and segment.path.stem.isdigit():
+            if end_ns and (count := int(segment.path.stem) - following) > 0:
+                first_ns = min(tally.first_ns for tally in tallies)
+                yield _event(ride, DAMAGED, None, end_ns, first_ns, f"{count} segment(s) missing or overwritten")
+            end_ns, following = max(tally.last_ns for tally in tallies), int(segment.path.stem) + 1
+
+
+def _away(ride: Ride, stream: Stream) -> Iterator[dict[str, Any]]:
+    for first_ns, last_ns in stream.interruptions_ns:
+        yield _event(ride, AWAY, stream.name, first_ns, last_ns, f"{stream.name} was interrupted")
+
+
+def _said(ride: Ride) -> Iterator[dict[str, Any]]:
+    for stamp_ns, event in ride.events:
+        if event.HasField("mark"):
+            yield _event(ride, MARK, None, stamp_ns, stamp_ns, describe(event))
+        elif event.problem.text:
+            yield _event(ride, PROBLEM, None, stamp_ns, stamp_ns, f"{event.process}: {describe(event)}")
