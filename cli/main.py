@@ -6,7 +6,20 @@ import sys
 
 import typer
 
-from deltarig.cli import align, calibrate, capture, doctor, fleet, infer, pull, report_page, rides, status
+from deltarig.cli import (
+    align,
+    calibrate,
+    capture,
+    doctor,
+    fleet,
+    fleet_rides,
+    infer,
+    process,
+    pull,
+    report_page,
+    rides,
+    status,
+)
 from deltarig.core.errors import DeltarigError
 
 app = typer.Typer(
@@ -19,7 +32,7 @@ app = typer.Typer(
 app.command()(capture.record)
 app.command()(capture.demo)
 app.command("import")(capture.import_files)
-for command in (rides.rides, rides.info, rides.verify, rides.keep, rides.export, infer.infer):
+for command in (rides.rides, rides.info, rides.verify, rides.keep, infer.infer):
     app.command()(command)
 app.command()(align.align)
 app.command()(calibrate.calibrate)
@@ -29,6 +42,9 @@ app.command()(status.status)
 app.command()(doctor.doctor)
 app.command()(pull.pull)
 app.command(hidden=True)(pull.serve_pull)
+app.command()(process.process)
+fleet.app.command()(fleet_rides.find)
+fleet.app.command()(fleet_rides.process)
 app.add_typer(fleet.app, name="fleet")
 
 

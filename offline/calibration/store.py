@@ -28,7 +28,7 @@ CAMERA_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0
 
 def load(ride: Ride) -> Calibration:
     """The logged settings and what the sensors said of themselves, then the newest correction beside the ride."""
-    ride = getattr(ride, "whole", ride)
+    ride = ride.whole
     calibration = logged(ride)
     if not (folder := beside.newest(ride.path, NAME)):
         return calibration

@@ -1,0 +1,66 @@
+"""`deltarig calibrate` as a function: correct a ride's calibration, save it, and say what was found."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltarig.core.errors import InputError
+from deltarig.offline.calibration import store
+from deltarig.offline.calibration.estimate import AXES, TOLD, Estimate
+from deltarig.offline.calibration.history import as_findings, since_last_ride
+from deltarig.offline.calibration.model import Calibration
+from deltarig.offline.calibration.refine import Evidence, Measured, refined
+from deltarig.offline.calibration.typed import with_typed
+from deltarig.offline.progress import Progress, quietly
+from deltarig.offline.ride import Ride
+
+CORRECTED, CONFIRMED, UNTOLD = "corrected", "confirmed", "not told"
+
+
+def calibrate(ride: Ride, typed: Path | None = None, progress: Progress = quietly) -> dict[str, Any]:
+    """Refine the mounts from the ride, or else take those of the file as they are. Returns what `--json` prints."""
+    if not ride.path.is_dir():
+        raise InputError(f"{ride.path}: this is one segment; name the ride's folder")
+    before = store.load(ride)
+    found = Measured() if typed else Evidence(ride, progress).measure(before)
+    after = with_typed(before, typed) if typed else refined(before, found)
+    saved = store.save(ride, after, as_findings(found.estimates)) if typed or found.estimates else None
+    compared, moves = since_last_ride(ride, found.estimates, progress)
+    sensors = after.as_json()
+    for name, estimate in found.estimates.items():
+        sensors[name] |= {"residual": estimate.residual, "axes": _axes(name, estimate, before)}
+    for name, cause in found.untold.items():
+        sensors[name]["untold"] = cause
+    return {
+        "sensors": sensors,
+        "compared_with": compared,
+        "moved": [{**move._asdict(), "by": round(move.by, 3)} for move in moves],
+        "saved": saved and str(saved),
+        "settings": settings_lines(store.logged(ride), after),
+    }
+
+
+def settings_lines(logged: Calibration, now: Calibration) -> str:
+    """TOML for what differs from the settings that the ride was recorded with."""
+    tables = []
+    for name, sensor in now.sensors.items():
+        lines = [
+            f"{key} = {{ {', '.join(f'{each} = {number}' for each, number in value.model_dump(mode='json').items())} }}"
+            for key in ("mount", "lens")
+            if (value := getattr(sensor, key)) != getattr(logged.sensors[name], key)
+        ]
+        tables += ["\n".join([f"[sensors.{name}]", *lines, ""])] * bool(lines)
+    return "\n".join(tables)
+
+
+def _axes(name: str, estimate: Estimate, before: Calibration) -> dict[str, Any]:
+    mount, axes = before.body_from(name), {}
+    off, corrections = estimate.off(mount), estimate.corrections(mount, known=before.is_known(name))
+    for place, (axis, margin) in enumerate(zip(AXES, estimate.margin, strict=True)):
+        verdict = CORRECTED if corrections[place] else CONFIRMED if margin <= TOLD[place] else UNTOLD
+        figures = [round(float(each), 3) if np.isfinite(margin) else None for each in (off[place], margin)]
+        axes[axis] = {"off": figures[0], "margin": figures[1], "verdict": verdict}
+    return axes

@@ -1,0 +1,126 @@
+"""A camera against the lidar: the rotation at which what the lidar calls one material has one brightness.
+
+This is the mutual information of reflectivity and grey level, after Pandey and others (AAAI 2012).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.special import entr
+
+from deltarig.core.settings import Lens
+from deltarig.offline.calibration.estimate import LEAST_SAMPLES, Estimate, Untold, through_lidar, turn
+from deltarig.offline.calibration.model import moved, pixels_of
+
+FLOOR_DEG = 0.3
+GROUPS = 8  # of views, each searched alone, so that their agreement means something
+GRID_DEG = tuple(product((-5.0, -2.5, 0.0, 2.5, 5.0), repeat=3))
+STEPS_DEG = 1.2, 0.6, 0.3, 0.15, 0.07
+SHIFT_M_PER_DEG = 0.08  # the size of a step in position
+MOST_MOVES = 8  # of each size
+POINTS, COARSE_POINTS = 8000, 2000
+LEAST_POINTS = 500
+NEAREST_M = 2.0  # nearer than this, a centimetre in either position matters
+BINS = 16
+HIDDEN_DEG, HIDDEN_SHARE = 0.6, 0.8
+LEAST_BITS = 0.1
+
+
+class View(NamedTuple):
+    """A picture, and a scan as it lay when that was taken."""
+
+    grey: np.ndarray
+    xyz_m: np.ndarray  # N x 3, in the lidar's frame
+    reflectivity: np.ndarray
+
+
+class _Pair(NamedTuple):
+    levels: np.ndarray  # the picture, from 0 to BINS - 1
+    xyz_m: np.ndarray  # in the camera's frame as first assumed
+    materials: np.ndarray  # each point's bin of reflectivity
+
+
+def camera_mount(
+    views: Sequence[View], lens: Lens, lidar: Estimate, body_from_camera: np.ndarray, rider: np.ndarray | None
+) -> Estimate:
+    camera_from_lidar = np.linalg.inv(body_from_camera) @ lidar.body_from_sensor
+    pairs = [pair for view in views if (pair := _pair(view, lens, camera_from_lidar, rider))]
+    if len(pairs) < LEAST_SAMPLES:
+        raise Untold("too few of its pictures show what the lidar saw")
+    found = [_search(pairs[group::GROUPS], lens) for group in range(min(GROUPS, len(pairs)))]
+    if (bits := float(np.median([score for _, score in found]))) < LEAST_BITS:
+        raise Untold("its pictures look nothing like the scans: too dark, or its mount or lens is far off")
+    turns = [(turn(pose[:3]) @ camera_from_lidar[:3, :3]).T for pose, _ in found]
+    mount, margin = through_lidar(lidar, turns, body_from_camera, FLOOR_DEG)
+    return Estimate(mount, margin, f"{len(pairs)} pictures share {bits:.2f} bits a point with the scans")
+
+
+def unhidden(xyz_m: np.ndarray, lens: Lens, shape: tuple[int, ...]) -> np.ndarray:
+    """The indices of the points that are in the picture, less those that only the lidar, from its place, can see."""
+    pixels = np.rint(pixels_of(lens, xyz_m)).astype(int)
+    inside = np.flatnonzero((xyz_m[:, 0] > 0.1) & ((pixels >= 0) & (pixels < shape[1::-1])).all(axis=1))
+    (columns, rows), ahead_m = pixels[inside].T, xyz_m[inside, 0].astype(np.float32)
+    nearest_m = np.full(shape[:2], np.inf, np.float32)
+    np.minimum.at(nearest_m, (rows, columns), ahead_m)
+    side = 2 * max(1, round(lens.fx_px * np.radians(HIDDEN_DEG))) + 1
+    return inside[cv2.erode(nearest_m, np.ones((side, side), np.uint8))[rows, columns] > HIDDEN_SHARE * ahead_m]
+
+
+def _pair(view: View, lens: Lens, camera_from_lidar: np.ndarray, rider: np.ndarray | None) -> _Pair | None:
+    xyz_m = moved(camera_from_lidar, view.xyz_m)
+    chosen = unhidden(xyz_m, lens, view.grey.shape)
+    chosen = chosen[xyz_m[chosen, 0] > NEAREST_M]
+    if rider is not None:
+        columns, rows = np.rint(pixels_of(lens, xyz_m[chosen])).astype(int).T
+        chosen = chosen[~rider[rows, columns]]
+    if len(chosen) < LEAST_POINTS:
+        return None
+    chosen = np.random.default_rng(0).permutation(chosen)[:POINTS]
+    reflectivity = view.reflectivity[chosen]
+    materials = np.searchsorted(np.quantile(reflectivity, np.arange(1, BINS) / BINS), reflectivity)
+    levels = cv2.equalizeHist(view.grey).astype(np.float32) * ((BINS - 1) / 256)
+    return _Pair(levels, xyz_m[chosen].astype(np.float32), materials)
+
+
+def _search(pairs: Sequence[_Pair], lens: Lens) -> tuple[np.ndarray, float]:
+    """The best move of the points, in degrees and metres, and its score: over a grid, then uphill.
+
+    The shift is searched only so that a badly measured position is not mistaken for a rotation.
+    """
+
+    def score(pose: np.ndarray, points: int = POINTS) -> float:
+        rotation, shift_m = turn(pose[:3]).astype(np.float32), pose[3:, None].astype(np.float32)
+        return float(np.mean([_shared_bits(pair, lens, rotation @ pair.xyz_m[:points].T + shift_m) for pair in pairs]))
+
+    # A step to the side comes with the turn that keeps the middle distance in place, or it could only go downhill.
+    moves = np.diag([1, 1, 1, *[SHIFT_M_PER_DEG] * 3])
+    moves[5, 1] = np.degrees(SHIFT_M_PER_DEG / np.median(pairs[0].xyz_m[:, 0]))
+    moves[4, 2] = -moves[5, 1]
+    best = max(np.pad(GRID_DEG, ((0, 0), (0, 3))), key=lambda pose: score(pose, COARSE_POINTS))
+    most = score(best)
+    for step_deg in STEPS_DEG:
+        for _ in range(MOST_MOVES):
+            before = most
+            for move in step_deg * np.vstack([moves, -moves]):
+                if (bits := score(best + move)) > most:
+                    best, most = best + move, bits
+            if most == before:
+                break
+    return best, most
+
+
+def _shared_bits(pair: _Pair, lens: Lens, xyz_m: np.ndarray) -> float:
+    ahead_m, left_m, up_m = xyz_m
+    columns, rows = lens.cx_px - lens.fx_px * left_m / ahead_m, lens.cy_px - lens.fy_px * up_m / ahead_m
+    levels = cv2.remap(pair.levels, columns[None], rows[None], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+    # Each point is shared between two bins, which makes the score smooth.
+    lower = levels.astype(int)
+    cells = pair.materials[: len(levels)] * BINS + lower
+    upper = np.bincount(cells, levels - lower, BINS**2)
+    joint = (np.bincount(cells, minlength=BINS**2) - upper + np.roll(upper, 1)).reshape(BINS, BINS) / len(cells)
+    return float((entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum()) / np.log(2))

@@ -1,0 +1,87 @@
+"""Whether a mount has moved since the same unit's last ride."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltarig.core.errors import DeltarigError
+from deltarig.core.log.folder import ride_folders
+from deltarig.offline import beside
+from deltarig.offline.calibration import store
+from deltarig.offline.calibration.estimate import AXES, Estimate
+from deltarig.offline.calibration.refine import Evidence
+from deltarig.offline.progress import Progress
+from deltarig.offline.ride import Ride, open_ride
+
+MOST_RIDES_BACK = 3  # a ride on which the unit only stood tells nothing
+
+
+class Movement(NamedTuple):
+    sensor: str
+    axis: str
+    by: float  # degrees, or metres of height
+
+
+def as_findings(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    return {
+        name: {
+            "body_from_sensor": each.body_from_sensor.tolist(),
+            "margin": [margin if np.isfinite(margin) else None for margin in each.margin.tolist()],
+            "residual": each.residual,
+        }
+        for name, each in estimates.items()
+    }
+
+
+def since_last_ride(
+    ride: Ride, estimates: Mapping[str, Estimate], progress: Progress
+) -> tuple[str | None, list[Movement]]:
+    """The ride that was compared, if there is one, and what has moved by more than the two rides' margins."""
+    for earlier in islice(_earlier(ride), MOST_RIDES_BACK if estimates else 0):
+        with suppress(DeltarigError):
+            if before := {name: each for name, each in _estimates(earlier, progress).items() if name in estimates}:
+                return earlier.path.name, [
+                    move for name in before for move in _moves(name, before[name], estimates[name])
+                ]
+    return None, []
+
+
+def _moves(name: str, before: Estimate, now: Estimate) -> Iterator[Movement]:
+    off, margins = now.off(before.body_from_sensor), np.hypot(before.margin, now.margin)
+    return (
+        Movement(name, axis, float(by)) for axis, by, margin in zip(AXES, off, margins, strict=True) if abs(by) > margin
+    )
+
+
+def _earlier(ride: Ride) -> Iterator[Ride]:
+    """This unit's rides in the same log folder, going back. An import is of no unit."""
+    path, unit = ride.path.resolve(), _unit(ride)
+    paths = ride_folders(path.parent)
+    for each in reversed(paths[: paths.index(path)] if unit and path in paths else []):
+        with suppress(DeltarigError, OSError):
+            if _unit(earlier := open_ride(each)) == unit:
+                yield earlier
+
+
+def _unit(ride: Ride) -> Any:
+    return ride.settings.get("unit", {}).get("name")
+
+
+def _estimates(ride: Ride, progress: Progress) -> dict[str, Estimate]:
+    """As they were saved. A ride that was never calibrated is measured now, and left as it is."""
+    calibration, folder = store.load(ride), beside.newest(ride.path, store.NAME)
+    if not (findings := folder and store.read(folder).get("findings")):
+        return Evidence(ride, lambda what, share: progress(f"last ride: {what}", share)).measure(calibration).estimates
+    return {
+        name: Estimate(
+            np.array(each["body_from_sensor"]),
+            np.array([np.inf if margin is None else margin for margin in each["margin"]]),
+            each["residual"],
+        )
+        for name, each in findings.items()
+    }
