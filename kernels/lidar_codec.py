@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from math import prod
 from struct import Struct
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
@@ -27,7 +27,7 @@ from deltarig.kernels.lidar_ans import (
     put,
     share_slots,
 )
-from deltarig.kernels.lidar_layout import AMBIENT, Field, Layout
+from deltarig.kernels.lidar_layout import AMBIENT, Field, Layout, Span
 from deltarig.kernels.lidar_lines import Bytes, frames, gather, interleave, places, scatter, sort_out
 from deltarig.kernels.lidar_model import model_field, new_state, restore_field
 
@@ -59,14 +59,35 @@ def encode(data: Bytes, sizes: Sequence[int], layout: Layout, shifts: Sequence[i
     return b"".join([_HEAD.pack(*layout, len(fields), len(rare), len(side)), side, stream.data])
 
 
+class Decoded(NamedTuple):
+    """A scan before it is put back into packets. The thread's next call of this file reuses `words`."""
+
+    layout: Layout
+    shifts: np.ndarray
+    packet_frames: np.ndarray  # uint32[packets, words]: each one's header, then its footer
+    column_frames: np.ndarray  # uint32[packets, columns, words], likewise
+    words: np.ndarray
+    odd: bytes
+
+
 def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
     """The datagrams end to end. Damage gives a ValueError or other bytes; memory is in proportion to `sum(sizes)`."""
+    layout, shifts, *tables, words, odd = decode_words(encoded, sizes)
+    packets = np.empty((len(tables[0]), layout.packet_size // 4), np.uint32)
+    for (header, footer), table in zip(frames(packets, layout), tables, strict=True):
+        header[...], footer[...] = np.split(table, [header.shape[-1]], axis=-1)
+    scatter(packets.reshape(-1), *places(layout, len(packets), shifts), words)
+    return interleave(packets, odd, sizes)
+
+
+def decode_words(encoded: Bytes, sizes: Sequence[int], wanted: Sequence[Span] | None = None) -> Decoded:
+    """With `wanted`, it stops as soon as those bits of each pixel are known."""
     _require(len(encoded) >= _HEAD.size, "the header is cut short")
     *dimensions, field_count, rare_count, side_size = _HEAD.unpack_from(encoded)
     layout = Layout(*dimensions)
     _require(layout.usable, "no packet has this layout")
-    packets = np.empty((sum(size == layout.packet_size for size in sizes), layout.packet_size // 4), np.uint32)
-    words = _words(layout, len(packets))
+    packets = list(sizes).count(layout.packet_size)
+    words = _words(layout, packets)
     _require(field_count <= 2 * layout.pixel_size, "too many fields")
     _require(rare_count <= words.size, "too many rare bits")
     stream = encoded[_HEAD.size + side_size :]
@@ -86,18 +107,20 @@ def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
     field_rows = read(np.int16, field_count, len(Field._fields)).astype(np.int32)
     _require(all(Field(*row).fits(layout.pixel_size) for row in field_rows.tolist()), "a field is not within a pixel")
     roots = read(np.uint8, field_count, CONTEXTS, TOKENS).cumsum(axis=-1, dtype=np.uint8)
-    for header, footer in frames(packets, layout):
-        table = read_table(*header.shape[:-1], header.shape[-1] + footer.shape[-1])
-        header[...], footer[...] = np.split(table, [header.shape[-1]], axis=-1)
+    packet_frames = read_table(packets, (layout.packet_header + layout.packet_footer) // 4)
+    column_frames = read_table(packets, layout.columns, (layout.column_header + layout.column_footer) // 4)
     rare_at, bits = read_table(rare_count, 2).T
     _require(np.all(rare_at < words.size), "rare bits lie outside the scan")
-    odd = read(np.uint8, sum(sizes) - packets.nbytes)
+    odd = read(np.uint8, sum(sizes) - packets * layout.packet_size)
 
     words.fill(0)
     words.reshape(-1)[rare_at] = bits
-    _decode_fields(words, field_rows, roots, np.frombuffer(stream, np.uint32).copy())
-    scatter(packets.reshape(-1), *places(layout, len(packets), shifts), words)
-    return interleave(packets, odd.tobytes(), sizes)
+    if wanted is not None:
+        spans = [Span(*row[1:3]) for row in field_rows.tolist()]
+        field_count = max((n + 1 for n, span in enumerate(spans) if any(map(span.overlaps, wanted))), default=0)
+    ended = _decode_fields(words, field_rows[:field_count], roots, np.frombuffer(stream, np.uint32).copy())
+    _require(ended or field_count < len(field_rows), "the stream does not end where it should")
+    return Decoded(layout, shifts, packet_frames, column_frames, words, odd.tobytes())
 
 
 def _require(condition: object, otherwise: str) -> None:
@@ -129,14 +152,15 @@ def _encode_fields(words: np.ndarray, field_rows: np.ndarray) -> tuple[np.ndarra
     return roots, stream
 
 
-def _decode_fields(words: np.ndarray, field_rows: np.ndarray, roots: np.ndarray, stream: np.ndarray) -> None:
+def _decode_fields(words: np.ndarray, field_rows: np.ndarray, roots: np.ndarray, stream: np.ndarray) -> bool:
+    """Returns whether that took the whole stream."""
     coder = np.append(stream[:_STATE_WORDS].view(np.uint64), np.uint64(_STATE_WORDS))
     tokens = _buffer("tokens", np.uint8, CONTEXTS, SLOTS)
-    for field, field_roots in zip(field_rows, roots, strict=True):
+    for field, field_roots in zip(field_rows, roots, strict=False):
         starts = share_slots(field_roots)
         prepare_get(starts, tokens)
         restore_field(words, field, new_state(words.shape[2]), starts, tokens, coder, stream)
-    _require(coder.tolist() == [LOWEST_STATE] * 4 + [len(stream)], "the stream does not end where it should")
+    return bool(coder.tolist() == [LOWEST_STATE] * 4 + [len(stream)])
 
 
 def _is_rare(plane: np.ndarray, field: Field) -> bool:

@@ -20,6 +20,9 @@ class Span(NamedTuple):
     at: int = 0
     bits: int = 0
 
+    def overlaps(self, other: "Span") -> bool:
+        return self.at < other.at + other.bits and other.at < self.at + self.bits
+
 
 class Field(NamedTuple):
     model: int
@@ -131,3 +134,11 @@ def fields_of(profile: str, pixel_size: int) -> list[Field]:
         if rest := [bit for bit in range(byte, byte + 8) if bit not in known]:
             fields.append(Field(AMBIENT, rest[0], len(rest), *distance))
     return fields
+
+
+def first_return(profile: str) -> tuple[Span, int, Span] | None:
+    """Where a known profile has the range, its step in mm, and where it has the reflectivity."""
+    if not (fields := _PROFILES.get(profile)):
+        return None
+    distance, reflectivity = (Span(each.at, each.bits) for each in (fields[0], next(f for f in fields if f.bits == 8)))
+    return distance, 8 if distance == _R15 else 1, reflectivity

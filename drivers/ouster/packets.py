@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,8 +16,9 @@ from deltarig.core.errors import DamageError, InputError
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Channel, Record
 from deltarig.drivers.ouster.sensor import Bytes, Sensor, sensor_of
+from deltarig.kernels.lidar_layout import first_return
 
-__all__ = ["LIDAR", "RAW", "ZSTD", "Scan", "Sensor", "pack", "read_scan", "sensor_of", "unpack", "warm_up"]
+__all__ = ["LIDAR", "RAW", "ZSTD", "Images", "Scan", "Sensor", "pack", "read_scan", "sensor_of", "unpack", "warm_up"]
 
 RAW, ZSTD, LIDAR = "raw", "zstd", "lidar1"
 MAX_MESSAGE_BYTES = 64 << 20  # of datagrams; the largest scan has 11 MB
@@ -64,28 +67,34 @@ def unpack(source: Channel | Sensor, message: Packets) -> list[bytes]:
     return [bytes(datagram) for datagram in _datagrams(message)]
 
 
-def _datagrams(message: Packets) -> list[memoryview]:
-    size = sum(message.sizes)
-    if size > MAX_MESSAGE_BYTES:
+@contextmanager
+def _decoding(message: Packets) -> Iterator[int]:
+    """Gives the size of the datagrams together. What goes wrong within is the message's fault."""
+    if (size := sum(message.sizes)) > MAX_MESSAGE_BYTES:
         raise DamageError(f"a lidar message claims {size} bytes")
-    data = memoryview(_expand(message, size))
+    try:
+        yield size
+    except (ValueError, zstandard.ZstdError) as error:
+        raise DamageError(f"lidar packets do not decode: {error}") from None
+
+
+def _datagrams(message: Packets) -> list[memoryview]:
+    with _decoding(message) as size:
+        data = memoryview(_expand(message, size))
     if len(data) != size or crc32(data) != message.crc32:
         raise DamageError("lidar packets do not match their checksum")
     return [data[end - size : end] for end, size in zip(accumulate(message.sizes), message.sizes, strict=True)]
 
 
 def _expand(message: Packets, size: int) -> Bytes:
-    try:
-        if message.codec == RAW:
-            return message.data
-        if message.codec == ZSTD:
-            return zstandard.ZstdDecompressor().stream_reader(message.data).read(size + 1)
-        if message.codec == LIDAR:
-            from deltarig.kernels.lidar_codec import decode
+    if message.codec == RAW:
+        return message.data
+    if message.codec == ZSTD:
+        return zstandard.ZstdDecompressor().stream_reader(message.data).read(size + 1)
+    if message.codec == LIDAR:
+        from deltarig.kernels.lidar_codec import decode
 
-            return decode(message.data, list(message.sizes))
-    except (ValueError, zstandard.ZstdError) as error:
-        raise DamageError(f"lidar packets do not decode: {error}") from None
+        return decode(message.data, list(message.sizes))
     raise DamageError(f"lidar packets are stored as {message.codec!r}, which this version does not know")
 
 
@@ -95,58 +104,93 @@ def _packets(record: Record, size: int) -> Iterator[tuple[int, memoryview]]:
     return ((reading, datagram) for reading, datagram in enumerate(datagrams) if len(datagram) == size)
 
 
-def _staggered(sensor: Sensor, packets: Sequence[memoryview], *fields: str) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each column's place among all those of the packets, or -1 if it did not come; an H x W image of each field."""
-    from ouster.sdk.core import ColHeader
+class Images:
+    """The first returns of a whole or partial scan, as `Scan` describes them. Points and times wait until asked for.
 
-    layout, width = sensor.packet_format, sensor.info.w
-    arrays = [np.frombuffer(packet, np.uint8) for packet in packets] or [np.zeros(sensor.lidar_packet_size, np.uint8)]
-    numbers, status = (
-        np.concatenate([layout.packet_header(header, array) for array in arrays])
-        for header in (ColHeader.MEASUREMENT_ID, ColHeader.STATUS)
-    )
-    valid = np.flatnonzero((status & 1 == 1) & (numbers < width))
-    source = np.full(width, -1)
-    source[numbers[valid]] = valid
-    images = []
-    for field in fields:
-        parts = [layout.packet_field(field, array) for array in arrays]
-        images.append(np.hstack([*parts, np.zeros_like(parts[0])]).take(source, axis=1))  # -1 takes zeros
-    return source, images
-
-
-def _column_stamps(sensor: Sensor, packets: Sequence[memoryview], stamps_ns: list[int], source: np.ndarray) -> Any:
-    """A packet's stamp is that of its last valid column, and the device's clock places the others before it.
-
-    Each packet is taken alone, so a new fit within the scan moves only the columns that follow it.
+    Our codec gives range and reflectivity with no packets in between, and the fields after them stay undecoded. So
+    the packets' own checksum is not compared here: the log's covers the same bytes, and `unpack` compares both.
     """
-    from ouster.sdk.core import ColHeader
 
-    columns = np.flatnonzero(source >= 0)
-    column_ns = np.zeros(len(source), np.int64)
-    if len(columns):
-        times = [sensor.packet_format.packet_header(ColHeader.TIMESTAMP, np.frombuffer(p, np.uint8)) for p in packets]
-        last = np.array([sensor.lidar_time_ns(packet) or 0 for packet in packets], np.uint64)
-        packet, place = np.divmod(source[columns], sensor.columns_per_packet)
-        before_ns = last[packet] - np.concatenate(times)[source[columns]]  # unsigned: a step back is huge too
+    def __init__(self, record: Record) -> None:
+        self._record, self._sensor = record, sensor_of(record.channel)
+        message = record.message
+        self._sizes = list(message.sizes)
+        self.range_mm, self.reflectivity = self._from_codec(message) or self._from_packets()
+
+    def _take_columns(self, frames: np.ndarray) -> None:
+        """`frames` is uint32[packets, columns, words]: each column's header, then its footer if it has one."""
+        numbers, width = (frames[..., 2] & 0xFFFF).ravel(), self._sensor.info.w
+        self._frames = frames
+        self._valid = (frames[..., -1] if self._sensor.layout.column_footer else frames[..., 2] >> 16) & 1 == 1
+        came = np.flatnonzero(self._valid.ravel() & (numbers < width))
+        self.source = np.full(width, -1)  # each column's place among those of the packets; -1 if it did not come
+        self.source[numbers[came]] = came
+
+    def _from_codec(self, message: Packets) -> tuple[np.ndarray, np.ndarray] | None:
+        sensor = self._sensor
+        if message.codec != LIDAR or not (spans := first_return(sensor.profile)):
+            return None
+        from deltarig.kernels.lidar_codec import decode_words
+        from deltarig.kernels.lidar_images import images
+
+        with _decoding(message):
+            decoded = decode_words(message.data, self._sizes, spans[::2])
+        if decoded.layout != sensor.layout or decoded.shifts.tolist() != sensor.shifts:
+            return None
+        self._take_columns(decoded.column_frames)
+        return images(decoded.words, decoded.shifts, self.source, *spans)
+
+    def _from_packets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Through ouster-sdk, which knows every profile."""
+        from ouster.sdk.core import destagger
+
+        sensor, layout = self._sensor, self._sensor.layout
+        packets = [np.frombuffer(each, np.uint8) for _, each in _packets(self._record, sensor.lidar_packet_size)]
+        packets = packets or [np.zeros(sensor.lidar_packet_size, np.uint8)]
+        body = slice(layout.packet_header, layout.packet_size - layout.packet_footer)
+        framing = np.r_[: layout.column_header, layout.column_size - layout.column_footer : layout.column_size]
+        columns = [packet[body].reshape(layout.columns, -1).take(framing, axis=1) for packet in packets]
+        self._take_columns(np.stack(columns).view(np.uint32))
+
+        def image(field: str) -> np.ndarray:
+            parts = [sensor.packet_format.packet_field(field, packet) for packet in packets]
+            staggered = np.hstack([*parts, np.zeros_like(parts[0])]).take(self.source, axis=1)  # -1 takes zeros
+            return np.asarray(destagger(sensor.info, staggered))
+
+        range_mm = image("RANGE")
+        return range_mm, image("REFLECTIVITY").astype(np.uint8) * (range_mm > 0)
+
+    @cached_property
+    def xyz_m(self) -> np.ndarray:
+        from ouster.sdk.core import destagger, stagger
+
+        info = self._sensor.info
+        return np.asarray(destagger(info, self._sensor.to_xyz_m(stagger(info, self.range_mm))))
+
+    def column_stamp_ns(self) -> np.ndarray:
+        """A packet's stamp is that of its last valid column, and the device's clock places the others before it.
+
+        Each packet is taken alone, so a new fit within the scan moves only the columns that follow it.
+        """
+        sensor, columns = self._sensor, np.flatnonzero(self.source >= 0)
+        stamps_ns = np.array(self._record.stamps.stamp_ns, np.int64)[np.equal(self._sizes, sensor.lidar_packet_size)]
+        times_ns = self._frames[..., :2].copy().view(np.uint64)[..., 0]
+        last = sensor.columns_per_packet - 1 - self._valid[:, ::-1].argmax(axis=1)
+        packet, place = np.divmod(self.source[columns], sensor.columns_per_packet)
+        before_ns = times_ns[packet, last[packet]] - times_ns[packet, place]  # unsigned: a step back is huge too
         # Where the device's clock was set within a packet, go by the rate at which it turns.
-        nominal_ns = (sensor.columns_per_packet - 1 - place) * sensor.scan_period_ns // len(source)
+        nominal_ns = (sensor.columns_per_packet - 1 - place) * sensor.scan_period_ns // len(self.source)
         before_ns = np.where(before_ns < sensor.scan_period_ns, before_ns.astype(np.int64), nominal_ns)
-        column_ns[columns] = np.array(stamps_ns, np.int64)[packet] - before_ns
-    return column_ns
+        column_ns = np.zeros(len(self.source), np.int64)
+        column_ns[columns] = stamps_ns[packet] - before_ns
+        return column_ns
+
+    def scan(self) -> Scan:
+        return Scan(self.range_mm, self.reflectivity, self.xyz_m, self.column_stamp_ns(), self._sensor.shifts)
 
 
 def read_scan(record: Record) -> Scan:
-    """The first returns of a whole or partial scan."""
-    from ouster.sdk.core import destagger
-
-    sensor = sensor_of(record.channel)
-    readings = dict(_packets(record, sensor.lidar_packet_size))
-    packets, stamps_ns = list(readings.values()), [record.stamps.stamp_ns[reading] for reading in readings]
-    source, (range_mm, reflectivity) = _staggered(sensor, packets, "RANGE", "REFLECTIVITY")
-    images = range_mm, reflectivity.astype(np.uint8) * (range_mm > 0), sensor.to_xyz_m(range_mm)
-    range_mm, reflectivity, xyz_m = (destagger(sensor.info, image) for image in images)
-    return Scan(range_mm, reflectivity, xyz_m, _column_stamps(sensor, packets, stamps_ns, source), sensor.shifts)
+    return Images(record).scan()
 
 
 def scan_table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
@@ -156,15 +200,15 @@ def scan_table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
         packets = [packet for _, packet in _packets(record, sensor.lidar_packet_size)]
         if not packets:
             continue
-        source, (range_mm,) = _staggered(sensor, packets, "RANGE")
+        images = Images(record)
         yield {
             "stamp_ns": stamps.stamp_ns[:1],
             "arrival_ns": stamps.arrival_ns[:1],
             "device_ns": stamps.device_ns[:1],
             "frame_id": [sensor.frame_id(packets[0])],
             "packets": [len(packets)],
-            "columns": [np.count_nonzero(source >= 0)],
-            "returns": [np.count_nonzero(range_mm)],
+            "columns": [np.count_nonzero(images.source >= 0)],
+            "returns": [np.count_nonzero(images.range_mm)],
         }
 
 

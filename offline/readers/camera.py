@@ -70,7 +70,7 @@ class Picture(Reading):
         return lens
 
     def cloud(self) -> np.ndarray:
-        """N x 6 float32: x, y, z in the camera's frame, then red, green and blue from 0 to 255, where depth is known."""
+        """N x 6 float32: x, y, z in the camera's frame, and red, green, blue from 0 to 255, where depth is known."""
         from deltarig.offline.calibration.stereo import depth_to_points
 
         xyz_m = depth_to_points(self.depth_mm(), self._lens).reshape(-1, 3)

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+import os
+from collections import deque
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deltarig.core.streams import stream_name
 from deltarig.offline.readers.readings import Reading, Readings
 
+if TYPE_CHECKING:
+    from deltarig.drivers.ouster.packets import Images
+
 MASK_REACH_NS = 1_000_000_000
+SCANS_AT_ONCE, MOST_THREADS = 4, 8
 
 
 class Scan(Reading):
     """Images with a row per beam, zero where nothing returned. Its stamp is that of its first packet."""
 
-    @cached_property
-    def _images(self):  # type: ignore[no-untyped-def]
-        from deltarig.drivers.ouster.packets import read_scan
+    _decoded: Images | None = None
 
-        return read_scan(self.record)
+    @property
+    def _images(self) -> Images:
+        """No `cached_property`: before Python 3.12 that lets only one thread decode at a time."""
+        from deltarig.drivers.ouster.packets import Images
+
+        self._decoded = self._decoded or Images(self.record)
+        return self._decoded
 
     @property
     def range_mm(self) -> np.ndarray:
@@ -38,7 +51,7 @@ class Scan(Reading):
 
     def pixel_stamp_ns(self) -> np.ndarray:
         """H x W int64: when each pixel was measured; zero where no packet came."""
-        return self._images.pixel_stamp_ns()
+        return self._images.scan().pixel_stamp_ns()
 
     def points(self) -> np.ndarray:
         """N x 4 float32: x, y, z and reflectivity from 0 to 1, of the pixels where `range_mm > 0`."""
@@ -77,6 +90,21 @@ class Mask(Reading):
 
 class Scans(Readings[Scan]):
     kind, _item = "lidar", Scan
+
+    def decoded(self, threads: int | None = None) -> Iterator[Scan]:
+        """The same scans as iterating gives, decoded a little ahead on several cores: by default all, up to 8."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def decode(scans: list[Scan]) -> list[Scan]:
+            return [scan for scan in scans if scan._images]
+
+        threads, scans = threads or min(os.cpu_count() or 1, MOST_THREADS), iter(self)
+        with ThreadPoolExecutor(threads) as pool:
+            jobs = (pool.submit(decode, batch) for batch in iter(lambda: list(islice(scans, SCANS_AT_ONCE)), []))
+            ahead = deque(islice(jobs, 2 * threads))
+            while ahead:
+                ahead += islice(jobs, 1)
+                yield from ahead.popleft().result()
 
 
 class Masks(Readings[Mask]):
