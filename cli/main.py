@@ -11,6 +11,7 @@ from deltarig.cli import (
     calibrate,
     capture,
     doctor,
+    export,
     fleet,
     fleet_rides,
     infer,
@@ -34,6 +35,7 @@ app.command()(capture.demo)
 app.command("import")(capture.import_files)
 for command in (rides.rides, rides.info, rides.verify, rides.keep, infer.infer):
     app.command()(command)
+app.command()(export.export)
 app.command()(align.align)
 app.command()(calibrate.calibrate)
 app.command()(report_page.report)

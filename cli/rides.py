@@ -2,11 +2,11 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from deltarig.cli.output import AsJson, duration, print_json, print_notes, print_table, size
+from deltarig.cli.output import AsJson, duration, print_json, print_table, size
 from deltarig.core.errors import InputError
 
 RidePath = Annotated[Path, typer.Argument(metavar="RIDE", help="A ride's folder.")]
@@ -98,21 +98,3 @@ def keep(
         raise InputError(f"{ride}: this is one segment; name the ride's folder")
     mark_kept(ride, not undo)
     print(f"{opened.id} {'may be overwritten' if undo else 'is kept until it has been pulled'}")
-
-
-def export(
-    ride: RidePath,
-    form: Annotated[
-        Literal["raw", "csv"],
-        typer.Option("--format", case_sensitive=False, help="raw: what the devices sent. csv: a table per stream."),
-    ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
-) -> None:
-    """Write a ride out as files that other tools read."""
-    from deltarig.offline import open_ride
-    from deltarig.offline.export import export as write
-
-    files, notes = write(open_ride(ride), form, out)
-    print_notes(notes if files else ["the ride holds nothing that this format can carry"])
-    for file in files:
-        print(file)

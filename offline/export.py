@@ -1,104 +1,113 @@
-"""Export a ride as the files that its devices would have written, or as tables."""
+"""Export a ride: the table of formats, and the one way in which their files reach the user's folder."""
 
 import filecmp
+import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from deltarig.core.errors import DeltarigError, InputError
-from deltarig.core.streams import KINDS, resolve
+from deltarig.core.streams import resolve
+from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
-from deltarig.offline.utc import UtcMap
 
-ROWS_AT_ONCE = 20_000
+# Each is `write(ride, out, options) -> notes`, and fills an empty draft folder.
+FORMATS = {
+    "raw": "deltarig.offline.exports.raw:write",
+    "csv": "deltarig.offline.exports.tables:write",
+    "dataset": "deltarig.offline.dataset.write:write",
+    "ros2": "deltarig.offline.exports.ros2:write",
+    "kitti": "deltarig.offline.exports.kitti:write",
+    "geojson": "deltarig.offline.exports.geojson:write",
+}
+SYNCS_AT_ONCE = 16  # the disk then commits many small files together
 
 
-def export(ride: Ride, form: str, out: Path) -> tuple[list[Path], list[str]]:
-    """Returns the files, and notes for the user. No file appears in `out` until all are whole."""
+@dataclass(frozen=True)
+class Options:
+    progress: Progress = quietly
+    spacing_m: float = 4.0  # between a data set's samples
+
+
+def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tuple[list[Path], list[str]]:
+    """Returns the files and folders made in `out`, and notes for the user. None appears until all are whole.
+
+    For a part of a ride, pass `ride.between(start_s, end_s).only(*streams)`.
+    """
+    if form not in FORMATS:
+        raise InputError(f"no format {form!r}; there are {', '.join(FORMATS)}")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder")
     if out.resolve() == ride.path.resolve():
         raise InputError(f"{out}: this is the ride's own folder; export to another")
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as draft:
-        try:
-            notes = FORMATS[form](ride, Path(draft))
-        except OSError as error:
-            raise InputError(f"{error.filename or out}: {error.strerror or error}") from error
-        made = sorted(Path(draft).iterdir())
-        # The same export twice is harmless; another ride's files, or a user's own, are not ours to replace.
-        if clash := next((file for file in made if _differs(out / file.name, file)), None):
-            raise InputError(
-                f"{out / clash.name}: already there, with other contents; remove it or choose another --out"
-            )
-        files = [file.replace(out / file.name) for file in made]
-    return files, notes + [f"damage was passed over: {text}" for text in ride.damage]
-
-
-def _differs(existing: Path, new: Path) -> bool:
-    return existing.exists() and not filecmp.cmp(existing, new, shallow=False)
-
-
-def _raw(ride: Ride, out: Path) -> list[str]:
-    notes: list[str] = []
-    for stream in ride.streams.values():
-        if writer := KINDS[stream.kind].raw:
-            family = KINDS[stream.kind].sensor
-            own = [
-                s.name for s in ride.streams.values() if s.sensor == stream.sensor and KINDS[s.kind].sensor == family
-            ]
-            notes += resolve(writer)(ride.records(*own), out, stream.sensor, ride.utc)
-    return notes
-
-
-def _csv(ride: Ride, out: Path) -> list[str]:
     try:
-        import pyarrow
-        import pyarrow.csv
-    except ImportError as error:
-        raise DeltarigError("CSV export needs the `desk` extra: run `make install`, or install pyarrow") from error
-    for stream in ride.streams.values():
-        if not KINDS[stream.kind].table:
-            continue
-        with (out / f"{stream.name}.csv").open("wb") as file:
-            for rows in _joined(resolve(KINDS[stream.kind].table)(ride.records(stream.name))):
-                times = {name: rows.pop(name) for name in ("stamp_ns", "arrival_ns")}
-                columns = {**times, "utc": _utc(ride.utc, times["stamp_ns"]), **rows}
-                table = pyarrow.table({name: pyarrow.array(each, from_pandas=True) for name, each in columns.items()})
-                if not file.tell():
-                    file.write(",".join(columns).encode() + b"\n")
-                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
-            if not file.tell():
-                file.write(b"stamp_ns,arrival_ns,utc\n")
-    return [] if ride.utc else ["the ride has no date, so the utc column is empty"]
+        with _drafting(out.resolve()) as draft:
+            notes = resolve(FORMATS[form])(ride, draft, options)
+            made = [out / entry.name for entry in sorted(draft.iterdir())]
+            options.progress("saving", 1.0)
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror or error}") from error
+    except ModuleNotFoundError as error:
+        cause = f"the {form} format needs {error.name}, of the `desk` extra: run `make install`"
+        raise DeltarigError(cause) from error
+    return made, notes + [f"damage was passed over: {text}" for text in ride.damage]
 
 
-def _joined(batches: Iterable[dict[str, Any]]) -> Iterator[dict[str, list[Any]]]:
-    """Small batches of columns, joined into large ones. Text cannot become a spreadsheet's formula."""
-    rows: dict[str, list[Any]] = {}
-    for batch in batches:
-        for name, column in batch.items():
-            values = column.tolist() if isinstance(column, np.ndarray) else column
-            is_text = len(values) and isinstance(values[0], str)
-            rows.setdefault(name, []).extend(map(_as_text, values) if is_text else values)
-        if len(rows["stamp_ns"]) >= ROWS_AT_ONCE:
-            yield rows
-            rows = {}
-    if rows:
-        yield rows
+@contextmanager
+def _drafting(out: Path) -> Iterator[Path]:
+    """An empty, hidden folder on the disk of `out`. Once it is filled, it becomes `out`, or its entries move there."""
+    home = out if out.exists() else out.parent
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=home) as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        yield draft
+        _sync_all(draft)  # or a power cut could leave the names without the contents
+        if out.exists():
+            _move_into(out, draft)
+        else:
+            draft.rename(out)
+        _sync(home)
 
 
-def _as_text(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+def _move_into(out: Path, draft: Path) -> None:
+    """The same export twice is harmless; another ride's files, or a user's own, are not ours to replace."""
+    entries = sorted(draft.iterdir(), key=lambda entry: (entry.is_file(), entry.name))  # an index after its folders
+    new = [entry for entry in entries if not os.path.lexists(out / entry.name)]
+    for entry in entries:
+        if entry not in new and not _same(out / entry.name, entry):
+            cause = "already there, with other contents; remove it or choose another --out"
+            raise InputError(f"{out / entry.name}: {cause}")
+    moved = []
+    try:
+        for entry in new:
+            moved.append(entry.rename(out / entry.name))
+    except BaseException:
+        for path in moved:
+            path.rename(draft / path.name)
+        raise
 
 
-def _utc(utc: UtcMap | None, stamps_ns: list[int]) -> Any:
-    if utc is None:
-        return [None] * len(stamps_ns)
-    return np.datetime_as_string(np.array(list(map(utc, stamps_ns)), "datetime64[ns]"), timezone="UTC")
+def _same(one: Path, other: Path) -> bool:
+    if one.is_dir() and other.is_dir():
+        names = {entry.name for folder in (one, other) for entry in folder.iterdir()}
+        return all(_same(one / name, other / name) for name in names)
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
 
-FORMATS: dict[str, Callable[[Ride, Path], list[str]]] = {"raw": _raw, "csv": _csv}
+def _sync_all(folder: Path) -> None:
+    paths = chain(folder.rglob("*"), [folder])
+    with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
+        while some := list(islice(paths, 16 * SYNCS_AT_ONCE)):
+            list(pool.map(_sync, some))
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,56 @@
+"""The `export` command."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from deltarig.cli.output import print_notes, showing_progress
+from deltarig.cli.rides import RidePath
+from deltarig.core.errors import InputError
+
+Format = Literal["raw", "csv", "dataset", "ros2", "kitti", "geojson"]
+FORMAT_HELP = (
+    "raw: what the devices sent. csv: a table per stream. dataset: samples along the route. "
+    "ros2: a bag. kitti: the odometry layout. geojson: the route, for a map."
+)
+
+
+def export(
+    ride: RidePath,
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False, help=FORMAT_HELP)],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
+    start: Annotated[float | None, typer.Option(metavar="SECONDS", help="Begin this far into the ride.")] = None,
+    end: Annotated[float | None, typer.Option(metavar="SECONDS", help="End this far into the ride.")] = None,
+    streams: Annotated[
+        list[str] | None,
+        typer.Option("--streams", "--stream", metavar="A,B", help="Only these streams, as `info` names them."),
+    ] = None,
+    spacing: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Between a data set's samples.  [default: 4]")
+    ] = None,
+) -> None:
+    """Write a ride out as files that other tools read."""
+    from deltarig.offline import open_ride
+    from deltarig.offline.export import Options
+    from deltarig.offline.export import export as write
+
+    if spacing is not None and form != "dataset":
+        raise InputError("--spacing is for --format dataset")
+    if spacing is not None and not 0 < spacing < math.inf:
+        raise InputError(f"--spacing must be above 0 metres, not {spacing:g}")
+    part = open_ride(ride)
+    if start is not None or end is not None:
+        part = part.between(start, end)
+        if min(start or 0, end or 0) < 0:
+            raise InputError("--start and --end are seconds from the ride's start, and cannot be negative")
+        if not part.duration_s:
+            raise InputError(f"{ride}: nothing lies in this time range; the ride lasts {part.whole.duration_s:.1f} s")
+    if streams:
+        part = part.only(*(",".join(streams).replace(",", " ").split() or [""]))
+    with showing_progress() as progress:
+        made, notes = write(part, form, out, Options(progress, spacing or Options.spacing_m))
+    print_notes(notes + ["the ride holds nothing that this format can carry"] * (not made))
+    for path in made:
+        print(path)

@@ -1,0 +1,59 @@
+"""What several formats ask of a ride."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from deltarig.core.errors import InputError
+from deltarig.offline.progress import Progress
+from deltarig.offline.ride import Ride
+
+Item = TypeVar("Item")
+ROWS_AT_ONCE = 500
+
+# Optical axes, which ROS and KITTI use for a camera, are x right, y down and z ahead.
+CAMERA_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+
+
+def of_kind(ride: Ride, kind: str) -> list[str]:
+    return [stream.name for stream in ride.streams.values() if stream.kind == kind]
+
+
+def is_aligned(ride: Ride, stream: str) -> bool:
+    """False for an imported file that could not be placed in time."""
+    return all(json.loads(channel.info).get("aligned", True) for channel in ride.whole.streams[stream].runs)
+
+
+def has_masks(ride: Ride, lidar: str) -> bool:
+    return any(ride.streams[name].sensor == ride.streams[lidar].sensor for name in of_kind(ride, "sidewalk"))
+
+
+def has_position(ride: Ride) -> bool:
+    try:
+        return len(ride.trajectory.stamps_ns) > 0
+    except InputError:
+        return False
+
+
+def alignment_notes(ride: Ride, streams: Iterable[str]) -> list[str]:
+    names = ", ".join(name for name in streams if not is_aligned(ride, name))
+    return [f"not in step with the rest of the ride, as their files had no date: {names}"] if names else []
+
+
+def mount_notes(ride: Ride, streams: Iterable[str]) -> list[str]:
+    names = ", ".join(sorted({ride.streams[name].sensor for name in streams if not ride.calibration.is_known(name)}))
+    return [f"no mount is known, so a default stands in (see `deltarig calibrate`): {names}"] if names else []
+
+
+def counted(items: Iterable[Item], total: int, what: str, progress: Progress) -> Iterator[Item]:
+    for done, item in enumerate(items):
+        progress(what, min(done / max(total, 1), 1.0))
+        yield item
+
+
+def rows_of(table: Any) -> Iterator[dict[str, Any]]:
+    """Of an Arrow table or batch, with few of them in memory as Python objects."""
+    for first in range(0, len(table), ROWS_AT_ONCE):
+        yield from table.slice(first, ROWS_AT_ONCE).to_pylist()

@@ -1,0 +1,108 @@
+"""The route and what was met along it, as GeoJSON (RFC 7946): a file per layer, each with one type of geometry."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deltarig.offline.export import Options
+from deltarig.offline.exports.common import alignment_notes, is_aligned, of_kind, rows_of
+from deltarig.offline.exports.route import route_table
+from deltarig.offline.ride import Ride
+
+Feature = dict[str, Any]
+DEGREE_DIGITS, OTHER_DIGITS = 8, 3  # both a millimetre
+
+
+def write(ride: Ride, out: Path, options: Options) -> list[str]:
+    route = route_table(ride, progress=options.progress)
+    layers = {
+        "route": _lines(ride, route),
+        "points": (_point(ride, row) for row in rows_of(route)),
+        "sounds": _sounds(ride),
+        "marks": _marks(ride),
+    }
+    for name, features in layers.items():
+        if first := next(features, None):
+            write_features(out / f"{name}.geojson", chain([first], features))
+    notes = [] if route else ["the ride has no position in this time"]
+    return notes + alignment_notes(ride, of_kind(ride, "sound") + of_kind(ride, "sidewalk"))
+
+
+def write_features(path: Path, features: Iterable[Feature]) -> None:
+    """A feature to a line."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        for number, feature in enumerate(features):
+            file.write((",\n" if number else "\n") + json.dumps(feature, ensure_ascii=False, allow_nan=False))
+        file.write("\n]}\n")
+
+
+def _place(row: dict[str, Any]) -> list[float]:
+    return [round(float(row[name]), DEGREE_DIGITS) for name in ("lon_deg", "lat_deg")]
+
+
+def _feature(geometry: dict[str, Any] | None, properties: dict[str, Any]) -> Feature:
+    def tidy(value: Any) -> Any:
+        if not isinstance(value, float):
+            return value
+        return round(value, OTHER_DIGITS) if math.isfinite(value) else None
+
+    return {"type": "Feature", "geometry": geometry, "properties": {k: tidy(v) for k, v in properties.items()}}
+
+
+def _point(ride: Ride, row: dict[str, Any]) -> Feature:
+    """Without a position it is what GeoJSON calls an unlocated feature."""
+    times = {"time_s": ride.seconds(row["stamp_ns"]), "utc": _utc(ride, row["stamp_ns"])}
+    others = {name: value for name, value in row.items() if name not in ("lat_deg", "lon_deg")}
+    return _feature({"type": "Point", "coordinates": _place(row)} if "lat_deg" in row else None, times | others)
+
+
+def _utc(ride: Ride, stamp_ns: int) -> str | None:
+    return str(np.datetime_as_string(np.datetime64(ride.utc(stamp_ns), "ns"), "ms", "UTC")) if ride.utc else None
+
+
+def _lines(ride: Ride, route: pa.Table) -> Iterator[Feature]:
+    for part, group in groupby(rows_of(route), itemgetter("part")):
+        if len(rows := list(group)) > 1:
+            first, last = rows[0], rows[-1]
+            properties = {
+                "ride": ride.id,
+                "part": part,
+                "start_utc": _utc(ride, first["stamp_ns"]),
+                "duration_s": (last["stamp_ns"] - first["stamp_ns"]) / 1e9,
+                "length_m": last["distance_m"] - first["distance_m"],
+                "source": ride.trajectory.source,
+            }
+            yield _feature({"type": "LineString", "coordinates": list(map(_place, rows))}, properties)
+
+
+def _position(ride: Ride, stamp_ns: int) -> dict[str, float]:
+    if not ride.trajectory.covers(stamps_ns := np.array([stamp_ns]))[0]:
+        return {}
+    (lat_deg,), (lon_deg,), _ = ride.trajectory.geodetic(stamps_ns)
+    return {"lat_deg": lat_deg, "lon_deg": lon_deg}
+
+
+def _sounds(ride: Ride) -> Iterator[Feature]:
+    """Each clip, where the scooter was halfway through it."""
+    for stream in of_kind(ride, "sound"):
+        for record in ride.records(stream):
+            sound = record.message
+            row = {"stamp_ns": record.stamp_ns, "stream": stream, "duration_s": sound.duration_s}
+            row |= {"label": sound.label, "score": sound.scores[sound.label], "level_dbfs": sound.level_dbfs}
+            middle_ns = record.stamp_ns + round(sound.duration_s * 5e8)
+            yield _point(ride, row | (_position(ride, middle_ns) if is_aligned(ride, stream) else {}))
+
+
+def _marks(ride: Ride) -> Iterator[Feature]:
+    for stream in of_kind(ride, "events"):
+        for record in ride.records(stream):
+            if (event := record.message).HasField("mark"):
+                yield _point(ride, {"stamp_ns": record.stamp_ns, "note": event.mark} | _position(ride, record.stamp_ns))

@@ -1,0 +1,147 @@
+"""KITTI's odometry layout, with SemanticKITTI's label files.
+
+Its readers pair scans, pictures and poses by their place in a sorted list, so a sequence has each of them for every
+scan or for none. A ride is split into sequences wherever that changes, and at each break in the scans.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import count, groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from deltarig.core.errors import InputError
+from deltarig.core.settings import Lens
+from deltarig.offline.export import Options
+from deltarig.offline.exports.common import (
+    CAMERA_FROM_OPTICAL,
+    counted,
+    has_masks,
+    has_position,
+    is_aligned,
+    mount_notes,
+    of_kind,
+)
+from deltarig.offline.ride import Ride
+
+BREAK_NS = 1_000_000_000  # odometry cannot bridge a longer gap
+PICTURE_REACH_NS = 250_000_000
+FIRST_WITHOUT_POSES = 11  # KITTI's readers expect poses of the sequences before it
+# By our class: unlabelled, road, sidewalk, other ground, person, car, bicycle, traffic sign, other object.
+SEMANTIC_KITTI = np.array([0, 40, 48, 49, 30, 10, 11, 81, 99], "<u4")
+NO_LENS = Lens(fx_px=1, fy_px=1, cx_px=0, cy_px=0)
+
+
+class Kind(NamedTuple):
+    """What the frames of one sequence have in common."""
+
+    breaks: int
+    posed: bool
+    pictured: bool
+
+
+class Frame(NamedTuple):
+    kind: Kind
+    scan: Any
+    picture: Any
+
+
+def write(ride: Ride, out: Path, options: Options) -> list[str]:
+    if not (lidars := of_kind(ride, "lidar")):
+        raise InputError(f"{ride.path}: the kitti format needs lidar scans, and there are none to export")
+    lidar, cameras = lidars[0], of_kind(ride, "camera")
+    in_step = [name for name in cameras if is_aligned(ride, name) and is_aligned(ride, lidar)]
+    camera = next((name for name in in_step if ride.calibration.lens(name)), None)
+    notes = [f"{name} is left out: a sequence has one lidar; choose with --streams" for name in lidars[1:]]
+    why = "a sequence has one camera, which must be in step with the lidar and have a known lens"
+    notes += [f"{name} is left out: {why}" for name in cameras if name != camera]
+
+    scans, taken = ride.scans(lidar), set()
+    frames = _frames(ride, counted(scans, len(scans), lidar, options.progress), lidar, camera)
+    for kind, group in groupby(frames, attrgetter("kind")):
+        name = next(name for n in count(0 if kind.posed else FIRST_WITHOUT_POSES) if (name := f"{n:02d}") not in taken)
+        taken.add(name)
+        length = _write_sequence(ride, out, name, group, lidar, camera)
+        if not kind.posed:
+            notes.append(f"sequence {name} ({length} scans) has no position, so no poses and no correction for motion")
+        if camera and not kind.pictured:
+            notes.append(f"sequence {name} ({length} scans) has no pictures, as the camera gave none then")
+    if len(taken) > 1:
+        notes.append(f"the ride is split into {len(taken)} sequences, at gaps in its scans, pictures or positions")
+    return notes + mount_notes(ride, [lidar, camera] if camera else [])
+
+
+def _frames(ride: Ride, scans: Iterable[Any], lidar: str, camera: str | None) -> Iterator[Frame]:
+    track = ride.trajectory if is_aligned(ride, lidar) and has_position(ride) else None
+    pictures = ride.whole.pictures(camera) if camera else None  # the nearest may lie just outside the range
+    breaks, last_ns = 0, 0
+    for scan in scans:
+        breaks, last_ns = breaks + (scan.stamp_ns - last_ns > BREAK_NS), scan.stamp_ns
+        picture = pictures.at(scan.stamp_ns) if pictures else None
+        pictured = picture is not None and abs(picture.stamp_ns - scan.stamp_ns) <= PICTURE_REACH_NS
+        posed = track is not None and bool(track.covers(np.array([scan.stamp_ns]))[0])
+        yield Frame(Kind(breaks, posed, pictured), scan, picture if pictured else None)
+
+
+def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], lidar: str, camera: str | None) -> int:
+    """Returns its length."""
+    folder, calibration = out / "sequences" / name, ride.calibration
+    body_from_optical = calibration.body_from(camera or lidar) @ CAMERA_FROM_OPTICAL
+    lens = (calibration.lens(camera) if camera else None) or NO_LENS
+    optical_from_lidar = np.linalg.inv(body_from_optical) @ calibration.body_from(lidar)
+    _made(folder / "calib.txt").write_text(_calib(lens, optical_from_lidar), "ascii")
+    labelled = has_masks(ride, lidar)
+    with ExitStack() as files:
+        times, stamps = (files.enter_context((folder / file).open("w")) for file in ("times.txt", "stamps.csv"))
+        print("frame,stamp_ns,utc_ns,picture_error_s", file=stamps)
+        for index, (kind, scan, picture) in enumerate(frames):
+            if not index:
+                first_ns = scan.stamp_ns
+                if kind.posed:
+                    poses = files.enter_context(_made(out / "poses" / f"{name}.txt").open("w"))
+                    first_from_world = np.linalg.inv(ride.pose(first_ns) @ body_from_optical)
+            _write_frame(folder, f"{index:06d}", Frame(kind, scan, picture), labelled)
+            print(f"{(scan.stamp_ns - first_ns) / 1e9:.6f}", file=times)
+            error_s = "" if picture is None else f"{(picture.stamp_ns - scan.stamp_ns) / 1e9:.6f}"
+            print(index, scan.stamp_ns, ride.utc(scan.stamp_ns) if ride.utc else "", error_s, sep=",", file=stamps)
+            if kind.posed:
+                print(_row(first_from_world @ ride.pose(scan.stamp_ns) @ body_from_optical), file=poses)
+    return index + 1
+
+
+def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool) -> None:
+    kind, scan, picture = frame
+    points = scan.corrected() if kind.posed else scan.points()
+    _made(folder / "velodyne" / f"{stem}.bin").write_bytes(points.astype("<f4").tobytes())
+    if labelled:
+        classes = np.zeros(len(points), int) if scan.mask is None else scan.mask[scan.range_mm > 0]
+        _made(folder / "labels" / f"{stem}.label").write_bytes(SEMANTIC_KITTI[classes].tobytes())
+    for eye, rgb in {"image_2": picture.left, "image_3": picture.right}.items() if kind.pictured else ():
+        if rgb is not None:
+            png = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1]
+            _made(folder / eye / f"{stem}.png").write_bytes(png.tobytes())
+
+
+def _calib(lens: Lens, optical_from_lidar: np.ndarray) -> str:
+    """KITTI has a grey pair of cameras and a colour pair; ours stands for both."""
+    left = np.array([[lens.fx_px, 0, lens.cx_px, 0], [0, lens.fy_px, lens.cy_px, 0], [0, 0, 1, 0]])
+    right = left.copy()
+    right[0, 3] = -lens.fx_px * lens.baseline_m
+    matrices = {"P0": left, "P1": right, "P2": left, "P3": right, "Tr": optical_from_lidar}
+    return "".join(f"{key}: {_row(matrix)}\n" for key, matrix in matrices.items())
+
+
+def _row(matrix: np.ndarray) -> str:
+    return " ".join(f"{value:.9e}" for value in matrix[:3].ravel())
+
+
+def _made(path: Path) -> Path:
+    """The path, once its folder exists."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

@@ -1,0 +1,162 @@
+"""A ride as a ROS 2 bag: standard types only, with frames as REP 103 and REP 105 have them."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltarig.core.streams import KINDS
+from deltarig.offline.export import Options
+from deltarig.offline.exports import ros_messages as ros
+from deltarig.offline.exports.common import (
+    CAMERA_FROM_OPTICAL,
+    alignment_notes,
+    has_masks,
+    has_position,
+    mount_notes,
+    rows_of,
+)
+from deltarig.offline.exports.rosbag import STATIC_TOPIC, Message, new, write_bag
+from deltarig.offline.ride import Ride
+from deltarig.offline.trajectory import Trajectory
+
+WORLD, BODY = "map", "base_link"
+POSE_STEP_NS, POSES_AT_ONCE = 20_000_000, 500
+POSE_MARGIN_NS = 200_000_000  # so that the last scan's last point has a pose too
+IN_OTHER_TOPICS = ("gnss_fix", "gnss_time", "pulse", "sync", "sidewalk")
+
+
+class Topics:
+    """Each method gives one stream's messages in order of time."""
+
+    def __init__(self, ride: Ride) -> None:
+        self.ride = ride
+        self.clock: Callable[[int], int] = ride.utc or int
+
+    def of(self, stream: str) -> Iterator[Message] | None:
+        kind = self.ride.streams[stream].kind
+        makers = {"lidar": self._scans, "camera": self._pictures, "depth": self._depths, "gnss": self._fixes}
+        maker = self._motion if KINDS[kind].motion else {**makers, "sound": self._sounds}.get(kind)
+        return maker(stream) if maker else None
+
+    def mounts(self, streams: Iterable[str], time_ns: int) -> Message:
+        calibration, transforms = self.ride.calibration, {}
+        for stream in (self.ride.streams[name] for name in streams):
+            if stream.kind not in ("camera", "depth"):
+                transforms[_name(stream.name)] = BODY, calibration.body_from(stream.name)
+                continue
+            camera, lens = _name(stream.sensor), calibration.lens(stream.sensor)
+            transforms[camera] = BODY, calibration.body_from(stream.sensor)
+            transforms[f"{camera}_left_optical"] = camera, CAMERA_FROM_OPTICAL
+            if lens:
+                transforms[f"{camera}_right_optical"] = camera, (right := CAMERA_FROM_OPTICAL.copy())
+                right[1, 3] = -lens.baseline_m
+        stamped = [ros.transform(ros.header(time_ns, to), child, pose) for child, (to, pose) in transforms.items()]
+        return Message(time_ns, STATIC_TOPIC, new("tf2_msgs/TFMessage", stamped))
+
+    def poses(self) -> Iterator[Message]:
+        track, (start_ns, end_ns) = self.ride.trajectory, self.ride.span_ns
+        every_ns = range(start_ns, end_ns + POSE_MARGIN_NS, POSE_STEP_NS)
+        for first in range(0, len(every_ns), POSES_AT_ONCE):
+            stamps_ns = np.array(every_ns[first : first + POSES_AT_ONCE])
+            if not len(stamps_ns := stamps_ns[track.covers(stamps_ns)]):
+                continue
+            states = zip(stamps_ns.tolist(), *_motion_of(track, stamps_ns), strict=True)
+            for stamp_ns, pose, velocity_m_s, rate_rad_s, accuracy_m in states:
+                head = ros.header(time_ns := self.clock(stamp_ns), WORLD)
+                link = ros.transform(head, BODY, pose)
+                yield Message(time_ns, "/tf", new("tf2_msgs/TFMessage", [link]))
+                yield Message(time_ns, "/odom", ros.odometry(link, velocity_m_s, rate_rad_s, accuracy_m))
+
+    def _scans(self, stream: str) -> Iterator[Message]:
+        labelled = has_masks(self.ride, stream)
+        for scan in self.ride.scans(stream):
+            stamps_ns = scan.pixel_stamp_ns()
+            first_ns = int(stamps_ns[stamps_ns > 0].min(initial=scan.stamp_ns))
+            head = ros.header(time_ns := self.clock(first_ns), _name(stream))
+            yield Message(time_ns, f"/{_name(stream)}/points", ros.cloud(head, scan, stamps_ns - first_ns, labelled))
+
+    def _pictures(self, stream: str) -> Iterator[Message]:
+        name, lens = _name(stream), self.ride.calibration.lens(stream)
+        for picture in self.ride.pictures(stream):
+            time_ns = self.clock(picture.stamp_ns)
+            for eye, rgb in (("left", picture.left), ("right", picture.right)):
+                if rgb is not None:
+                    head = ros.header(time_ns, f"{name}_{eye}_optical")
+                    yield Message(time_ns, f"/{name}/{eye}/image/compressed", ros.jpeg(head, rgb))
+                    yield Message(
+                        time_ns, f"/{name}/{eye}/camera_info", ros.lens(head, lens, rgb.shape, eye == "right")
+                    )
+
+    def _depths(self, stream: str) -> Iterator[Message]:
+        name, camera = _name(stream), self.ride.streams[stream].sensor
+        for depth in self.ride.depths(stream):
+            head = ros.header(time_ns := self.clock(depth.stamp_ns), f"{_name(camera)}_left_optical")
+            yield Message(time_ns, f"/{name}/image", ros.depth(head, depth.depth_mm))
+            info = ros.lens(head, self.ride.calibration.lens(camera), depth.depth_mm.shape, right=False)
+            yield Message(time_ns, f"/{name}/camera_info", info)
+
+    def _motion(self, stream: str) -> Iterator[Message]:
+        for time_ns, row in self._rows(stream):
+            yield Message(time_ns, f"/{_name(stream)}/data", ros.imu(ros.header(time_ns, _name(stream)), row))
+
+    def _fixes(self, stream: str) -> Iterator[Message]:
+        for time_ns, row in self._rows(stream):
+            yield Message(time_ns, f"/{_name(stream)}/fix", ros.fix(ros.header(time_ns, _name(stream)), row))
+
+    def _sounds(self, stream: str) -> Iterator[Message]:
+        for time_ns, row in self._rows(stream):
+            yield Message(time_ns, f"/{_name(stream)}/label", new("std_msgs/String", row["label"]))
+
+    def _rows(self, stream: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        for batch in self.ride.batches(stream):
+            for row in rows_of(batch.drop_columns("utc")):
+                yield self.clock(row["stamp_ns"]), row
+
+
+def write(ride: Ride, out: Path, options: Options) -> list[str]:
+    topics = Topics(ride)
+    sources = {name: messages for name in ride.streams if (messages := topics.of(name))}
+    mounted = [name for name in sources if ride.streams[name].kind != "sound"]
+    others = [s.name for s in ride.streams.values() if s.is_data and s.kind not in IN_OTHER_TOPICS]
+    notes = alignment_notes(ride, sources) + mount_notes(ride, mounted)
+    if left_out := ", ".join(name for name in others if name not in sources):
+        notes.append(f"left out, as ROS 2 has no standard type for them (see the raw and csv formats): {left_out}")
+    if not sources:
+        return notes
+    if not ride.utc:
+        notes.append("the ride has no date, so times are on the unit's monotonic clock")
+    if not (poses := [topics.poses()] if has_position(ride) else []):
+        notes.append("the ride has no position, so there is no /odom or /tf")
+
+    def in_order() -> Iterator[Message]:
+        merged = heapq.merge(*poses, *sources.values(), key=attrgetter("time_ns"))
+        if first := next(merged, None):
+            yield topics.mounts(mounted, first.time_ns)
+            for message in chain([first], merged):
+                options.progress("ros2", min((message.time_ns - first.time_ns) / 1e9 / (duration_s or 1), 1.0))
+                yield message
+
+    duration_s = ride.duration_s
+    write_bag(out, "ride", in_order())
+    return notes
+
+
+def _name(stream: str) -> str:
+    """ROS allows no hyphen in a topic."""
+    return stream.replace("-", "_")
+
+
+def _motion_of(track: Trajectory, stamps_ns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Poses, velocities and rates of turn along the body's axes, and accuracies."""
+    poses, before, after = (track.pose(stamps_ns + side * POSE_STEP_NS // 2) for side in (0, -1, 1))
+    turn = before[:, :3, :3].mT @ after[:, :3, :3]
+    rate_rad_s = (turn - turn.mT)[:, (2, 0, 1), (1, 2, 0)] / 2 / (POSE_STEP_NS / 1e9)
+    near = slice(*np.clip(np.searchsorted(track.stamps_ns, stamps_ns[[0, -1]]) + (-1, 1), 0, None))
+    columns = (*track.velocity_m_s[near].T, track.accuracy_m[near])
+    *velocity_m_s, accuracy_m = (np.interp(stamps_ns, track.stamps_ns[near], column) for column in columns)
+    return poses, np.einsum("nij,in->nj", poses[:, :3, :3], velocity_m_s), rate_rad_s, accuracy_m

@@ -1,0 +1,115 @@
+"""Arrays and rows as standard ROS 2 messages. Pure functions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from deltarig.core.settings import Lens
+from deltarig.offline.exports.rosbag import new
+
+JPEG_QUALITY = 92
+FIELD_TYPES = {"|u1": 2, "<u2": 4, "<u4": 6, "<f4": 7}  # sensor_msgs/PointField
+# `t` and `ring` are as Ouster's own ROS driver has them, which is what odometry packages look for.
+POINT = [("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("intensity", "<f4"), ("t", "<u4"), ("ring", "<u2")]
+POINT_BYTES = 24
+
+NO_FIX, FIX, GROUND_BASED_FIX, GPS = -1, 0, 2, 1  # sensor_msgs/NavSatStatus
+UNKNOWN, APPROXIMATED = 0, 1  # covariances of sensor_msgs/NavSatFix
+POSITIONED = (1, 2, 3, 4)  # the receiver's types of fix
+NO_ESTIMATE, NOT_MEASURED = np.zeros(9), np.array([-1.0, *[0] * 8])  # covariances of sensor_msgs/Imu
+
+
+def header(time_ns: int, frame: str) -> Any:
+    return new("std_msgs/Header", new("builtin_interfaces/Time", *divmod(time_ns, 10**9)), frame)
+
+
+def transform(head: Any, child: str, parent_from_child: np.ndarray) -> Any:
+    turn = new("geometry_msgs/Quaternion", *Rotation.from_matrix(parent_from_child[:3, :3]).as_quat())
+    link = new("geometry_msgs/Transform", _vector(parent_from_child[:3, 3]), turn)
+    return new("geometry_msgs/TransformStamped", head, child, link)
+
+
+def odometry(link: Any, velocity_m_s: np.ndarray, rate_rad_s: np.ndarray, accuracy_m: float) -> Any:
+    """Only the horizontal position has a variance."""
+    at = link.transform.translation
+    pose = new("geometry_msgs/Pose", new("geometry_msgs/Point", at.x, at.y, at.z), link.transform.rotation)
+    covariance = np.diag([accuracy_m**2 / 2] * 2 + [0.0] * 4).ravel()
+    twist = new("geometry_msgs/Twist", _vector(velocity_m_s), _vector(rate_rad_s))
+    return new(
+        "nav_msgs/Odometry",
+        link.header,
+        link.child_frame_id,
+        new("geometry_msgs/PoseWithCovariance", pose, covariance),
+        new("geometry_msgs/TwistWithCovariance", twist, np.zeros(36)),
+    )
+
+
+def cloud(head: Any, scan: Any, since_ns: np.ndarray, labelled: bool) -> Any:
+    """The returns alone, as measured. Some readers drop a NaN point but not its time, so there are none."""
+    names, formats = zip(*POINT, *[("label", "|u1")] * labelled, strict=True)
+    layout = np.dtype({"names": names, "formats": formats, "itemsize": POINT_BYTES})
+    returns = np.flatnonzero(scan.range_mm)
+    points = np.zeros(len(returns), layout)
+    points["x"], points["y"], points["z"] = scan.xyz_m.reshape(-1, 3).take(returns, axis=0).T
+    points["intensity"], points["t"] = scan.reflectivity.take(returns), since_ns.take(returns)
+    points["ring"] = returns // scan.range_mm.shape[1]
+    if labelled and scan.mask is not None:
+        points["label"] = scan.mask.take(returns)
+    fields = [
+        new("sensor_msgs/PointField", name, offset, FIELD_TYPES[form.str], 1)
+        for name, (form, offset, *_) in dict(layout.fields or {}).items()
+    ]
+    shape = {"height": 1, "width": len(points), "point_step": POINT_BYTES, "row_step": points.nbytes}
+    data = points.view(np.uint8)
+    return new("sensor_msgs/PointCloud2", head, **shape, fields=fields, is_bigendian=False, data=data, is_dense=True)
+
+
+def jpeg(head: Any, rgb: np.ndarray) -> Any:
+    data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+    return new("sensor_msgs/CompressedImage", head, "bgr8; jpeg compressed bgr8", data.ravel())
+
+
+def depth(head: Any, depth_mm: np.ndarray) -> Any:
+    height, width = depth_mm.shape
+    data = depth_mm.astype("<u2").ravel().view(np.uint8)
+    return new("sensor_msgs/Image", head, height, width, "16UC1", is_bigendian=0, step=2 * width, data=data)
+
+
+def lens(head: Any, known: Lens | None, shape: Sequence[int], right: bool) -> Any:
+    """All zeros is how ROS says that a camera is not calibrated."""
+    projection = np.zeros((3, 4))
+    if known:
+        projection[:, :3] = [[known.fx_px, 0, known.cx_px], [0, known.fy_px, known.cy_px], [0, 0, 1]]
+        projection[0, 3] -= known.fx_px * known.baseline_m * right
+    matrices = {"d": np.zeros(5), "k": projection[:, :3].ravel(), "r": np.eye(3).ravel(), "p": projection.ravel()}
+    whole = {"binning_x": 0, "binning_y": 0, "roi": new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)}
+    return new("sensor_msgs/CameraInfo", head, shape[0], shape[1], "plumb_bob", **matrices, **whole)
+
+
+def imu(head: Any, row: dict[str, Any]) -> Any:
+    """No orientation: /odom has the fused one."""
+    parts = []
+    for axes in (("gx", "gy", "gz"), ("ax", "ay", "az")):
+        values = [row[axis] for axis in axes]
+        measured = all(value is not None and math.isfinite(value) for value in values)
+        parts += [_vector(values), NO_ESTIMATE] if measured else [_vector([0, 0, 0]), NOT_MEASURED]
+    return new("sensor_msgs/Imu", head, new("geometry_msgs/Quaternion", 0, 0, 0, 1), NOT_MEASURED, *parts)
+
+
+def fix(head: Any, row: dict[str, Any]) -> Any:
+    if not row["fix_ok"] or row["fix_type"] not in POSITIONED:
+        status = new("sensor_msgs/NavSatStatus", NO_FIX, GPS)
+        return new("sensor_msgs/NavSatFix", head, status, math.nan, math.nan, math.nan, np.zeros(9), UNKNOWN)
+    status = new("sensor_msgs/NavSatStatus", GROUND_BASED_FIX if row["carrier_solution"] else FIX, GPS)
+    axis_m2 = row["horizontal_accuracy_m"] ** 2 / 2  # the receiver's figure covers both axes
+    covariance = np.diag([axis_m2, axis_m2, row["vertical_accuracy_m"] ** 2]).ravel()
+    place = row["lat_deg"], row["lon_deg"], row["height_m"]
+    return new("sensor_msgs/NavSatFix", head, status, *place, covariance, APPROXIMATED)
+
+
+def _vector(values: Sequence[float] | np.ndarray) -> Any:
+    return new("geometry_msgs/Vector3", *values)

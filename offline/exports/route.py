@@ -1,0 +1,128 @@
+"""The route as evenly spaced points, each with what was measured there: the layers of a map."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from deltarig.offline.exports.common import counted, is_aligned, of_kind
+from deltarig.offline.progress import Progress, quietly
+from deltarig.offline.ride import Ride
+from deltarig.offline.trajectory.roughness import roughness
+from deltarig.perception.sidewalk_classes import BIKE_LANE, ROAD, SIDEWALK
+
+REACH_NS = 1_500_000_000  # a reading from further off says nothing of a point
+NEAR_M = 6.0  # from the lidar; its lowest beams meet the ground at about half of this
+FIX_TYPES = ("no fix", "dead reckoning", "2D", "3D", "3D", "no fix")
+CARRIER_SOLUTIONS = {1: "RTK float", 2: "RTK fixed"}
+
+
+def route_table(ride: Ride, every_m: float = 2, progress: Progress = quietly) -> pa.Table:
+    """A row every `every_m`, and at both ends of each part. A new part begins after a pause or a long outage.
+
+    A layer is null where its stream has nothing near. Raises InputError for a ride with no position.
+    """
+    track = ride.trajectory
+    stamps_ns, parts = _points(ride, every_m)
+    lat_deg, lon_deg, _ = track.geodetic(stamps_ns)
+
+    def along(values: np.ndarray) -> np.ndarray:
+        return np.interp(stamps_ns, track.stamps_ns, values)
+
+    return pa.table(
+        {
+            "stamp_ns": stamps_ns,
+            "lat_deg": lat_deg,
+            "lon_deg": lon_deg,
+            "distance_m": along(track.distance_m),
+            "part": parts,
+            "speed_m_s": along(np.hypot(*track.velocity_m_s[:, :2].T)),
+            "accuracy_m": pa.array(along(track.accuracy_m), from_pandas=True),
+            "gnss_quality": _gnss_quality(ride, stamps_ns),
+            "sidewalk_share": _sidewalk_share(ride, stamps_ns, progress),
+            **_sound(ride, stamps_ns),
+            "roughness_m_s2": _nearest(stamps_ns, *roughness(ride.whole), pa.float64()),
+        }
+    )
+
+
+def _points(ride: Ride, every_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's stamp and part."""
+    track, (start_ns, end_ns) = ride.trajectory, ride.span_ns
+    usable = (track.stamps_ns >= start_ns) & (track.stamps_ns <= end_ns) & track.covers(track.stamps_ns)
+    stamps_ns, distance_m = track.stamps_ns[usable], track.distance_m[usable]
+    if not len(stamps_ns):
+        return stamps_ns, np.zeros(0, np.int64)
+    gaps = np.flatnonzero(~track.covers((stamps_ns[:-1] + stamps_ns[1:]) // 2)) + 1
+    points = []
+    for part_ns, part_m in zip(np.split(stamps_ns, gaps), np.split(distance_m, gaps), strict=True):
+        marks_m = every_m * np.arange(part_m[0] // every_m + 1, part_m[-1] / every_m)
+        passed_ns = part_ns[0] + np.interp(marks_m, part_m, part_ns - part_ns[0]).astype(np.int64)
+        points.append(np.unique([part_ns[0], *passed_ns, part_ns[-1]]))
+    return np.concatenate(points), np.repeat(np.arange(len(points)), list(map(len, points)))
+
+
+def _nearest(
+    stamps_ns: np.ndarray,
+    theirs_ns: np.ndarray,
+    values: Sequence | np.ndarray,
+    kind: pa.DataType,
+    reach_ns: int = REACH_NS,
+) -> pa.Array:
+    """For each stamp the value that is nearest in time, or null."""
+    if not len(theirs_ns):
+        return pa.nulls(len(stamps_ns), kind)
+    order = np.argsort(theirs_ns)
+    rising_ns = theirs_ns[order]
+    nearest = order[np.searchsorted((rising_ns[:-1] + rising_ns[1:]) // 2, stamps_ns)]
+    too_far = np.abs(theirs_ns[nearest] - stamps_ns) > reach_ns
+    return pa.array(values, kind, from_pandas=True).take(pa.array(nearest, mask=too_far))
+
+
+def _layer(ride: Ride, kind: str) -> str | None:
+    """The first stream of a kind, if it is in step with the route."""
+    return next((name for name in of_kind(ride, kind) if is_aligned(ride, name)), None)
+
+
+def _gnss_quality(ride: Ride, stamps_ns: np.ndarray) -> pa.Array:
+    if not (stream := _layer(ride, "gnss")) or not (fixes := ride.table(stream)):
+        return pa.nulls(len(stamps_ns), pa.string())
+    columns = (fixes[name].to_pylist() for name in ("fix_ok", "fix_type", "carrier_solution"))
+    words = [
+        CARRIER_SOLUTIONS.get(carrier, FIX_TYPES[fix]) if ok and fix < len(FIX_TYPES) else FIX_TYPES[0]
+        for ok, fix, carrier in zip(*columns, strict=True)
+    ]
+    return _nearest(stamps_ns, fixes["stamp_ns"].to_numpy(), words, pa.string())
+
+
+def _sound(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
+    stream = _layer(ride, "sound")
+    clips = list(ride.whole.records(stream)) if stream else []  # a clip from before the range may reach into it
+    halves_ns = np.array([clip.message.duration_s * 5e8 for clip in clips], np.int64)
+    middles_ns = np.array([clip.stamp_ns for clip in clips], np.int64) + halves_ns
+    labels, levels = ([getattr(clip.message, name) for clip in clips] for name in ("label", "level_dbfs"))
+    reach_ns = int(halves_ns.max(initial=0)) + REACH_NS // 10
+    return {
+        "sound": _nearest(stamps_ns, middles_ns, labels, pa.string(), reach_ns),
+        "level_dbfs": _nearest(stamps_ns, middles_ns, levels, pa.float64(), reach_ns),
+    }
+
+
+def _sidewalk_share(ride: Ride, stamps_ns: np.ndarray, progress: Progress) -> pa.Array:
+    """Of the returns from road, sidewalk and bike lane near the scooter, the share that is sidewalk."""
+    if not (stream := _layer(ride, "sidewalk")) or not len(masks := ride.masks(stream)):
+        return pa.nulls(len(stamps_ns), pa.float64())
+    lidar = masks[0].record.trailer.inputs[0].stream
+    if lidar not in ride.whole.streams:
+        return pa.nulls(len(stamps_ns), pa.float64())
+    scans = ride.whole.scans(lidar)
+
+    def share(stamp_ns: int) -> float | None:
+        scan = scans.at(masks.at(stamp_ns).stamp_ns)
+        if abs(scan.stamp_ns - stamp_ns) > REACH_NS or (classes := scan.mask) is None:
+            return None
+        counts = np.bincount(classes[(scan.range_mm > 0) & (scan.range_mm < 1000 * NEAR_M)], minlength=BIKE_LANE + 1)
+        ground = counts[[ROAD, SIDEWALK, BIKE_LANE]].sum()
+        return counts[SIDEWALK] / ground if ground else None
+
+    return pa.array(map(share, counted(stamps_ns.tolist(), len(stamps_ns), "sidewalk", progress)), pa.float64())
