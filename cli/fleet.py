@@ -12,7 +12,7 @@ from deltarig.core.errors import InputError
 if TYPE_CHECKING:
     from deltarig.offline.pull.fleet import Unit
 
-app = typer.Typer(help="Look after many units.", no_args_is_help=True)
+app = typer.Typer(help="Look after many units and their rides.", no_args_is_help=True)
 
 
 @app.command()

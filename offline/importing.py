@@ -59,7 +59,7 @@ def import_ride(
         raise InputError(f"{log_dir}: not a folder")
     log_dir.mkdir(parents=True, exist_ok=True)
     ride = folder.next_ride(log_dir, folder.new_token())
-    draft = folder.begin_draft(ride, "", "import")
+    draft = folder.begin_draft(ride, settings.unit.name if settings else "", "import")
     try:
         notes = _write(
             files,

@@ -46,7 +46,7 @@ def load_model(name: str, path: Path | None = None, note: Callable[[str], None] 
         onnx = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read the {name} model: {error.strerror}") from error
-    card = _read_card(path.with_suffix(".json"))
+    card = read_card(path.with_suffix(".json"))
     if card["task"] != name:
         raise InputError(f"{path}: a model for {card['task']!r}, not for {name!r}")
     if hashlib.sha256(onnx).hexdigest() != card["sha256"]:
@@ -57,7 +57,7 @@ def load_model(name: str, path: Path | None = None, note: Callable[[str], None] 
         raise InputError(f"{path}: not a usable model: {error}") from error
 
 
-def _read_card(path: Path) -> dict[str, Any]:
+def read_card(path: Path) -> dict[str, Any]:
     try:
         card = json.loads(path.read_bytes())
     except OSError as error:

@@ -45,7 +45,7 @@ class Sidewalk:
 
         scan = read_scan(record)
         classes = segment(self._model, scan.xyz_m, scan.reflectivity)
-        mask = CompressedImage(frame_id=record.channel.sensor, format="png", data=_png(classes))
+        mask = CompressedImage(frame_id=record.channel.sensor, format="png", data=mask_png(classes))
         mask.timestamp.FromNanoseconds(record.stamp_ns)
         stamps = record.stamps.of_result(record.arrival_ns)
         self._masks.send(mask, stamps, inputs=[record.identity], model=self._model.sha256)
@@ -54,7 +54,7 @@ class Sidewalk:
         """Each scan is done when it is fed."""
 
 
-def _png(classes: np.ndarray) -> bytes:
+def mask_png(classes: np.ndarray) -> bytes:
     from PIL import Image
 
     image, file = Image.fromarray(classes), io.BytesIO()

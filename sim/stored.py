@@ -42,6 +42,7 @@ def store_ride(
     devices: Iterable[str] = DEVICES,
     *,
     scene: Scene | None = None,
+    unit: str = "simulated",
     fps: int = 10,
     eye: tuple[int, int] = (camera.EYE_WIDTH, camera.EYE_HEIGHT),
     sensors: dict[str, dict[str, Any]] | None = None,
@@ -62,7 +63,7 @@ def store_ride(
             tables[name] = {**table, "delay_s": 0.0, **(sensors or {}).get(name, {})}
             files[name] = Playback(scene.start_utc_ns, play)
         settings = Settings.model_validate(
-            {"unit": {"name": "simulated"}, "perception": {"steps": []}, "sensors": tables}
+            {"unit": {"name": unit}, "perception": {"steps": []}, "sensors": tables}
         )
         return import_ride(files, log_dir, settings)[0]
 

@@ -1,0 +1,58 @@
+"""Run perception over stored rides."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deltarig.cli.output import AsJson, print_json, print_notes, showing_progress
+from deltarig.core.errors import InputError
+
+Steps = Annotated[list[str] | None, typer.Option("--step", metavar="STEP", help="Only this step; may be repeated.")]
+Models = Annotated[
+    list[Path] | None,
+    typer.Option("--model", metavar="FILE", help="An ONNX file in place of ours, for the step that its card names."),
+]
+
+
+def chosen_steps(steps: list[str] | None) -> list[str]:
+    from deltarig.core.streams import STEPS
+
+    names = [name.strip().lower() for each in steps or STEPS for name in each.split(",")]
+    if unknown := [name for name in names if name not in STEPS]:
+        raise InputError(f"no step {unknown[0]!r}; there are {', '.join(STEPS)}")
+    return [name for name in STEPS if name in names]
+
+
+def models_by_step(models: list[Path] | None, steps: list[str]) -> dict[str, Path]:
+    from deltarig.perception.model import read_card
+
+    found = {read_card(path.with_suffix(".json"))["task"]: path.absolute() for path in models or ()}
+    if len(found) < len(models or ()) or not set(found) <= set(steps):
+        raise InputError(f"give at most one model for each of the steps that run: {', '.join(steps)}")
+    return found
+
+
+def process(
+    rides: Annotated[list[Path], typer.Argument(metavar="RIDE...", help="Rides' folders.")],
+    steps: Steps = None,
+    models: Models = None,
+    again: Annotated[bool, typer.Option("--again", help="Even if the same results were made before.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run perception over stored rides. Results go beside the raw data, and readers use the newest."""
+    from deltarig.offline import open_ride
+    from deltarig.offline.process import process as run
+
+    names = chosen_steps(steps)
+    own, listed = models_by_step(models, names), []
+    for ride in [open_ride(path) for path in rides]:
+        with showing_progress() as progress:
+            outcomes = run(ride, names, own, again=again, progress=progress)
+        listed.append({"ride": ride.id, "steps": [outcome._asdict() for outcome in outcomes]})
+        print_notes(f"damage was passed over: {text}" for text in ride.damage)
+        words = [f"{each.step} {each.results:,}{' (as before)' * (not each.fresh)}" for each in outcomes]
+        if not as_json:
+            print(f"{ride.id}: {', '.join(words) or 'it has no sensor that these steps read'}")
+    if as_json:
+        print_json(listed)

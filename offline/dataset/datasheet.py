@@ -1,0 +1,75 @@
+"""The datasheet: what a stranger needs in order to use a data set, and what its publisher must know first."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltarig.offline.ride import Ride
+from deltarig.perception.model import MODELS, read_card
+from deltarig.perception.sidewalk_classes import CLASSES
+
+Rows = list[dict[str, Any]]
+
+USAGE = Path(__file__).with_name("static") / "datasheet.md"
+
+
+def datasheet(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list[str]) -> str:
+    usage = USAGE.read_text("utf-8").format(classes=", ".join(f"{n} {name}" for n, name in enumerate(CLASSES)))
+    return "\n".join([*_lines(ride, samples, clips, spacing_m, notes), "", usage])
+
+
+def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list[str]) -> Iterator[str]:
+    lat_deg, lon_deg, _ = ride.trajectory.origin
+    accuracy_m = np.percentile([row["accuracy_m"] for row in samples], [50, 95])
+    facts = {
+        "Unit": ride.about.get("unit") or "unknown",
+        "Start (UTC)": ride.utc.text(ride.span_ns[0]) if ride.utc else "unknown",
+        "Duration": f"{ride.duration_s:.0f} s",
+        "Samples": f"{len(samples)}, one every {spacing_m:g} m",
+        "Positions": ride.trajectory.source,
+        "Their accuracy, by its own estimate": f"{accuracy_m[0]:.2f} m at the median, {accuracy_m[1]:.2f} m at p95",
+        "Origin of the local frame": f"{lat_deg:.7f}, {lon_deg:.7f}",
+        "Sounds": ", ".join(f"{n} {label}" for label, n in Counter(row["label"] for row in clips).most_common())
+        or "none",
+        "Made by": f"deltarig {version('deltarig')}",
+    }
+    yield from [f"# Ride {_plain(ride.id)}", "", "| | |", "| --- | --- |"]
+    yield from (f"| {name} | {_plain(value)} |" for name, value in facts.items())
+    yield from [
+        "",
+        "## Matches",
+        "",
+        "| reading | samples | median time error | largest |",
+        "| --- | --- | --- | --- |",
+    ]
+    for name in dict.fromkeys(name for row in samples for name in row if name.endswith("_error_ns")):
+        errors_ms = np.abs([row[name] for row in samples if name in row]) / 1e6
+        figures = f"{len(errors_ms)} | {np.median(errors_ms):.1f} ms | {errors_ms.max():.1f} ms"
+        yield f"| {name.removesuffix('_error_ns')} | {figures} |"
+    yield from ["", "## Labels", "", "Masks and sound classes are model-labelled; nobody has checked them.", ""]
+    for card in _cards(ride):
+        data = "; ".join(f"{each['name']} ({each['credit']})" for each in card.get("training_data", []))
+        text = f"{card['task']} model {card['sha256'][:12]}. Trained on: {data}. Licence: {card.get('licence')}"
+        yield f"- {_plain(text)}"
+    if notes:
+        yield from ["", "## Known gaps", "", *(f"- {_plain(note)}" for note in notes)]
+
+
+def _cards(ride: Ride) -> Iterator[dict[str, Any]]:
+    """Of the models whose results the ride holds, or else of ours."""
+    for step, anchor in {"sidewalk": "lidar", "sound": "audio"}.items():
+        if any(stream.kind == anchor for stream in ride.streams.values()):
+            runs = [run for stream in ride.whole.streams.values() if stream.kind == step for run in stream.runs]
+            cards = [json.loads(run.info) for run in runs] or [read_card(MODELS / f"{step}.json")]
+            yield from {card["sha256"]: card for card in cards}.values()
+
+
+def _plain(text: object) -> str:
+    """Text that Markdown will show as it is."""
+    return re.sub(r"([\\`*\[\]<>|&!#~])", r"\\\1", " ".join(str(text).split()))

@@ -1,0 +1,37 @@
+"""An index in three forms, and the checksums of everything."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+import pyarrow.csv
+import pyarrow.parquet
+
+from deltarig.offline.exports.text import as_text
+
+CHECKSUMS = "SHA256SUMS"
+
+
+def write_index(rows: list[dict[str, Any]], stem: Path) -> None:
+    """A cell that a row lacks is empty."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    rows = [{name: None if (value := row.get(name)) != value else value for name in names} for row in rows]  # no NaN
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), stem.with_suffix(".parquet"))
+    inert = [{name: as_text(value) if isinstance(value, str) else value for name, value in row.items()} for row in rows]
+    pyarrow.csv.write_csv(pyarrow.Table.from_pylist(inert), stem.with_suffix(".csv"))
+    features = [{"type": "Feature", "geometry": _point(row), "properties": row} for row in rows]
+    stem.with_suffix(".geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}), "utf-8")
+
+
+def _point(row: dict[str, Any]) -> dict[str, Any] | None:
+    place = [row.get(name) for name in ("lon_deg", "lat_deg", "height_m")]
+    return None if None in place else {"type": "Point", "coordinates": place}
+
+
+def write_checksums(out: Path) -> None:
+    """In the form that `sha256sum --check` reads."""
+    files = sorted(path for path in out.rglob("*") if path.is_file())
+    lines = (f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(out)}\n" for path in files)
+    (out / CHECKSUMS).write_text("".join(lines), "utf-8")

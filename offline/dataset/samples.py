@@ -1,0 +1,39 @@
+"""Where along the route the samples lie, and the readings that go with each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from pyarrow import RecordBatch
+
+REACH_NS = 500_000_000  # a reading further from its sample is no match
+
+
+def sample_stamps(stamps_ns: np.ndarray, distance_m: np.ndarray, spacing_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """The moments at which the distance first reaches each multiple of the spacing, and those multiples."""
+    wanted_m = np.arange(int(distance_m[-1] // spacing_m) + 1) * spacing_m
+    after = np.searchsorted(distance_m, wanted_m).clip(max=len(distance_m) - 1)
+    before = np.maximum(after - 1, 0)
+    step_m = distance_m[after] - distance_m[before]
+    share = np.divide(wanted_m - distance_m[before], step_m, out=np.zeros(len(after)), where=step_m > 0)
+    return stamps_ns[before] + np.rint(share * (stamps_ns[after] - stamps_ns[before])).astype(np.int64), wanted_m
+
+
+def nearest_rows(batches: Iterable[RecordBatch], stamps_ns: np.ndarray) -> list[dict[str, Any] | None]:
+    """For each stamp, the row of a stream's table that is nearest in time, if one is within reach."""
+    from deltarig.kernels.matching import nearest
+
+    rows: list[dict[str, Any] | None] = [None] * len(stamps_ns)
+    best_ns = np.full(len(stamps_ns), REACH_NS + 1)
+    for batch in (batch.sort_by("stamp_ns") for batch in batches if len(batch) and len(stamps_ns)):
+        own_ns = batch["stamp_ns"].to_numpy().copy()
+        index = nearest(stamps_ns, own_ns)
+        better = np.flatnonzero((off_ns := np.abs(own_ns[index] - stamps_ns)) < best_ns)
+        best_ns[better] = off_ns[better]
+        for sample, row in zip(better, batch.take(index[better]).to_pylist(), strict=True):
+            rows[sample] = row
+    return rows

@@ -1,0 +1,38 @@
+"""Clips of five seconds, each with its class and its place."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import soundfile
+
+from deltarig.core.records import Record
+from deltarig.core.streams import stream_name
+from deltarig.offline.process import results
+from deltarig.offline.ride import Ride
+
+
+def _classified(ride: Ride, stream: str) -> Iterator[Record]:
+    """The ride's own results, or else fresh ones."""
+    if (name := stream_name("sound", stream)) in ride.whole.streams:
+        return ride.whole.during(*ride.window_ns).records(name)
+    return (record for record in results(ride.only(stream), "sound") if record.channel.kind == "sound")
+
+
+def write_clips(ride: Ride, stream: str, out: Path) -> Iterator[dict[str, Any]]:
+    """Yields a row of the index for each. Its place is that of the clip's middle."""
+    for number, record in enumerate(_classified(ride, stream)):
+        sound, name = record.message, f"{stream}/{number:06d}.flac"
+        end_ns = min(record.stamp_ns + round(sound.duration_s * 1e9), ride.window_ns[1])
+        clip = ride.sound(record.stamp_ns, end_ns, stream)
+        (out / stream).mkdir(exist_ok=True)
+        soundfile.write(out / name, clip.samples, clip.rate_hz, subtype="PCM_24")
+        yield {
+            "stamp_ns": record.stamp_ns,
+            "duration_s": round(len(clip.samples) / clip.rate_hz, 6),
+            "file": name,
+            "label": sound.label,
+            "score": round(sound.scores[sound.label], 4),
+            "level_dbfs": round(sound.level_dbfs, 1),
+            "model": record.trailer.model,
+        }

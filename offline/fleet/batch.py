@@ -1,0 +1,109 @@
+"""Process and export many rides on Dask. What is done is not done again, and one ride's failure stops no other."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from deltarig.core.errors import DeltarigError, InputError
+from deltarig.core.log import folder
+from deltarig.core.streams import STEPS
+from deltarig.offline.beside import DERIVED
+from deltarig.offline.export import Options, export
+from deltarig.offline.process import process
+from deltarig.offline.ride import open_ride
+
+CONNECT_S = 10
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to do with each ride. Every worker must see these paths."""
+
+    steps: Sequence[str] = tuple(STEPS)
+    models: Mapping[str, Path] = field(default_factory=dict)
+    formats: Sequence[str] = ()
+    out: Path = Path()  # gets RIDE/FORMAT/
+    spacing_m: float = Options().spacing_m
+
+
+@dataclass
+class Report:
+    ride: str
+    made: list[str] = field(default_factory=list)  # steps and formats
+    kept: list[str] = field(default_factory=list)  # from an earlier run
+    notes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def do_ride(path: Path, order: Order) -> Report:
+    report = Report(path.name)
+    try:
+        ride = open_ride(path)
+        for outcome in process(ride, order.steps, order.models):
+            (report.made if outcome.fresh else report.kept).append(outcome.step)
+        report.notes += [f"damage was passed over: {text}" for text in ride.damage]
+    except (DeltarigError, OSError) as error:
+        report.errors.append(str(error))
+        return report
+    for form in order.formats:
+        try:
+            _export(path, form, order, report)
+        except (DeltarigError, OSError) as error:
+            report.errors.append(f"{form}: {error}")
+    report.notes = list(dict.fromkeys(report.notes))
+    return report
+
+
+def _export(path: Path, form: str, order: Order, report: Report) -> None:
+    """A stamp beside each export names what it was made from. Only a folder with one is ours to replace."""
+    (home := order.out / path.name).mkdir(parents=True, exist_ok=True)
+    target, stamp, draft = home / form, home / f".{form}.json", home / f".{form}.unfinished"
+    with folder.locked(home):
+        if target.exists() and folder.read_json(stamp) == _sources(path, order):
+            report.kept.append(form)
+            return
+        if target.exists() and not stamp.exists():
+            raise InputError(f"{target}: already there, and not made by this command; remove it")
+        shutil.rmtree(draft, ignore_errors=True)
+        report.notes += export(open_ride(path), form, draft, Options(spacing_m=order.spacing_m))[1]
+        folder.write_json(stamp, {})
+        shutil.rmtree(target, ignore_errors=True)
+        folder.publish(draft, target)
+        folder.write_json(stamp, _sources(path, order))
+    report.made.append(form)
+
+
+def _sources(path: Path, order: Order) -> dict[str, object]:
+    segments = {file.name: file.stat().st_size for file in folder.segment_files(path).values()}
+    derived = sorted(each.name for each in (path / DERIVED).glob("[!.]*"))
+    return {"segments": segments, "derived": derived, "spacing_m": order.spacing_m}
+
+
+def run(rides: Sequence[Path], order: Order, workers: int | None = None, scheduler: str = "") -> Iterator[Report]:
+    """Each ride's report, as it is finished. With no scheduler's address, the workers are processes on this machine."""
+    from distributed import Client, LocalCluster, as_completed
+
+    with ExitStack() as stack:
+        cluster = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=min(workers or len(os.sched_getaffinity(0)), len(rides)),
+                threads_per_worker=1,
+                dashboard_address=None,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        try:
+            client = stack.enter_context(Client(cluster, timeout=CONNECT_S, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{scheduler}: no Dask scheduler answers there ({error})") from error
+        longest_first = sorted(rides, key=lambda path: -len(folder.segment_files(path)))
+        futures = {client.submit(do_ride, path.absolute(), order, pure=False): path for path in longest_first}
+        for future in as_completed(futures, loop=client.loop):
+            error = future.exception()  # a fault of ours, or a ride that has killed several workers in turn
+            yield Report(futures[future].name, errors=[f"it failed: {error!r}"]) if error else future.result()
