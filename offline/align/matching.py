@@ -15,9 +15,7 @@ MAX_DRIFT = 300e-6
 USUAL_DRIFT = 100e-6  # a prior, which matters only where a file is too short to show its drift
 CANDIDATES = 6
 MAX_WINDOWS = 400
-MIN_VOTES = 2
 SURE = 0.5  # the confidence of a match with just enough votes
-RIVAL_STRENGTH = 0.6  # a second match that is this strong, against the first, leaves both in doubt
 
 
 class Trace(NamedTuple):
@@ -49,8 +47,10 @@ class Rules:
     least_correlation: float  # for a window to vote
     any_phase: bool  # whether filters and polarity may have turned the waveform
     share: float  # of the windows, that must agree...
-    least_votes: int  # ...but at least so many, where the shorter recording has room for them...
-    ample_votes: int  # ...and so many always do
+    usual_votes: int  # ...but at least so many, where the shorter recording has room for them
+    fewest_votes: int  # however short it is
+    ample_votes: int  # however long
+    rival_strength: float  # a second match that is this strong, against the first, leaves both in doubt
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def match(ride: Signature, file: Signature, rules: Rules) -> Match:
     rivals_s = tuple(
         each.offset_s
         for each in passed
-        if each.strength >= RIVAL_STRENGTH * best.strength and abs(each.offset_s - best.offset_s) > rules.reach_s
+        if each.strength >= rules.rival_strength * best.strength and abs(each.offset_s - best.offset_s) > rules.reach_s
     )
     return Match(best.offset_s, best.slope, best.confidence / (1 + len(rivals_s)), best.strength, rivals_s)
 
@@ -98,7 +98,7 @@ def rough_offsets(ride: Trace, file: Trace, rules: Rules) -> list[float]:
         spectrum = sum(fft.rfft(a.astype("f4"), size) * fft.rfft(b.astype("f4"), size).conj() for a, b in pairs)
         return np.roll(fft.irfft(spectrum, size), before)[: before + after]
 
-    overlap = correlate(*(trace.values.any(axis=0)[None] for trace in (ride, file)))
+    overlap = correlate(*(np.atleast_2d(trace.values.any(axis=0)) for trace in (ride, file)))
     score = correlate(ride.values, file.values) / np.sqrt(np.maximum(overlap, rules.window_s * ride.rate_hz))
     apart = round((rules.reach_s + MAX_DRIFT * min(ride.duration_s, file.duration_s)) * ride.rate_hz)
     peaks = np.flatnonzero((score == ndimage.maximum_filter1d(score, 2 * apart + 1)) & (score > 0))
@@ -109,13 +109,13 @@ def vote(ride: Trace, file: Trace, offset_s: float, rules: Rules) -> Match:
     """Each window of the overlap votes for its own best offset near this one. Those of a true match lie on a line."""
     time_s, offsets_s, heights = _ballots(ride, file, offset_s, rules)
     voting = heights >= rules.least_correlation
-    if voting.sum() < MIN_VOTES:
+    if not voting.any():
         return Match()
     time_s, offsets_s = time_s[voting], offsets_s[voting]
     agree = _on_a_line(time_s, offsets_s, rules.tolerance_s)
     offset_s, slope = _fit_line(time_s[agree], offsets_s[agree], rules.tolerance_s)
     room = min(ride.duration_s, file.duration_s) // rules.window_s
-    least = max(MIN_VOTES, min(rules.least_votes, 0.6 * room))
+    least = max(rules.fewest_votes, min(rules.usual_votes, 0.6 * room))
     needed = min(max(rules.share * len(heights), least), rules.ample_votes)
     confidence = 1 - (1 - SURE) ** float(agree.sum() / needed) ** 2
     return Match(offset_s, slope, confidence, float(heights[voting][agree].sum() / len(heights)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import av
 import cv2
@@ -13,27 +13,28 @@ from av.video.reformatter import VideoReformatter
 from scipy import ndimage
 
 from deltarig.core.clock import SECOND_NS
+from deltarig.core.records import Record
 from deltarig.drivers.video.files import CODECS, place
 from deltarig.offline.align.matching import Rules, Signature, Trace
 from deltarig.offline.align.media import Playhead, Recording, opened, video_of
-
-if TYPE_CHECKING:
-    from deltarig.offline.ride import Ride
 
 KIND = "camera"
 RULES = Rules(
     window_s=2.0,
     reach_s=0.5,
-    tolerance_s=0.03,
+    tolerance_s=0.05,
     least_correlation=0.6,
     any_phase=False,
     share=0.5,
-    least_votes=6,
+    usual_votes=6,
+    fewest_votes=3,
     ample_votes=30,
+    rival_strength=0.8,
 )
 RATE_HZ = 100
 WIDTH, HEIGHT = 256, 144
 GRID = np.mgrid[16 : WIDTH - 15 : 28, 12 : HEIGHT - 11 : 24].reshape(2, -1).T.astype(np.float32)  # x and y
+PATCH_PX, BLUR_PX = (25, 25), 1.2
 STEREO_ASPECT = 2.5  # a wider picture is two eyes side by side
 EXCERPTS, EXCERPT_S = 8, 20.0  # of a long file: decoding all of a 4K video takes as long as the ride did
 STRETCH_S = 120.0  # the most that is held at once
@@ -53,8 +54,8 @@ def of_file(file: Recording) -> Signature:
     return signature(_file_views(file), file.duration_s)
 
 
-def of_ride(ride: Ride, stream: str, origin_ns: int) -> Signature:
-    return signature(_ride_views(ride, stream, origin_ns), (ride.span_ns[1] - origin_ns) / SECOND_NS)
+def of_ride(records: Iterable[Record], origin_ns: int, duration_s: float) -> Signature:
+    return signature(_ride_views(records, origin_ns), duration_s)
 
 
 def _view(frame: Any, scaler: VideoReformatter) -> np.ndarray:
@@ -76,10 +77,10 @@ def _file_views(file: Recording) -> Iterator[View]:
                 yield time_s, _view(frame, scaler)
 
 
-def _ride_views(ride: Ride, stream: str, origin_ns: int) -> Iterator[View]:
+def _ride_views(records: Iterable[Record], origin_ns: int) -> Iterator[View]:
     decoders: dict[int, Any] = {}
     scaler = VideoReformatter()
-    for record, part, number, _ in place(ride.records(stream)):
+    for record, part, number, _ in place(records):
         if number is None:
             continue
         if part not in decoders:
@@ -100,8 +101,8 @@ def signature(views: Iterable[View], duration_s: float) -> Signature:
         ticks = np.arange(max(0, np.ceil(time_s[0] * RATE_HZ)), min(values.shape[1], time_s[-1] * RATE_HZ), dtype=int)
         if len(ticks) < SLOW_S * RATE_HZ:
             continue
-        rates = np.array([np.interp(ticks / RATE_HZ, time_s, rate) for rate in _turning(time_s, flow)])
-        rates = ndimage.gaussian_filter1d(rates, BLUR_S * RATE_HZ)
+        regular = [np.interp(ticks / RATE_HZ, time_s, rate) for rate in _turning(time_s, flow)]
+        rates = ndimage.gaussian_filter1d(regular, BLUR_S * RATE_HZ)
         power = ndimage.uniform_filter1d(rates**2, round(2 * RULES.window_s * RATE_HZ))
         values[:, ticks] = rates / np.sqrt(power + STILL_PX_S**2) * (power.max(axis=0) > STILL_PX_S**2)
     return Signature(Trace(values, RATE_HZ), Trace(values, RATE_HZ))
@@ -112,13 +113,14 @@ def _stretches(views: Iterable[View]) -> Iterator[tuple[np.ndarray, np.ndarray]]
     times_s: list[float] = []
     flows: list[np.ndarray] = []
     before_s, before = -np.inf, np.empty(0)
-    for time_s, view in views:
+    for time_s, sharp in views:
+        view = cv2.GaussianBlur(sharp, (0, 0), BLUR_PX)
         follows = 0 < time_s - before_s <= MAX_STEP_S
         if times_s and (not follows or time_s - times_s[0] > STRETCH_S):
             yield np.array(times_s), np.array(flows)
             times_s, flows = [], []
         if follows:
-            moved, found, _ = cv2.calcOpticalFlowPyrLK(before, view, GRID, GRID.copy(), winSize=(15, 15), maxLevel=2)
+            moved, found, _ = cv2.calcOpticalFlowPyrLK(before, view, GRID, GRID.copy(), winSize=PATCH_PX, maxLevel=2)
             times_s.append((before_s + time_s) / 2)
             flows.append(np.where(found, (moved - GRID) / (time_s - before_s), np.nan).astype(np.float32))
         before_s, before = time_s, view

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import Any
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.core.log.folder import ride_folders
+from deltarig.core.records import Record
 from deltarig.offline.align import motion, sound, stored
-from deltarig.offline.align.matching import Match, Signature, match
+from deltarig.offline.align.matching import Match, match
 from deltarig.offline.align.media import Recording, probe, recordings_in
 from deltarig.offline.align.placement import Placement
 from deltarig.offline.progress import Progress, quietly
@@ -135,37 +136,41 @@ def _stream(ride: Ride, kind: str) -> str | None:
 def _compare(method: str, rides: Sequence[Ride], outcomes: Sequence[Outcome], progress: Progress) -> None:
     sense: Any = METHODS[method]
     able = [(ride, stream) for ride in rides if (stream := _stream(ride, sense.KIND))]
-    outcomes = [each for each in outcomes if each.file and sense.can_use(each.file)]
-    if not able or not outcomes:
+    files = [(each, each.file) for each in outcomes if each.file and sense.can_use(each.file)]
+    if not able or not files:
         return
-    with ThreadPoolExecutor(1) as reader:  # the files are decoded while the first ride is
-        reading = [reader.submit(sense.of_file, each.file) for each in outcomes]
-        try:
-            for number, (ride, stream) in enumerate(able):
-                progress(f"Reading the {method} of {ride.id}", number / len(able))
-                origin = origin_ns(ride)
-                ours: Signature = sense.of_ride(ride, stream, origin)
-                placed = []
-                for count, (outcome, theirs) in enumerate(zip(outcomes, reading, strict=True), 1):
-                    progress(f"Seeking {outcome.path.name}", (number + count / (len(outcomes) + 1)) / len(able))
-                    try:
-                        found = match(ours, theirs.result(), sense.RULES)
-                    except InputError as error:
-                        outcome.fault = str(error)
-                        continue
-                    if found.is_sure:
-                        placed.append(place := _placement(outcome, found, method, origin))
-                        outcome.places.append((ride, place))
-                    else:
-                        outcome.misses.append((method, ride, found))
-                if placed:
-                    stored.add(ride.path, placed)
-        finally:
-            reader.shutdown(cancel_futures=True)
+    reader = ThreadPoolExecutor(1)  # the files are decoded while the first ride is
+    try:
+        readings = [reader.submit(sense.of_file, file) for _, file in files]
+        for ride, stream in able:
+            zero_ns, placed = origin_ns(ride), []
+            records = _reporting(ride, stream, f"Reading the {method} of {ride.id}", progress)
+            ours = sense.of_ride(records, zero_ns, (ride.span_ns[1] - zero_ns) / SECOND_NS)
+            for count, ((outcome, file), theirs) in enumerate(zip(files, readings, strict=True)):
+                progress(f"Seeking {file.path.name} in {ride.id}", count / len(files))
+                try:
+                    found = match(ours, theirs.result(), sense.RULES)
+                except InputError as error:
+                    outcome.fault = str(error)
+                    continue
+                if found.is_sure:
+                    placed.append(_placement(file, found, method, zero_ns))
+                    outcome.places.append((ride, placed[-1]))
+                else:
+                    outcome.misses.append((method, ride, found))
+            if placed:
+                stored.add(ride.path, placed)
+    finally:
+        reader.shutdown(cancel_futures=True)
 
 
-def _placement(outcome: Outcome, found: Match, method: str, origin: int) -> Placement:
-    file = outcome.file
-    assert file
-    start_ns, confidence = origin + round(found.offset_s * SECOND_NS), round(found.confidence, 3)
+def _reporting(ride: Ride, stream: str, what: str, progress: Progress) -> Iterator[Record]:
+    for count, record in enumerate(ride.records(stream)):
+        if count % 100 == 0:
+            progress(what, ride.seconds(record.stamp_ns) / max(ride.duration_s, 1))
+        yield record
+
+
+def _placement(file: Recording, found: Match, method: str, zero_ns: int) -> Placement:
+    start_ns, confidence = zero_ns + round(found.offset_s * SECOND_NS), round(found.confidence, 3)
     return Placement(file.path, file.duration_s, file.has_video, start_ns, found.drift_ppm, method, confidence)

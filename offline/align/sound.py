@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import soxr
@@ -12,23 +11,23 @@ from scipy import fft, ndimage
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import DamageError
+from deltarig.core.records import Record
 from deltarig.drivers.audio.driver import FULL_SCALE, read_block
 from deltarig.offline.align.matching import Rules, Signature, Trace
 from deltarig.offline.align.media import Recording, read_mono
-
-if TYPE_CHECKING:
-    from deltarig.offline.ride import Ride
 
 KIND = "audio"
 RULES = Rules(
     window_s=1.0,
     reach_s=0.1,
     tolerance_s=0.001,
-    least_correlation=0.07,
+    least_correlation=0.06,
     any_phase=True,
     share=0.2,
-    least_votes=8,
+    usual_votes=8,
+    fewest_votes=2,
     ample_votes=40,
+    rival_strength=0.6,
 )
 RATE_HZ = 8000
 FRAME, HOP = 256, 128
@@ -50,15 +49,15 @@ def of_file(file: Recording) -> Signature:
     return signature(_lay_out(read_mono(file.path, RATE_HZ), file.duration_s))
 
 
-def of_ride(ride: Ride, stream: str, origin_ns: int) -> Signature:
-    return signature(_lay_out(_pieces(ride, stream, origin_ns), (ride.span_ns[1] - origin_ns) / SECOND_NS))
+def of_ride(records: Iterable[Record], origin_ns: int, duration_s: float) -> Signature:
+    return signature(_lay_out(_pieces(records, origin_ns), duration_s))
 
 
-def _pieces(ride: Ride, stream: str, origin_ns: int) -> Iterator[Piece]:
+def _pieces(records: Iterable[Record], origin_ns: int) -> Iterator[Piece]:
     held: list[np.ndarray] = []
     start_s = end_s = 0.0
     held_hz = 0
-    for record in ride.records(stream):
+    for record in records:
         try:
             samples, rate_hz = read_block(record)
         except DamageError:

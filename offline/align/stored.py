@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,7 +62,7 @@ def placements(ride: Ride) -> list[Placement]:
     found = []
     for wanted, (placement, paths) in known.items():
         if path := next((path for path in paths if path.is_file() and fingerprint(path) == wanted), None):
-            found.append(Placement(**asdict(placement) | {"path": path.resolve()}))
+            found.append(replace(placement, path=path.resolve()))
     return sorted(found, key=attrgetter("start_ns"))
 
 
