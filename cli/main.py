@@ -20,6 +20,7 @@ from deltarig.cli import (
     report_page,
     rides,
     status,
+    trajectory,
 )
 from deltarig.core.errors import DeltarigError
 
@@ -38,6 +39,7 @@ for command in (rides.rides, rides.info, rides.verify, rides.keep, infer.infer):
 app.command()(export.export)
 app.command()(align.align)
 app.command()(calibrate.calibrate)
+app.command()(trajectory.trajectory)
 app.command()(report_page.report)
 app.command()(report_page.view)
 app.command()(status.status)

@@ -1,0 +1,167 @@
+"""The trajectory: over outages cut into a real walk, against the simulator's truth, and its cost on a long ride."""
+
+import argparse
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from deltarig.core.clock import DeviceClock
+from deltarig.core.messages_pb2 import ImuSamples
+from deltarig.core.source import Source
+from deltarig.drivers.files import Playback
+from deltarig.drivers.serial.port import Chunk
+from deltarig.drivers.ublox.log import GnssLog
+from deltarig.offline import open_ride
+from deltarig.offline.importing import START_NS, import_ride
+from deltarig.offline.trajectory import inputs, load, ppk
+from deltarig.offline.trajectory.estimate import estimate
+from deltarig.sim.scene import Scene, rotation
+from deltarig.sim.stored import store_ride
+from desk_rides import usual_ride
+from real_arrivals import IMU_DRIFT, TAG_HEADER_BYTES, imu
+
+OUTAGE_S, FIRST_S, EVERY_S = 10, 15, 10
+MOST_S, MOST_MB = 10, 400
+
+
+def tag_start_ns(path: Path) -> int:
+    seconds, fraction = struct.unpack_from("<Id", Path(f"{path}.tag").read_bytes(), 64)
+    return seconds * 10**9 + round(fraction * 1e9)
+
+
+def store_walk(data: Path, log_dir: Path) -> Path:
+    """As the recorder would have stored it: each read at its real arrival time, through the clock fits."""
+    ubx, csv = data / "ubx/walk/gnss_1730.ubx", data / "imu/walk/imu_1730.csv"
+
+    def play_gnss(source: Source, start_ns: int) -> Iterator[int]:
+        log, sent, at = GnssLog(source, "gnss", {}), ubx.read_bytes(), 0
+        for ms, end in np.fromfile(f"{ubx}.tag", "<u4", offset=TAG_HEADER_BYTES).reshape(-1, 2).tolist():
+            log.take([Chunk(start_ns + ms * 10**6, sent[at:end])])
+            at = end
+            yield start_ns + ms * 10**6
+        log.finish()
+
+    def play_imu(source: Source, start_ns: int) -> Iterator[int]:
+        device_ns, arrival_ns, _ = imu(csv)
+        values = np.loadtxt(csv, delimiter=",", skiprows=1, max_rows=len(device_ns))
+        assert (values[:, 6] * 10**6 == device_ns).all()
+        clock, outlet = (
+            DeviceClock(tolerance_ppm=IMU_DRIFT * 1e6),
+            source.open("imu_samples", sensor="imu", stream="imu"),
+        )
+        clock.serves(outlet)
+        arrival_ns = arrival_ns - START_NS + start_ns
+        for rows in np.array_split(np.arange(len(values)), len(values) // 15):
+            message = ImuSamples(
+                acceleration_m_s2=values[rows, :3].ravel() * 9.80665,
+                angular_rate_rad_s=np.radians(values[rows, 3:6]).ravel(),
+            )
+            outlet.send(message, clock.stamp(device_ns[rows].tolist(), arrival_ns[rows].tolist()))
+            yield int(arrival_ns[rows[-1]])
+
+    files = {"gnss": Playback(tag_start_ns(ubx), play_gnss), "imu": Playback(tag_start_ns(csv), play_imu)}
+    return import_ride(files, log_dir)[0]
+
+
+def walk(data: Path, scratch: Path) -> bool:
+    ride = open_ride(store_walk(data, scratch))
+    fixes, motion = inputs.read_fixes(ride), inputs.read_motion(ride, ride.streams["imu"])
+    truth = ppk.merged(ride, fixes, data / "ubx/walk/gnss_1730_sf.pos")
+    truth = truth[np.isinf(truth["sigma"][:, 3])]
+    truth_s, fix_s = ((each["stamp_ns"] - fixes["stamp_ns"][0]) / 1e9 for each in (truth, fixes))
+
+    def errors_m(kept: np.ndarray, judged: np.ndarray) -> dict[str, np.ndarray]:
+        fused, alone = estimate(fixes[kept], motion), estimate(fixes[kept])
+        at_ns, true_m = truth["stamp_ns"][judged], fused.origin.to_world(truth["geodetic"][judged])
+        lines = [
+            np.interp(at_ns, fixes["stamp_ns"][kept], each) for each in fused.origin.to_world(fixes["geodetic"][kept]).T
+        ]
+        # The author's times are the receiver's, and the fused track's are the IMU's.
+        found = {
+            "fused": fused.pose(at_ns - round(fused.gnss_delay_s * 1e9))[:, :3, 3],
+            "GNSS alone, smoothed": alone.pose(at_ns)[:, :3, 3],
+            "straight lines": np.column_stack(lines),
+        }
+        return {name: np.hypot(*(position_m - true_m).T[:2]) for name, position_m in found.items()}
+
+    print("real walk:", "; ".join(load(ride).notes))
+    whole = errors_m(fix_s >= 0, truth_s >= 0)["fused"]
+    print(f"  no outage: {np.sqrt(np.mean(whole**2)):.3f} m rms from the author's positions")
+    starts_s = range(FIRST_S, int(fix_s[-1]) - OUTAGE_S - 5, EVERY_S)
+    cut = [
+        errors_m(abs(fix_s - s - OUTAGE_S / 2) > OUTAGE_S / 2, abs(truth_s - s - OUTAGE_S / 2) < OUTAGE_S / 2)
+        for s in starts_s
+    ]
+    rms_m = {}
+    for name in cut[0]:
+        rms_m[name] = np.sqrt(np.mean(np.concatenate([each[name] for each in cut]) ** 2))
+        worst_m = " ".join(f"{each[name].max():.2f}" for each in cut)
+        print(f"  {len(cut)} outages of {OUTAGE_S} s, {name:20} {rms_m[name]:.2f} m rms; worst in each: {worst_m}")
+    return min(rms_m, key=rms_m.__getitem__) == "fused"
+
+
+def simulated(scratch: Path) -> bool:
+    scene, time_s = Scene(), np.arange(0, 59.9, 0.037)
+    ride = open_ride(store_ride(scratch, 60, ["gnss", "imu"], scene=scene))
+    fixes, motion = inputs.read_fixes(ride), inputs.read_motion(ride, ride.streams["imu"])
+    states, outage = [scene.state(each) for each in time_s], abs(fixes["stamp_ns"] - START_NS - 30e9) < 5e9
+    attitude = Rotation.from_matrix([rotation(*state.attitude_rad) for state in states])
+    figures = []
+    for name, track in {
+        "fused": load(ride),
+        "fused, 10 s outage": estimate(fixes[~outage], motion),
+        "GNSS alone": estimate(fixes),
+    }.items():
+        poses = track.pose(START_NS + (time_s * 1e9).astype(np.int64))
+        true_m = track.origin.to_world(np.array([state[-3:] for state in states]))
+        off_m = np.linalg.norm(poses[:, :3, 3] - true_m, axis=1)
+        off_deg = np.degrees((Rotation.from_matrix(poses[:, :3, :3]) * attitude.inv()).magnitude())
+        figures.append(np.sqrt(np.mean([off_m**2, off_deg**2], axis=1)))
+        print(
+            f"simulated, {name}: {figures[-1][0]:.3f} m rms, {off_m.max():.3f} at worst; {figures[-1][1]:.2f} degrees rms"
+        )
+    return bool((figures[0] < figures[-1]).all())
+
+
+def cost(ride: Path, scratch: Path) -> bool:
+    """The command, from its start to its end. The first of three runs compiles the kernel."""
+    took = []
+    for name in ("first ever", "a new ride", "again"):
+        for file in scratch.glob("deltarig/trajectories/*.npz") if name != "again" else ():
+            file.unlink()
+        command, began = [Path(sys.executable).with_name("deltarig"), "trajectory", ride], time.monotonic()
+        child = subprocess.Popen(command, env=os.environ | {"XDG_CACHE_HOME": str(scratch)}, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        took.append(not status and time.monotonic() - began < MOST_S and usage.ru_maxrss / 1e3 < MOST_MB)
+        print(
+            f"{name}: {time.monotonic() - began:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss / 1e3:.0f} MB"
+        )
+    return took[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["walk", "simulated", "cost"], help="walk, simulated, cost")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of real captures")
+    parser.add_argument("--ride", type=Path, help="for `cost`, in place of a simulated ride of 26 minutes")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = {
+            "walk": lambda: walk(options.data, Path(scratch)),
+            "simulated": lambda: simulated(Path(scratch)),
+            "cost": lambda: cost(options.ride or usual_ride(), Path(scratch)),
+        }
+        met = [parts[name]() for name in options.parts]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

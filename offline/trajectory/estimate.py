@@ -1,0 +1,175 @@
+"""From fixes and IMU samples to a trajectory. Nothing here reads a ride."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+from scipy.ndimage import uniform_filter1d
+from scipy.spatial.transform import Rotation
+
+from deltarig.offline.trajectory.fusion import Fused, Rig, fuse
+from deltarig.offline.trajectory.inputs import Motion
+from deltarig.offline.trajectory.smoother import Stretch
+from deltarig.offline.trajectory.spline import REACH_S, Fixes, accuracy_m, smooth
+from deltarig.offline.trajectory.track import ROW, Origin, Trajectory, runs, within
+
+SECOND_NS = 10**9
+BRIDGED_NS, FUSED_BRIDGED_NS = 5 * SECOND_NS, 60 * SECOND_NS  # the longest outage, without an IMU and with one
+IMU_GAP_NS, LEAST_STRETCH_NS = SECOND_NS // 2, 2 * SECOND_NS
+PLAIN_STEP_NS, FUSED_STEP_NS = SECOND_NS // 10, SECOND_NS // 100
+GRAVITY_M_S2 = 8.0, 12.0  # what a working accelerometer reads on average
+STANDING_M_S, STANDING_S = (0.25, 0.6), 2.0  # the limit is higher for a receiver that is less sure of its speed
+QUIET_M_S2, QUIET_RAD_S, QUIET_TURN_RAD_S = 0.08, 0.008, 0.03
+RIDING_M_S = 1.0
+NO_SPANS = np.zeros((0, 2), np.int64)
+
+
+def estimate(
+    fixes: np.ndarray,
+    motion: Motion | None = None,
+    rig: Rig | None = None,
+    *,
+    ride_ns: tuple[int, int] = (0, 2**62),
+    pauses_ns: np.ndarray = NO_SPANS,
+    names: tuple[str, str] = ("GNSS", "IMU"),
+) -> Trajectory:
+    """`fixes` are rows of `inputs.FIX`, in order of time."""
+    rig, zero_ns = rig or Rig(), int(fixes["stamp_ns"][0])
+    placed = fixes[np.isfinite(fixes["sigma"][:, 0])]
+    origin = Origin(*placed["geodetic"][0].tolist())
+    values = np.c_[origin.to_world(fixes["geodetic"]), fixes["velocity_m_s"]]
+    curve, weighed = smooth(Fixes((fixes["stamp_ns"] - zero_ns) / 1e9, values, fixes["sigma"]))
+
+    def spans(bridged_ns: int) -> np.ndarray:
+        reaching = runs(placed["stamp_ns"], bridged_ns) + np.array([-1, 1]) * round(REACH_S * 1e9)
+        return np.asarray(np.clip(reaching, min(ride_ns[0], zero_ns), max(ride_ns[1], fixes["stamp_ns"][-1] + 1)))
+
+    stretches = list(_stretches(motion, spans(FUSED_BRIDGED_NS), zero_ns, curve, weighed)) if motion else []
+    fused = fuse(stretches, curve, rig) if stretches else None
+    fused_ns = [zero_ns + np.round(each.time_s * 1e9).astype(np.int64) for each in stretches] if fused else []
+    fused_spans = np.array([each[[0, -1]] for each in fused_ns], np.int64).reshape(-1, 2)
+    plain_spans = spans(BRIDGED_NS)
+    plain_ns = np.unique(np.concatenate([np.r_[first:last:PLAIN_STEP_NS, last] for first, last in plain_spans]))
+    plain = _plain_rows(curve, weighed, (plain_ns - zero_ns) / 1e9, rig, fused.model.delay_s if fused else 0.0)
+    alone = ~within(fused_spans, plain_ns)
+    stamps_ns, order = np.unique(np.concatenate([plain_ns[alone], *fused_ns]), return_index=True)
+    rows = np.concatenate([plain[alone], *(fused.rows if fused else [])])[order]
+    inertial = np.r_[np.zeros(alone.sum(), bool), np.ones(len(order) - alone.sum(), bool)][order]
+    still = np.concatenate([np.zeros(alone.sum(), bool), *(each.still for each in stretches if fused)])[order]
+    # The plain track's attitude is a guess, so at the very ends that of the IMU's nearest sample serves better.
+    for near in (slice(None), slice(None, None, -1)) if fused else ():
+        first = int(inertial[near].argmax())
+        if abs(stamps_ns[near][first] - stamps_ns[near][0]) <= IMU_GAP_NS:
+            rows["quaternion"][near][:first] = rows["quaternion"][near][first]
+
+    time_s = (stamps_ns - zero_ns) / 1e9
+    covered = _without(np.r_[plain_spans, fused_spans], pauses_ns)
+    going = ~(still | _standing(time_s, rows["velocity_m_s"], weighed))
+    counted = going[1:] & going[:-1] & within(covered, stamps_ns[:-1] + np.diff(stamps_ns) // 2)
+    distance_m = np.r_[0, np.cumsum(np.hypot(*np.diff(rows["position_m"][:, :2], axis=0).T) * counted)]
+    # Neighbouring fixes share their errors, so averaging them does not help as much as the filter believes.
+    claimed_m = np.interp(stamps_ns, placed["stamp_ns"], np.hypot(*placed["sigma"][:, :2].T))
+    return Trajectory(
+        stamps_ns,
+        rows["position_m"].copy(),
+        rows["velocity_m_s"].astype(float),
+        rows["quaternion"].copy(),
+        np.maximum(rows["accuracy_m"], claimed_m),
+        distance_m,
+        covered,
+        origin,
+        f"{names[0]} fused with {names[1]}" if fused else f"{names[0]} alone",
+        tuple(_notes(fused, motion is not None, bool(stretches), distance_m[-1] > 0, names[1])),
+        float(fused.model.delay_s) if fused else 0.0,
+    )
+
+
+def _notes(fused: Fused | None, has_imu: bool, usable: bool, moved: bool, imu: str) -> Iterator[str]:
+    if not moved:
+        yield "the rig never moved, so its heading is not known"
+    if not fused:
+        if has_imu:
+            cause = "contradicts the receiver" if usable else "has no stretch of sound samples beside the fixes"
+            yield f"{imu} {cause}, and is left out: check its units and its clock"
+        return
+    if fused.mount_error_deg:
+        yield f"the ride shows {imu} {fused.mount_error_deg:.1f} degrees from its mount, which was set aside"
+    if delay_ms := round(fused.model.delay_s * 1000):
+        yield f"the receiver stamps a motion {abs(delay_ms)} ms {'after' if delay_ms > 0 else 'before'} {imu} does"
+
+
+def _stretches(
+    motion: Motion, spans_ns: np.ndarray, zero_ns: int, curve: CubicHermiteSpline, fixes: Fixes
+) -> Iterator[Stretch]:
+    sound = np.isfinite(motion.values).all(axis=1) & within(spans_ns, motion.stamp_ns)
+    stamp_ns, values = motion.stamp_ns[sound], motion.values[sound]
+    for first_ns, last_ns in runs(stamp_ns, IMU_GAP_NS):
+        own = slice(*np.searchsorted(stamp_ns, [first_ns, last_ns + 1]))
+        time_s, imu = (stamp_ns[own] - zero_ns) / 1e9, values[own]
+        near = fixes.during(time_s[0], time_s[-1])
+        if last_ns - first_ns < LEAST_STRETCH_NS or np.isfinite(near.sigma[:, 0]).sum() < 2:
+            continue
+        if (many := round(FUSED_STEP_NS * len(time_s) / (last_ns - first_ns) - 0.25)) > 1:
+            whole = len(time_s) // many * many
+            time_s, imu = time_s[:whole].reshape(-1, many).mean(1), imu[:whole].reshape(-1, many, 6).mean(1)
+        each_second = uniform_filter1d(imu[:, :3], _count(time_s, 1.0), axis=0)
+        if GRAVITY_M_S2[0] < np.median(np.linalg.norm(each_second, axis=1)) < GRAVITY_M_S2[1]:
+            yield Stretch(time_s, imu, _still(time_s, imu, curve, near), near)
+
+
+def _count(time_s: np.ndarray, seconds: float) -> int:
+    """How many samples that long holds."""
+    return max(1, min(round(seconds / float(np.median(np.diff(time_s)))), len(time_s)))
+
+
+def _still(time_s: np.ndarray, imu: np.ndarray, curve: CubicHermiteSpline, fixes: Fixes) -> np.ndarray:
+    """Where the IMU feels nothing. A steady glide feels the same, so the receiver has a say."""
+    mean = uniform_filter1d(imu, size := _count(time_s, 1.0), axis=0)
+    spread = (uniform_filter1d(imu**2, size, axis=0) - mean**2).reshape(-1, 2, 3).sum(2)
+    quiet = (spread < (QUIET_M_S2**2, QUIET_RAD_S**2)).all(1) & (np.linalg.norm(mean[:, 3:], axis=1) < QUIET_TURN_RAD_S)
+    seen = within(runs(fixes.time_s, BRIDGED_NS / 1e9), time_s)
+    speed_m_s = np.hypot(*uniform_filter1d(curve(time_s, 1)[:, :2], size, axis=0).T)
+    riding = seen & (speed_m_s > RIDING_M_S)
+    if (quiet & riding).sum() > 0.05 * riding.sum():
+        return np.asarray(quiet & seen & (speed_m_s < STANDING_M_S[0]))
+    return np.asarray(quiet & ~riding)
+
+
+def _standing(time_s: np.ndarray, velocity_m_s: np.ndarray, fixes: Fixes) -> np.ndarray:
+    """Where the rig is too slow to tell from standing. A receiver's Doppler velocity does not share its fix's wander."""
+    grid_s = np.unique(np.round(time_s, 1))
+    measured = np.isfinite(fixes.sigma[:, 3])
+    fix_s, limit_m_s = fixes.time_s[measured], STANDING_M_S[0]
+    velocity = np.array([np.interp(grid_s, time_s, axis) for axis in velocity_m_s.T[:2]])
+    if measured.any():
+        doppler = [np.interp(grid_s, fix_s, axis) for axis in fixes.values[measured, 3:5].T]
+        velocity = np.where(within(runs(fix_s, STANDING_S * 1.1), grid_s), doppler, velocity)
+        limit_m_s = np.clip(3 * np.interp(grid_s, fix_s, fixes.sigma[measured, 3]), *STANDING_M_S)
+    slow = np.hypot(*uniform_filter1d(velocity, round(STANDING_S * 10), axis=1)) < limit_m_s
+    return np.asarray(np.interp(time_s, grid_s, slow) > 0.5)
+
+
+def _plain_rows(curve: CubicHermiteSpline, fixes: Fixes, time_s: np.ndarray, rig: Rig, delay_s: float) -> np.ndarray:
+    """Without an IMU the body is taken to be upright, and to face the way that it last went."""
+    rows = np.empty(len(time_s), ROW)
+    rows["velocity_m_s"], rows["accuracy_m"] = curve(time_s + delay_s, 1), accuracy_m(fixes, time_s)
+    going = np.flatnonzero(~_standing(time_s, rows["velocity_m_s"], fixes))
+    turns = np.zeros((len(time_s), 3))
+    if len(going):
+        last = going[np.maximum(np.searchsorted(going, np.arange(len(time_s)), "right") - 1, 0)]
+        east, north, _ = uniform_filter1d(rows["velocity_m_s"], 5, axis=0, mode="nearest")[last].T
+        turns[:, 2] = np.arctan2(north, east)
+    attitude = Rotation.from_rotvec(turns)
+    rows["quaternion"] = attitude.as_quat()
+    rows["position_m"] = curve(time_s + delay_s) - (0 if rig.antenna_m is None else attitude.apply(rig.antenna_m))
+    return rows
+
+
+def _without(spans_ns: np.ndarray, holes_ns: np.ndarray) -> np.ndarray:
+    """What these spans cover and the holes do not, as spans that are apart."""
+    edges_ns = np.unique(np.r_[spans_ns, holes_ns])
+    middle_ns = edges_ns[:-1] + np.diff(edges_ns) // 2
+    kept = within(spans_ns, middle_ns) & ~within(holes_ns, middle_ns)
+    return np.asarray(edges_ns[np.diff(np.r_[False, kept, False])].reshape(-1, 2))

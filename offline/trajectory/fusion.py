@@ -1,0 +1,169 @@
+"""Fuse an IMU with GNSS when little is known beforehand.
+
+The heading at the start, the IMU's noise, its delay and whether the rig rolls on wheels are each chosen by how well
+they foretell the ride's own fixes. How the IMU is turned follows from the directions of travel and of gravity.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+from scipy.spatial.transform import Rotation
+
+from deltarig.kernels.inertial import FORCE_BIAS, STATES, TRAVEL
+from deltarig.offline.trajectory.smoother import TILT_RAD, Filter, Model, Smoothed, Start, Stretch
+from deltarig.offline.trajectory.track import ROW
+
+HEADINGS = 4
+OPENING_S, TRIAL_S = 30.0, 120.0  # of motion: to find the heading, and to choose the model
+MOVING_M_S = 0.7
+FORCE_NOISES, RATE_NOISES = (0.006, 0.02, 0.06, 0.2, 0.6), (0.0002, 0.0006, 0.002, 0.006, 0.02)
+WORST_FORCE_NOISE = 2.0  # if this fits better than any of those, the IMU does not feel what the receiver sees
+SLIPS_M_S = 0.05, 0.2
+DELAY_STEPS_S = np.arange(-0.3, 0.31, 0.06), np.arange(-0.04, 0.041, 0.01)
+CLEARLY = 10.0  # a difference in cost that chance does not explain
+MOUNT_SLACK_RAD, LEAST_TRAVEL_M = np.radians(1.5), 15.0
+
+
+class Rig(NamedTuple):
+    """In the body frame. None where the calibration does not say."""
+
+    body_from_imu: np.ndarray | None = None
+    antenna_m: np.ndarray | None = None
+
+
+class Fused(NamedTuple):
+    rows: list[np.ndarray]  # of `ROW`: the body at each sample of each stretch
+    model: Model
+    body_from_imu: Rotation
+    mount_error_deg: float | None  # where the calibration's mount was set aside
+
+
+def fuse(stretches: list[Stretch], curve: CubicHermiteSpline, rig: Rig) -> Fused | None:
+    """None if the IMU contradicts the receiver."""
+    given, model = None, Model()
+    if rig.body_from_imu is not None:
+        given = Rotation.from_matrix(rig.body_from_imu[:3, :3])
+        if rig.antenna_m is not None:
+            model = replace(model, antenna_m=given.inv().apply(rig.antenna_m - rig.body_from_imu[:3, 3]))
+    moving = [np.hypot(*curve(each.time_s, 1)[:, :2].T) > MOVING_M_S for each in stretches]
+    main = int(np.argmax([each.sum() for each in moving]))
+    trial = _opening(stretches[main], moving[main], TRIAL_S)
+    start = _find_start(stretches[main], moving[main], curve, model)
+    if moving[main].any():
+        model = _choose_model(trial, model, start)
+        if Filter(trial, replace(model, force_noise=WORST_FORCE_NOISE), start).cost < Filter(trial, model, start).cost:
+            return None
+    free = [
+        Filter(each, model, _find_start(each, on, curve, model)).smoothed()
+        for each, on in zip(stretches, moving, strict=True)
+    ]
+
+    mount, error_deg = _mount(stretches[main], free[main], moving[main], given)
+    # With either place unknown, the antenna is taken to be at the IMU.
+    antenna_m = np.zeros(3) if rig.antenna_m is None else rig.antenna_m
+    imu_m = antenna_m - mount.apply(model.antenna_m)
+    model = replace(model, antenna_m=antenna_m - imu_m, ground_m=-imu_m)
+    stretches = [each.turned(mount) for each in stretches]
+    free = [_in_body(each, mount) for each in free]
+    starts = [_facing_ahead(each, on) for each, on in zip(free, moving, strict=True)]
+    rolling = _best(trial.turned(mount), starts[main], model, "slip_m_s", SLIPS_M_S)
+    if Filter(stretches[main], rolling, starts[main]).cost < free[main].cost + CLEARLY and moving[main].any():
+        model = rolling
+        free = [Filter(each, model, start).smoothed() for each, start in zip(stretches, starts, strict=True)]
+        if given is None or error_deg:
+            left, up = free[main].end[TRAVEL:]
+            nudge = Rotation.from_rotvec([0, up, -left])
+            free, mount = [_in_body(each, nudge) for each in free], nudge * mount
+    rows = [_rows(each, done, imu_m) for each, done in zip(stretches, free, strict=True)]
+    return Fused(rows, model, mount, error_deg)
+
+
+def _opening(stretch: Stretch, moving: np.ndarray, seconds: float) -> Stretch:
+    moved_s = np.cumsum(moving[1:] * np.diff(stretch.time_s))
+    end = np.searchsorted(moved_s if moving.any() else stretch.time_s - stretch.time_s[0], seconds)
+    return stretch.rows(slice(int(end) + 2))
+
+
+def _find_start(stretch: Stretch, moving: np.ndarray, curve: CubicHermiteSpline, model: Model) -> Start:
+    """Level by gravity, try a heading in each quarter, and smooth the best back to the start."""
+    opening, first_s = _opening(stretch, moving, OPENING_S), stretch.time_s[0]
+    level = _level(stretch.imu[stretch.time_s < first_s + 1, :3].mean(0), np.eye(3)[0])
+    state = np.r_[curve(first_s), curve(first_s, 1), np.zeros(STATES - FORCE_BIAS + 3)]
+    if not moving.any():
+        return Start(state, level, TILT_RAD)
+    turns = (Rotation.from_rotvec([0, 0, 2 * np.pi * each / HEADINGS]) for each in range(HEADINGS))
+    tried = (Filter(opening, model, Start(state, turn * level, np.pi / HEADINGS)) for turn in turns)
+    start = min(tried, key=lambda each: each.cost).smoothed().start
+    return Filter(opening, model, Start(state, start.attitude, 3 * TILT_RAD)).smoothed().start
+
+
+def _best(trial: Stretch, start: Start, model: Model, name: str, values: Iterable[Any], margin: float = 0) -> Model:
+    """The model with the likeliest of these values. With a margin, it stays as it is unless that is so much likelier."""
+    models = [replace(model, **{name: value}) for value in values]
+    costs = [Filter(trial, each, start).cost for each in models]
+    stays = margin and min(costs) > Filter(trial, model, start).cost - margin
+    return model if stays else models[int(np.argmin(costs))]
+
+
+def _choose_model(trial: Stretch, model: Model, start: Start) -> Model:
+    for steps_s in DELAY_STEPS_S:
+        model = _best(trial, start, model, "delay_s", model.delay_s + steps_s, CLEARLY)
+        model = _best(trial, start, model, "force_noise", FORCE_NOISES)
+        model = _best(trial, start, model, "rate_noise", RATE_NOISES)
+    return model
+
+
+def _level(up: np.ndarray, ahead: np.ndarray, exact: int = 0) -> Rotation:
+    """The turn that puts these along z and x: one of them exactly, and the other as nearly as it can."""
+    weights = np.where(np.arange(2) == exact, np.inf, 1)
+    return Rotation.align_vectors(np.eye(3)[[2, 0]], [up, ahead], weights)[0]
+
+
+def _mount(
+    stretch: Stretch, free: Smoothed, moving: np.ndarray, given: Rotation | None
+) -> tuple[Rotation, float | None]:
+    """The calibration's mount, unless the ride clearly shows another; then also how many degrees lie between them.
+
+    A two-wheeler leans until the force on it lies along its stem, so the mean force is up even in bends.
+    """
+    travel_m = np.gradient(stretch.time_s)[moving] @ free.attitude.inv().apply(free.velocity_m_s)[moving]
+    if np.linalg.norm(travel_m) < LEAST_TRAVEL_M and given is not None:
+        return given, None
+    up = stretch.imu[moving if moving.any() else ~moving, :3].mean(0) - free.end[FORCE_BIAS : FORCE_BIAS + 3]
+    if np.linalg.norm(travel_m) < 1:
+        return _level(up, np.eye(3)[0]), None
+    found = _level(up, travel_m, exact=1)
+    if given is None:
+        return found, None
+    apart_rad = float((found * given.inv()).magnitude())
+    return (found, np.degrees(apart_rad)) if apart_rad > MOUNT_SLACK_RAD + 3 * free.yaw_sigma_rad else (given, None)
+
+
+def _in_body(done: Smoothed, body_from_imu: Rotation) -> Smoothed:
+    state = done.start.state.copy()
+    state[FORCE_BIAS:TRAVEL] = body_from_imu.apply(state[FORCE_BIAS:TRAVEL].reshape(2, 3)).ravel()
+    attitude = done.attitude * body_from_imu.inv()
+    return done._replace(attitude=attitude, start=Start(state, attitude[0], TILT_RAD))
+
+
+def _facing_ahead(free: Smoothed, moving: np.ndarray) -> Start:
+    """Its start, turned so that the body sets off forwards: at a steady speed nothing else shows the heading."""
+    first = np.flatnonzero(moving)[:500]
+    if not len(first):
+        return free.start
+    ahead, velocity = free.attitude[first].apply([1, 0, 0]), free.velocity_m_s[first]
+    off_rad = np.arctan2(np.cross(ahead, velocity)[:, 2].sum(), (ahead * velocity)[:, :2].sum())
+    return free.start._replace(attitude=Rotation.from_rotvec([0, 0, off_rad]) * free.start.attitude)
+
+
+def _rows(stretch: Stretch, done: Smoothed, imu_m: np.ndarray) -> np.ndarray:
+    rows = np.empty(len(stretch.time_s), ROW)
+    rows["position_m"] = done.position_m - done.attitude.apply(imu_m)
+    rows["velocity_m_s"] = done.velocity_m_s - done.attitude.apply(np.cross(stretch.imu[:, 3:], imu_m))
+    rows["quaternion"], rows["accuracy_m"] = done.attitude.as_quat(), done.accuracy_m
+    return rows

@@ -1,0 +1,90 @@
+"""A post-processed (PPK) solution: checked against its ride, kept beside it, and used in place of the receiver's."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from deltarig.core.errors import InputError
+from deltarig.drivers.ublox.ubx import GPS_EPOCH_NS, WEEK_MS
+from deltarig.offline import beside
+from deltarig.offline.trajectory.inputs import FIX, read_fixes
+from deltarig.offline.trajectory.pos import Solution, read_pos
+from deltarig.offline.trajectory.track import Origin, runs, within
+
+if TYPE_CHECKING:
+    from deltarig.offline.ride import Ride
+
+NAME = "ppk"
+SECOND_NS, LEAP_S = 10**9, 18  # GPS time less UTC since 2017, for a ride whose receiver does not say
+SINGLE = 5
+LEAST_SIGMA_M = np.array([np.inf, 0.01, 0.1, 1.0, 0.5, 2.0, 0.1, 5.0])  # by quality; RTKLIB's own are optimistic
+STEP_NS = 2 * SECOND_NS  # over a longer hole in the solution, the receiver's positions are used
+SAME_EPOCH_NS = 10_000_000
+FURTHEST_M = 10.0  # from the receiver's positions, beyond what both admit to
+
+
+def attach(ride: Ride, path: Path) -> None:
+    """Keep a copy beside the ride, if it belongs to it."""
+    merged(ride, read_fixes(ride), path)
+    with beside.adding(ride.path, NAME, ".pos") as draft:
+        shutil.copyfile(path, draft)
+
+
+def merged(ride: Ride, fixes: np.ndarray, path: Path) -> np.ndarray:
+    """The solution's positions, the receiver's where it has no better, and the receiver's velocities throughout."""
+    solution = read_pos(path)
+    solved = np.zeros(len(solution.time_ns), FIX)
+    solved["stamp_ns"], solved["geodetic"] = _stamps_ns(ride, fixes, solution, path), solution.geodetic
+    solved["sigma"] = np.inf
+    solved["sigma"][:, :3] = np.maximum(solution.sigma_m, LEAST_SIGMA_M[solution.quality, None])
+    inside = within(np.array([ride.span_ns]) + np.array([-SAME_EPOCH_NS, SAME_EPOCH_NS]), solved["stamp_ns"])
+    solved, quality = solved[inside], solution.quality[inside]
+    if not len(solved):
+        first, last = np.datetime_as_string(solution.time_ns[[0, -1]].astype("datetime64[ns]"), "s")
+        start = ride.utc and ride.utc.text(ride.span_ns[0])
+        raise InputError(
+            f"{path}: it runs from {first} to {last}, but this ride of {ride.duration_s:.0f} s began {start}"
+        )
+    if solution.above_geoid:
+        if not len(fixes):
+            raise InputError(f"{path}: its heights are geodetic; have RTKLIB write ellipsoidal ones")
+        solved["geodetic"][:, 2] += np.median(fixes["geoid_m"])
+    _check_place(fixes, solved, path)
+    better_ns = runs(solved["stamp_ns"][quality != SINGLE], STEP_NS) + np.array([-STEP_NS, STEP_NS]) // 2
+    fixes = fixes.copy()
+    fixes["sigma"][within(better_ns, fixes["stamp_ns"]), :3] = np.inf
+    both = np.concatenate([solved, fixes])
+    return np.asarray(both[np.argsort(both["stamp_ns"], kind="stable")])
+
+
+def _stamps_ns(ride: Ride, fixes: np.ndarray, solution: Solution, path: Path) -> np.ndarray:
+    if (utc := ride.utc) is None:
+        raise InputError(f"{path}: the ride has no date, so a solution cannot be placed in it")
+    leap_s = LEAP_S
+    if len(fixes):
+        middle = fixes[len(fixes) // 2]
+        leap_s = round(middle["week_s"] - (utc(middle["stamp_ns"]) - GPS_EPOCH_NS) / 1e9) % (WEEK_MS // 1000)
+    utc_ns = solution.time_ns - leap_s * SECOND_NS * solution.is_gps_time
+    grid_ns = np.arange(ride.span_ns[0], ride.span_ns[1] + SECOND_NS, SECOND_NS)
+    dated_ns = np.array([utc(each) for each in grid_ns.tolist()])
+    near = np.minimum(np.searchsorted(dated_ns, utc_ns), len(grid_ns) - 1)
+    return np.asarray(grid_ns[near] + (utc_ns - dated_ns[near]))
+
+
+def _check_place(fixes: np.ndarray, solved: np.ndarray, path: Path) -> None:
+    shared = solved[within(runs(fixes["stamp_ns"], 2 * STEP_NS), solved["stamp_ns"])]
+    if not len(shared):
+        return
+    origin = Origin(*fixes["geodetic"][0].tolist())
+    own = np.c_[origin.to_world(fixes["geodetic"]), fixes["sigma"][:, 0]]
+    own = np.column_stack([np.interp(shared["stamp_ns"], fixes["stamp_ns"], each) for each in own.T])
+    apart_m = np.hypot(*(origin.to_world(shared["geodetic"]) - own[:, :3]).T[:2])
+    if np.median(apart_m - 3 * np.hypot(own[:, 3], shared["sigma"][:, 0])) > FURTHEST_M:
+        raise InputError(
+            f"{path}: it lies {np.median(apart_m):.0f} m from this ride's own fixes: "
+            "is it another unit's, or is its clock (GPST or UTC) or its base's position wrong?"
+        )

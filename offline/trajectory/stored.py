@@ -1,0 +1,97 @@
+"""A stored ride's trajectory: worked out once, then kept in the user's cache, since the ride may be read-only."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tempfile
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zipfile import BadZipFile
+
+import numpy as np
+
+from deltarig.core.errors import InputError
+from deltarig.core.withholding import PAUSED
+from deltarig.kernels.cache import cache_folder
+from deltarig.offline import beside, calibration
+from deltarig.offline.trajectory import inputs, ppk
+from deltarig.offline.trajectory.track import Origin, Trajectory
+
+if TYPE_CHECKING:
+    from deltarig.offline.ride import Ride, Stream
+
+CACHED_RIDES = 16
+_CODE = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[2] / "kernels" / "inertial.py"]
+
+
+def cached(ride: Ride) -> Trajectory:
+    mounts = _known_mounts(ride)
+    file = cache_folder("trajectories") / f"{_key(ride, mounts)}.npz"
+    with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as stored:
+        origin, source, notes, delay_s = json.loads(str(stored["words"]))
+        arrays = {name: stored[name] for name in stored if name != "words"}
+        return Trajectory(**arrays, origin=Origin(*origin), source=source, notes=tuple(notes), gnss_delay_s=delay_s)
+    made = work_out(ride, mounts)
+    with suppress(OSError):
+        _keep(made, file)
+    return made
+
+
+def work_out(ride: Ride, mounts: dict[str, np.ndarray]) -> Trajectory:
+    fixes, name, notes = inputs.read_fixes(ride), "GNSS", []
+    if solution := beside.newest(ride.path, ppk.NAME):
+        fixes, name = ppk.merged(ride, fixes, solution), "PPK"
+    if not len(fixes) or (receiver := inputs.receiver(ride)) is None:
+        raise InputError(f"{ride.path}: no position: the ride has no GNSS fix")
+
+    from deltarig.offline.trajectory.estimate import estimate
+    from deltarig.offline.trajectory.fusion import Rig
+
+    if (antenna := mounts.get(receiver.name)) is None:
+        notes.append(f"{receiver.sensor} has no mount, so this is the track of its antenna and not of the ground")
+    unaligned = [
+        each.name for each in ride.streams.values() if not inputs.is_aligned(each) and each.kind in inputs.IMU_KINDS
+    ]
+    notes += [f"{each} is not on the ride's clock, and is left out" for each in unaligned]
+    pauses = [(each.first_ns, each.last_ns) for each in ride.withheld if each.stage == PAUSED]
+    choices: list[Stream | None] = [*inputs.imus(ride)]
+    for imu in choices or [None]:
+        made = estimate(
+            fixes,
+            inputs.read_motion(ride, imu) if imu else None,
+            Rig(mounts.get(imu.name) if imu else None, None if antenna is None else antenna[:3, 3]),
+            ride_ns=ride.span_ns,
+            pauses_ns=np.array(pauses, np.int64).reshape(-1, 2),
+            names=(name, imu.name if imu else ""),
+        )
+        notes += made.notes
+        if made.source != f"{name} alone":
+            break
+    return replace(made, notes=tuple(dict.fromkeys(notes)))
+
+
+def _known_mounts(ride: Ride) -> dict[str, np.ndarray]:
+    found = calibration.load(ride)
+    names = [each.name for each in ride.streams.values() if each.kind in ("gnss", *inputs.IMU_KINDS)]
+    return {name: found.body_from(name) for name in names if found.is_known(name)}
+
+
+def _key(ride: Ride, mounts: dict[str, np.ndarray]) -> str:
+    """Changes with anything that the trajectory depends on, this code included."""
+    files = [*(segment.path for segment in ride.segments), *beside.versions(ride.path, ppk.NAME)[-1:], *_CODE]
+    marks = [(file.name, (found := file.stat()).st_size, found.st_mtime_ns) for file in files if file.exists()]
+    facts = [ride.id, ride.span_ns, marks, {name: mount.tolist() for name, mount in mounts.items()}]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
+
+
+def _keep(made: Trajectory, file: Path) -> None:
+    arrays = {each.name: value for each in fields(made) if isinstance(value := getattr(made, each.name), np.ndarray)}
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+        (draft := Path(scratch, file.name)).touch(0o600)  # where somebody rode is private
+        np.savez(draft, words=json.dumps([made.origin, made.source, made.notes, made.gnss_delay_s]), **arrays)
+        draft.replace(file)
+    for old in sorted(file.parent.glob("*.npz"), key=lambda each: each.stat().st_mtime_ns)[:-CACHED_RIDES]:
+        old.unlink()
