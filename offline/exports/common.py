@@ -22,8 +22,10 @@ def of_kind(ride: Ride, kind: str) -> list[str]:
 
 
 def is_aligned(ride: Ride, stream: str) -> bool:
-    """False for an imported file that could not be placed in time."""
-    return all(json.loads(channel.info).get("aligned", True) for channel in ride.whole.streams[stream].runs)
+    """False for an imported file that could not be placed in time, and for what was worked out from it."""
+    streams = ride.whole.streams
+    runs = (run for each in streams.values() if each.sensor == streams[stream].sensor for run in each.runs)
+    return all(json.loads(run.info).get("aligned", True) for run in runs)
 
 
 def has_masks(ride: Ride, lidar: str) -> bool:

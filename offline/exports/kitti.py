@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from itertools import count, groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -28,6 +28,8 @@ from deltarig.offline.exports.common import (
     mount_notes,
     of_kind,
 )
+from deltarig.offline.readers.camera import Picture
+from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.ride import Ride
 
 BREAK_NS = 1_000_000_000  # odometry cannot bridge a longer gap
@@ -48,8 +50,8 @@ class Kind(NamedTuple):
 
 class Frame(NamedTuple):
     kind: Kind
-    scan: Any
-    picture: Any
+    scan: Scan
+    picture: Picture | None
 
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
@@ -63,7 +65,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     notes += [f"{name} is left out: {why}" for name in cameras if name != camera]
 
     scans, taken = ride.scans(lidar), set()
-    frames = _frames(ride, counted(scans, len(scans), lidar, options.progress), lidar, camera)
+    frames = _frames(ride, counted(scans.decoded(), len(scans), lidar, options.progress), lidar, camera)
     for kind, group in groupby(frames, attrgetter("kind")):
         name = next(name for n in count(0 if kind.posed else FIRST_WITHOUT_POSES) if (name := f"{n:02d}") not in taken)
         taken.add(name)
@@ -77,16 +79,15 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     return notes + mount_notes(ride, [lidar, camera] if camera else [])
 
 
-def _frames(ride: Ride, scans: Iterable[Any], lidar: str, camera: str | None) -> Iterator[Frame]:
+def _frames(ride: Ride, scans: Iterable[Scan], lidar: str, camera: str | None) -> Iterator[Frame]:
     track = ride.trajectory if is_aligned(ride, lidar) and has_position(ride) else None
     pictures = ride.whole.pictures(camera) if camera else None  # the nearest may lie just outside the range
     breaks, last_ns = 0, 0
     for scan in scans:
         breaks, last_ns = breaks + (scan.stamp_ns - last_ns > BREAK_NS), scan.stamp_ns
-        picture = pictures.at(scan.stamp_ns) if pictures else None
-        pictured = picture is not None and abs(picture.stamp_ns - scan.stamp_ns) <= PICTURE_REACH_NS
+        picture = pictures.near(scan.stamp_ns, PICTURE_REACH_NS) if pictures else None
         posed = track is not None and bool(track.covers(np.array([scan.stamp_ns]))[0])
-        yield Frame(Kind(breaks, posed, pictured), scan, picture if pictured else None)
+        yield Frame(Kind(breaks, posed, picture is not None), scan, picture)
 
 
 def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], lidar: str, camera: str | None) -> int:
@@ -122,7 +123,7 @@ def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool) -> None:
     if labelled:
         classes = np.zeros(len(points), int) if scan.mask is None else scan.mask[scan.range_mm > 0]
         _made(folder / "labels" / f"{stem}.label").write_bytes(SEMANTIC_KITTI[classes].tobytes())
-    for eye, rgb in {"image_2": picture.left, "image_3": picture.right}.items() if kind.pictured else ():
+    for eye, rgb in {"image_2": picture.left, "image_3": picture.right}.items() if picture else ():
         if rgb is not None:
             png = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1]
             _made(folder / eye / f"{stem}.png").write_bytes(png.tobytes())

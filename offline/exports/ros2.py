@@ -74,7 +74,7 @@ class Topics:
 
     def _scans(self, stream: str) -> Iterator[Message]:
         labelled = has_masks(self.ride, stream)
-        for scan in self.ride.scans(stream):
+        for scan in self.ride.scans(stream).decoded():
             stamps_ns = scan.pixel_stamp_ns()
             first_ns = int(stamps_ns[stamps_ns > 0].min(initial=scan.stamp_ns))
             head = ros.header(time_ns := self.clock(first_ns), _name(stream))
@@ -156,7 +156,7 @@ def _motion_of(track: Trajectory, stamps_ns: np.ndarray) -> tuple[np.ndarray, ..
     poses, before, after = (track.pose(stamps_ns + side * POSE_STEP_NS // 2) for side in (0, -1, 1))
     turn = before[:, :3, :3].mT @ after[:, :3, :3]
     rate_rad_s = (turn - turn.mT)[:, (2, 0, 1), (1, 2, 0)] / 2 / (POSE_STEP_NS / 1e9)
-    near = slice(*np.clip(np.searchsorted(track.stamps_ns, stamps_ns[[0, -1]]) + (-1, 1), 0, None))
+    near = slice(*np.clip(np.searchsorted(track.stamps_ns, stamps_ns[[0, -1]]) + np.array([-1, 1]), 0, None))
     columns = (*track.velocity_m_s[near].T, track.accuracy_m[near])
     *velocity_m_s, accuracy_m = (np.interp(stamps_ns, track.stamps_ns[near], column) for column in columns)
     return poses, np.einsum("nij,in->nj", poses[:, :3, :3], velocity_m_s), rate_rad_s, accuracy_m

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from deltarig.core.settings import Lens
 from deltarig.offline.exports.rosbag import new
+from deltarig.offline.readers.lidar import Scan
 
 JPEG_QUALITY = 92
 FIELD_TYPES = {"|u1": 2, "<u2": 4, "<u4": 6, "<f4": 7}  # sensor_msgs/PointField
@@ -48,7 +49,7 @@ def odometry(link: Any, velocity_m_s: np.ndarray, rate_rad_s: np.ndarray, accura
     )
 
 
-def cloud(head: Any, scan: Any, since_ns: np.ndarray, labelled: bool) -> Any:
+def cloud(head: Any, scan: Scan, since_ns: np.ndarray, labelled: bool) -> Any:
     """The returns alone, as measured. Some readers drop a NaN point but not its time, so there are none."""
     names, formats = zip(*POINT, *[("label", "|u1")] * labelled, strict=True)
     layout = np.dtype({"names": names, "formats": formats, "itemsize": POINT_BYTES})

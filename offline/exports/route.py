@@ -110,16 +110,13 @@ def _sound(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
 
 def _sidewalk_share(ride: Ride, stamps_ns: np.ndarray, progress: Progress) -> pa.Array:
     """Of the returns from road, sidewalk and bike lane near the scooter, the share that is sidewalk."""
-    if not (stream := _layer(ride, "sidewalk")) or not len(masks := ride.masks(stream)):
+    if not (stream := _layer(ride, "sidewalk")) or (lidar := ride.streams[stream].sensor) not in ride.whole.streams:
         return pa.nulls(len(stamps_ns), pa.float64())
-    lidar = masks[0].record.trailer.inputs[0].stream
-    if lidar not in ride.whole.streams:
-        return pa.nulls(len(stamps_ns), pa.float64())
-    scans = ride.whole.scans(lidar)
+    masks, scans = ride.masks(stream), ride.whole.scans(lidar)
 
     def share(stamp_ns: int) -> float | None:
-        scan = scans.at(masks.at(stamp_ns).stamp_ns)
-        if abs(scan.stamp_ns - stamp_ns) > REACH_NS or (classes := scan.mask) is None:
+        mask = masks.near(stamp_ns, REACH_NS)  # not every scan has one
+        if not (scan := mask and scans.near(mask.stamp_ns)) or (classes := scan.mask) is None:
             return None
         counts = np.bincount(classes[(scan.range_mm > 0) & (scan.range_mm < 1000 * NEAR_M)], minlength=BIKE_LANE + 1)
         ground = counts[[ROAD, SIDEWALK, BIKE_LANE]].sum()

@@ -59,7 +59,7 @@ def test_readers_get_better_stamps_than_the_unit_had(tmp_path):
 
 
 def test_exports_have_them_too(tmp_path, monkeypatch):
-    monkeypatch.setattr("deltarig.offline.export.resolve", lambda _: stamps_table)
+    monkeypatch.setattr("deltarig.offline.readers.tables.resolve", lambda _: stamps_table)
     ride = ride_of(tmp_path, 20)
     export(ride, "csv", tmp_path / "out")
     assert errors_ms([[int(row["stamp_ns"]) for row in rows(tmp_path / "out/probe.csv")]]).max() < 0.2
