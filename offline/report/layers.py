@@ -67,9 +67,16 @@ class Classes(NamedTuple):
         }
 
 
-QUALITIES = {"rtk_fixed": "#12a17a", "rtk_float": "#17b3d1", "dgnss": "#2f6fde", "3d": "#8657d8", "2d": "#f08a00"}
+QUALITIES = {
+    "RTK fixed": "#12a17a",
+    "RTK float": "#17b3d1",
+    "3D": "#8657d8",
+    "2D": "#f08a00",
+    "dead reckoning": "#8a5a2b",
+    "no fix": "#d21f35",
+}
 LAYERS = (
-    Scale("sidewalk_share", "Sidewalk", "Sidewalk, of the ground near the scooter", "%", 0, 100, VIRIDIS, 100),
+    Scale("sidewalk_share", "Sidewalk", "Sidewalk's share of the paving nearby", "%", 0, 100, VIRIDIS, 100),
     Classes("sound", "Sound", "What the sound model heard", {}),
     Scale("level_dbfs", "Level", "Sound level, below full scale", "dBFS", -60, 0, HEAT),
     Scale("roughness_m_s2", "Roughness", "Vertical acceleration, RMS", "m/s²", 0, 4, HEAT, digits=2),

@@ -26,7 +26,7 @@ from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 SIGNATURE = b"<!doctype html>\n<!-- deltarig report -->"
 SCRIPTS = ("common.js", "map.js", "timeline.js", "report.js")
 OPENSTREETMAP = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
-EVERY_M, MOST_POINTS = 2.0, 20_000
+EVERY_M, MOST_POINTS = 0.5, 1000  # each point costs the decoding of a scan
 ENDINGS = {
     "cut": "The ride was cut: the power went, or this copy lacks its end.",
     "interrupted": "The ride was interrupted: the recorder's supervisor died.",
@@ -72,7 +72,7 @@ def _base_map(tiles: str) -> dict[str, str]:
 def _gather(ride: Ride, pictures: bool, progress: Progress) -> dict[str, Any]:
     """Only what the page shows: no path of this machine, and none of the unit's settings."""
     progress("route", 0)
-    route, notes = _route(ride)
+    route, notes = _route(ride, progress)
     series, more = pictures_along(ride, route, progress) if pictures else ([], [])
     facts = info(ride)
     counted = [stream for name, stream in facts["streams"].items() if ride.streams[name].is_data]
@@ -100,12 +100,12 @@ def _is_segmented(ride: Ride) -> bool:
         return False
 
 
-def _route(ride: Ride) -> tuple[dict[str, Any] | None, list[str]]:
+def _route(ride: Ride, progress: Progress) -> tuple[dict[str, Any] | None, list[str]]:
     try:
         trajectory = ride.trajectory
     except InputError:
         return None, ["The ride has no position, so there is no map."]
-    table = route_table(ride, max(EVERY_M, trajectory.distance_m[-1] / MOST_POINTS))
+    table = route_table(ride, max(EVERY_M, trajectory.distance_m[-1] / MOST_POINTS), progress)
     if not len(table):
         return None, ["The ride has too few positions for a map."]
     route = route_data(table, ride.span_ns[0])

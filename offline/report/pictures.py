@@ -13,10 +13,9 @@ from PIL import Image
 
 from deltarig.core.errors import DamageError, InputError
 from deltarig.offline.progress import Progress
-from deltarig.offline.readers.camera import Picture
 from deltarig.offline.readers.readings import Item, Readings
 from deltarig.offline.report.scan_picture import draw_scan
-from deltarig.offline.ride import Ride
+from deltarig.offline.ride import Ride, Stream
 
 MOST_PLACES, MOST_MARKS, LEAST_STEP_S = 130, 30, 1.0
 MOST_ACTION_FRAMES = 40  # each costs the decoding of a second of 4K video
@@ -47,7 +46,7 @@ def pictures_along(
     seconds = places_s(ride.duration_s, route, [ride.seconds(stamp_ns) for stamp_ns, _ in ride.marks])
     stamps_ns = ride.span_ns[0] + (seconds * 1e9).astype(np.int64)
     sources: list[tuple[str, bool, np.ndarray, Callable[[list[int]], Shots]]] = [
-        (stream.name, kind == "camera", stamps_ns, partial(shoot, ride, stream.name))
+        (stream.name, kind == "camera", _within(stream, stamps_ns), partial(shoot, ride, stream.name))
         for kind, shoot in (("camera", _camera), ("lidar", _lidar))
         for stream in ride.streams.values()
         if stream.kind == kind
@@ -70,7 +69,12 @@ def pictures_along(
         if found:
             at_s = sorted(found)
             series.append({"name": name, "photo": is_photo, "at_s": at_s, "urls": [found[each] for each in at_s]})
-    return series, notes
+    return sorted(series, key=lambda each: not each["photo"]), notes
+
+
+def _within(stream: Stream, stamps_ns: np.ndarray) -> np.ndarray:
+    """A stream that ran only between two places gets a picture all the same."""
+    return np.unique(stamps_ns.clip(stream.total.first_ns, stream.total.last_ns))
 
 
 def spread(values: np.ndarray, most: int) -> np.ndarray:
@@ -88,7 +92,7 @@ def _near(readings: Readings[Item], stamps_ns: list[int], draw: Callable[[Item],
 
 
 def _camera(ride: Ride, stream: str, stamps_ns: list[int]) -> Shots:
-    return _near(ride.pictures(stream), stamps_ns, lambda picture: _photo(left_eye(picture)))
+    return _near(ride.pictures(stream), stamps_ns, lambda picture: _photo(picture.left))
 
 
 def _lidar(ride: Ride, stream: str, stamps_ns: list[int]) -> Shots:
@@ -101,11 +105,6 @@ def _action(ride: Ride, stamps_ns: list[int]) -> Shots:
         covered = [ns for ns in stamps_ns if video.covers(ns)]
         stamps_ns = [ns for ns in stamps_ns if ns not in covered]
         yield from (frame and (frame[0], _photo(frame[1])) for frame in video.frames_at(covered))
-
-
-def left_eye(picture: Picture) -> np.ndarray:
-    """Or all of a picture that is not stereo."""
-    return picture.rgb if picture.right is None else picture.left
 
 
 def _photo(rgb: np.ndarray) -> Image.Image:

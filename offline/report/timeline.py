@@ -24,7 +24,7 @@ def timeline(ride: Ride) -> dict[str, Any]:
 
 
 def _span(ride: Ride, first_ns: int, last_ns: int) -> list[float]:
-    return [round(min(ride.seconds(ns), ride.duration_s), 2) for ns in (first_ns, last_ns)]
+    return [round(min(ride.seconds(ns), ride.duration_s), 3) for ns in (first_ns, last_ns)]
 
 
 def _event(ride: Ride, kind: str, stream: str | None, first_ns: int, last_ns: int, text: str) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.readers.readings import Item, Readings
 from deltarig.offline.report.files import replacing
 from deltarig.offline.report.layers import LAYERS, Scale
-from deltarig.offline.report.pictures import left_eye, spread
+from deltarig.offline.report.pictures import spread
 from deltarig.offline.report.scan_picture import point_colours
 from deltarig.offline.ride import Ride
 
@@ -143,7 +143,7 @@ class _Writer:
         self._log(scan.stamp_ns, ["world", "sensors", name], points)
 
     def _picture(self, name: str, picture: Picture) -> None:
-        entity, rgb = ["world", "sensors", name], left_eye(picture)
+        entity, rgb = ["world", "sensors", name], picture.left
         if lens := self.ride.calibration.lens(name):
             pose = self._world_from(name, picture.stamp_ns)
             pinhole = rr.Pinhole(

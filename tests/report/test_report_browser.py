@@ -8,9 +8,11 @@ from playwright.sync_api import expect
 
 from deltarig.offline import open_ride
 from deltarig.offline.report.page import write_report
+from deltarig.sim.scene import EAST_M_PER_DEG
 from page_rig import PHONE
 from report_rig import MARKUP, chromium, data_of, eventful_ride, reading
 from rides import write_ride
+from support import wait_for
 
 TILES = "http://127.0.0.1:1/{z}/{x}/{y}.png"  # answered or refused inside the browser
 expect.set_options(timeout=60_000)
@@ -58,13 +60,12 @@ def test_map_timeline_and_pictures_follow_each_other_and_nothing_is_fetched(brow
 
         page.get_by_role("button", name="GNSS").click()
         expect(page.locator("#legend")).to_contain_text(gnss["names"][0])
-        drawn = where(map_pixels(page)[:, :-60], gnss["colours"][0])
+        drawn = where(map_pixels(page), gnss["colours"][0])
         # The route is as long on the screen as the scale bar says.
         per_m = page.locator("#scale").bounding_box()["width"] / float(page.locator("#scale").inner_text()[:-2])
-        assert np.hypot(*np.ptp(drawn, axis=0)) / per_m == pytest.approx(data["route"]["length_m"], rel=0.1)
+        assert np.ptp(drawn[:, 0]) / per_m == pytest.approx(np.ptp(data["route"]["lon_deg"]) * EAST_M_PER_DEG, rel=0.05)
 
-        east = np.sign(data["route"]["lon_deg"][-1] - data["route"]["lon_deg"][0])
-        x, y = drawn[np.argmax(east * drawn[:, 0])].tolist()
+        x, y = drawn[np.argmax(drawn[:, 0])].tolist()  # the simulated ride goes east
         page.locator("#view").click(position={"x": x, "y": y})
         expect(image).to_have_attribute("src", camera["urls"][-1])
         assert float(page.locator("#cursor").evaluate("cursor => cursor.style.left")[:-1]) > 85
@@ -90,11 +91,8 @@ def test_tiles_are_fetched_when_the_reader_asks_and_lie_under_the_route(browser,
     Image.new("RGB", (256, 256), "#00ff00").save(tile := io.BytesIO(), "png")
     with reading(browser, report) as page:
         page.route(re.compile("^http"), lambda r: (asked.append(r.request.url), r.fulfill(body=tile.getvalue())))
-        page.get_by_role("button", name="Base map from 127.0.0.1").click()
-        page.wait_for_function(
-            "() => document.querySelector('canvas').getContext('2d').getImageData(3, 3, 1, 1).data[0] == 0"
-            " && document.querySelector('canvas').getContext('2d').getImageData(3, 3, 1, 1).data[1] == 255"
-        )
+        page.get_by_role("button", name="base map").click()
+        wait_for(lambda: (map_pixels(page) @ (-1, 1, 0) > 100).mean() > 0.8)
     lat = np.radians(route["lat_deg"][0])
     x, y = (route["lon_deg"][0] + 180) / 360, (1 - np.log(np.tan(lat) + 1 / np.cos(lat)) / np.pi) / 2
     assert TILES.format(z=19, x=int(x * 2**19), y=int(y * 2**19)) in asked

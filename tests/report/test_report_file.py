@@ -8,15 +8,17 @@ import pyarrow
 import pytest
 from PIL import Image
 
+from align_support import ride_of, write_sound, write_video
 from commands import deltarig, refused
 from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
+from deltarig.offline.align import Placement, stored
 from deltarig.offline.report import page, pictures
 from deltarig.offline.report.layers import LAYERS, route_data
 from deltarig.offline.report.page import write_report
 from deltarig.offline.report.timeline import timeline
 from report_rig import data_of
-from rides import write_ride
+from rides import START_NS, write_ride
 
 
 @pytest.fixture
@@ -48,13 +50,32 @@ def test_the_command_names_the_file_after_the_ride_and_tells_no_path_or_setting(
     assert then < later / 2
 
 
+def test_an_aligned_video_is_shown_where_it_was_filmed(tmp_path):
+    ride, _ = write_ride(tmp_path, 81)
+    greys = (np.full((360, 640), 6 * frame, np.uint8) for frame in range(40))  # 60 levels brighter each second
+    video = write_video(tmp_path / "action.mp4", greys, 10)
+    stored.add(ride, [Placement(video, 4.0, True, START_NS + 2 * 10**9, 0.0, "manual", None)])
+    write_report(open_ride(ride), tmp_path / "r.html")
+    (series,) = data_of(tmp_path / "r.html")["pictures"]
+    assert series["at_s"] == pytest.approx([2.5, 3.5, 4.5, 5.5])
+    assert [decoded(url).mean() for url in series["urls"]] == pytest.approx([30, 90, 150, 210], abs=3)
+    assert decoded(series["urls"][0]).shape == (225, 400, 3)
+
+
+def test_a_camera_that_ran_only_for_a_moment_has_its_picture(tmp_path):
+    video = write_video(tmp_path / "short.mp4", [np.zeros((36, 64), np.uint8)] * 2, 10)
+    sound = write_sound(tmp_path / "long.wav", np.zeros(200 * 8000), 8000)
+    write_report(open_ride(ride_of(tmp_path / "rides", sound, video)), tmp_path / "r.html")
+    assert [len(series["urls"]) for series in data_of(tmp_path / "r.html")["pictures"]] == [1]
+
+
 def test_no_pictures_means_none_in_the_file(ride, tmp_path):
     assert write_report(open_ride(ride), tmp_path / "r.html", pictures=False) == []
     assert "data:image" not in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_a_report_replaces_only_a_report_and_only_once_it_is_whole(tmp_path, monkeypatch):
-    ride, out = write_ride(tmp_path / "rides", 5)[0], tmp_path / "out" / "r.html"
+    ride, out = write_ride(tmp_path, 5)[0], tmp_path / "out" / "r.html"
     assert "not a deltarig report" in refused("report", ride, "--out", ride / "000000.mcap")
     with pytest.raises(InputError, match="not a file"):
         write_report(open_ride(ride), tmp_path)

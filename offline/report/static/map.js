@@ -1,7 +1,7 @@
 // The map, in Web Mercator: the world is a unit square, and `view.scale` is its side in pixels.
 
 function showMap() {
-  const EQUATOR_M = 40075017, TILE_PX = 256, DEEPEST_TILES = 19, MARGIN_PX = 48, REACH_PX = 40, SLIP_PX = 5;
+  const EQUATOR_M = 40075017, TILE_PX = 256, DEEPEST_TILES = 19, MARGIN_PX = 56, REACH_PX = 40, SLIP_PX = 5;
   const canvas = $("#view canvas");
   const radians = (degrees) => (degrees * Math.PI) / 180;
   const xs = route.lon_deg.map((lon) => lon / 360 + 0.5);
@@ -172,8 +172,7 @@ function showMap() {
   $("#zoom-in").onclick = () => zoom(2);
   $("#zoom-out").onclick = () => zoom(0.5);
   $("#fit").onclick = fit;
-  $("#base-map").textContent = `Base map from ${ride.base_map.host}`;
-  $("#base-map").title = "Fetches map tiles, which tells that server what area you are looking at";
+  $("#base-map").title = `This tells ${ride.base_map.host} what area you are looking at`;
   $("#base-map").onclick = ({ target }) => {
     target.ariaPressed = baseMap = !baseMap;
     $("#credit").textContent = baseMap ? ride.base_map.credit : "";

@@ -5,10 +5,11 @@ const utcAt = (at_s) => new Date(Date.parse(ride.start_utc) + 1000 * at_s).toISO
 function showFacts() {
   const date = ride.start_utc ? `${utcAt(0).slice(0, 16).replace("T", ", ")} UTC` : "Date unknown";
   $("#about").textContent = [ride.unit, date].filter(Boolean).join(" · ");
+  const followed_s = route?.at_s.reduce((sum, at_s, point, all) => sum + (joined(point) ? all[point + 1] - at_s : 0), 0);
   const facts = {
     "Duration": ride.duration_s < 60 ? `${ride.duration_s.toFixed(1)} s` : clock(ride.duration_s),
     "Distance": route && metres(route.length_m),
-    "Mean speed": route && ride.duration_s && `${((3.6 * route.length_m) / ride.duration_s).toFixed(1)} km/h`,
+    "Mean speed": followed_s && `${((3.6 * route.length_m) / followed_s).toFixed(1)} km/h`,
     "Stored": ride.bytes < 1e9 ? `${(ride.bytes / 1e6).toFixed(1)} MB` : `${(ride.bytes / 1e9).toFixed(1)} GB`,
     "Readings lost": ride.lost ? `${ride.lost_is_estimate ? "about " : ""}${ride.lost.toLocaleString("en")}` : "none",
     "Marks": String(ride.events.filter((event) => event.kind === "mark").length),
@@ -25,7 +26,7 @@ function showFacts() {
 // A figure that shows the nearest picture of a series, and says how far in time that is from the chosen moment.
 function figureOf({ name, photo, at_s, urls }) {
   const image = make("img", { alt: name }), none = make("span", {}, "No picture here"), caption = make("figcaption");
-  const figure = make("figure", {}, make("div", { className: "frame" }, image, none), caption);
+  const figure = make("figure", { className: photo ? "photo" : "scan" }, make("div", { className: "frame" }, image, none), caption);
   if (!photo && ride.scan_classes) {
     const classes = Object.entries(ride.scan_classes).slice(1);
     figure.append(make("ul", { className: "key" }, ...classes.map(([kind, rgb]) => swatch(kind.replace("_", " "), `rgb(${rgb})`))));
@@ -44,12 +45,13 @@ function figureOf({ name, photo, at_s, urls }) {
   return figure;
 }
 
-// Where the arrows stop: at each picture, or without pictures at a hundred even steps.
+// Where the arrows stop: at each picture, and at even steps where there is none.
 function stopsOf() {
-  const times = ride.pictures.flatMap((series) => series.at_s).sort((a, b) => a - b);
-  const stops = times.filter((at_s, number) => !number || at_s - times[number - 1] > 0.3);
-  const count = clamp(Math.floor(ride.duration_s), 1, 100);
-  return stops.length ? stops : Array.from({ length: count + 1 }, (_, step) => (step * ride.duration_s) / count);
+  const rising = (a, b) => a - b, shots = ride.pictures.flatMap((series) => series.at_s).sort(rising);
+  const count = clamp(Math.floor(ride.duration_s), 1, 100), step_s = ride.duration_s / count;
+  const steps = Array.from({ length: count + 1 }, (_, step) => step * step_s);
+  const bare = steps.filter((at_s) => shots.every((shot) => Math.abs(shot - at_s) > step_s));
+  return [...shots.filter((at_s, shot) => !shot || at_s - shots[shot - 1] > 0.3), ...bare].sort(rising);
 }
 
 function showPlace(stops) {
