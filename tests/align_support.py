@@ -44,13 +44,14 @@ def write_sound(path, sound, rate_hz):
     return path
 
 
-def write_video(path, pictures, fps, *, keys=30):
+def write_video(path, pictures, fps, *, keys=30, rotation_deg=0):
     with av.open(str(path), "w") as container:
         stream = None
         for picture in pictures:
             if not stream:
                 stream = container.add_stream("libx264", fps, {"preset": "veryfast", "crf": "20", "g": str(keys)})
                 stream.height, stream.width = picture.shape[:2]
+                stream.set_display_rotation(rotation_deg)
             form = "gray" if picture.ndim == 2 else "rgb24"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format=form)))
         container.mux(stream.encode())

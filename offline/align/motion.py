@@ -112,7 +112,8 @@ def _stretches(views: Iterable[View]) -> Iterator[tuple[np.ndarray, np.ndarray]]
     """For each run of frames: the times between them, and the flow [time, point of `GRID`, xy] in pixels a second."""
     times_s: list[float] = []
     flows: list[np.ndarray] = []
-    before_s, before = -np.inf, np.empty(0)
+    before_s = -np.inf
+    before: np.ndarray = np.empty(0)
     for time_s, sharp in views:
         view = cv2.GaussianBlur(sharp, (0, 0), BLUR_PX)
         follows = 0 < time_s - before_s <= MAX_STEP_S

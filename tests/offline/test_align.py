@@ -150,10 +150,9 @@ def test_motion_places_a_camera_whose_sound_is_useless_even_upside_down(tmp_path
     eyes = (np.hstack([view, view]) for view in shaken_views(turn, np.arange(400) / 20, 1, 110))
     ride = ride_of(tmp_path / "rides", track, write_video(tmp_path / "ride.mp4", eyes, 20, keys=20))
     times_s, wind = 4.321 + np.arange(350) / 25, write_sound(tmp_path / "wind.wav", babble(5, 14), RATE_HZ)
-    hung = write_video(
-        tmp_path / "v.mp4", (view[::-1, ::-1].copy() for view in shaken_views(turn, times_s, 2, 160)), 25
-    )
-    ffmpeg("-i", hung, "-i", wind, "-c:v", "copy", "-metadata:s:v", "rotate=180", own := tmp_path / "own.mp4")
+    views = (view[::-1, ::-1].copy() for view in shaken_views(turn, times_s, 2, 160))
+    hung = write_video(tmp_path / "v.mp4", views, 25, rotation_deg=180)
+    ffmpeg("-i", hung, "-i", wind, "-c:v", "copy", own := tmp_path / "own.mp4")
     stranger = write_video(tmp_path / "stranger.mp4", shaken_views(shake(1, 20), times_s, 2, 160), 25)
     found, other = aligned(ride, own, stranger)
     assert (found["method"], found["offset_s"]) == ("motion", pytest.approx(4.321, abs=0.01))
