@@ -1,10 +1,16 @@
 """Fit each device's clock again, to the whole ride. It is a pure function of the log, so nothing is stored."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from __future__ import annotations
 
-from deltarig.core.records import Record
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import sub
+
+from google.protobuf.message import DecodeError
+
+from deltarig.core.records import Record, Stamps
 from deltarig.kernels.clock_fit import Envelope
 
 
@@ -13,12 +19,12 @@ class Fit:
     """A stretch in which a device's clock ran without a break."""
 
     max_drift: float
-    device_ns: list[int] = field(default_factory=list)
-    ahead_ns: list[int] = field(default_factory=list)  # arrival minus device time
+    device_ns: array[int] = field(default_factory=lambda: array("q"))
+    ahead_ns: array[int] = field(default_factory=lambda: array("q"))  # arrival minus device time
 
     @cached_property
     def envelope(self) -> Envelope:
-        return Envelope.fit(self.device_ns, self.ahead_ns, self.max_drift)
+        return Envelope.fit(self.device_ns.tolist(), self.ahead_ns.tolist(), self.max_drift)
 
     @property
     def span_s(self) -> float:
@@ -35,15 +41,19 @@ class Refit:
         self.fits: dict[tuple[str, int], Fit] = {}  # by run and number
         self._delays_ns: dict[str, int] = {}
         for record in anchors:
-            batch = record.message
+            try:
+                batch = record.message
+                ahead_ns = array("q", map(sub, batch.arrival_ns, batch.device_ns))
+            except (DecodeError, OverflowError):
+                continue  # a ride must open all the same
+            if not ahead_ns:
+                continue
             keys = [(run, batch.fit) for run in batch.delays_ns]
             fit = next((self.fits[key] for key in keys if key in self.fits), None) or Fit(batch.max_drift)
             self.fits |= dict.fromkeys(keys, fit)
             self._delays_ns |= batch.delays_ns
-            fit.device_ns += batch.device_ns
-            fit.ahead_ns += (
-                arrival - device for device, arrival in zip(batch.device_ns, batch.arrival_ns, strict=True)
-            )
+            fit.device_ns.extend(batch.device_ns[: len(ahead_ns)])
+            fit.ahead_ns += ahead_ns
 
     def __call__(self, record: Record) -> Record:
         """The record with better stamps. A fit that lasted under 2 s left no anchors, and keeps its own."""
@@ -57,4 +67,7 @@ class Refit:
             device_ns + fit.envelope(device_ns) - self._delays_ns[run] if (fit := self.fits.get((run, number))) else old
             for device_ns, old, number in zip(live.device_ns, live.stamp_ns, live.fit, strict=True)
         ]
-        return replace(record, stamp_ns=stamps_ns[0], refitted=live._replace(stamp_ns=stamps_ns))
+        stamps = Stamps(live.arrival_ns, live.device_ns, stamps_ns, live.fit)
+        better = Record(record.channel, record.sequence, record.arrival_ns, stamps_ns[0], record.payload, stamps)
+        vars(better).update(trailer=record.trailer, live_stamps=live)  # its cached properties, which still hold
+        return better

@@ -19,7 +19,6 @@ from deltarig.core.messages_pb2 import Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.streams import KINDS
 from deltarig.core.withholding import PARKED, PAUSED
-from deltarig.offline.losses import account
 from deltarig.offline.readers.camera import Depths, Pictures
 from deltarig.offline.readers.frames import Frame, Frames
 from deltarig.offline.readers.lidar import Masks, Scans
@@ -247,6 +246,8 @@ class Ride(Storage):
 
     @cached_property
     def _absences(self) -> list[Loss]:
+        from deltarig.offline.losses import account
+
         return account(self) if self is self.whole else self.whole._absences
 
     @property
@@ -284,6 +285,7 @@ def open_ride(path: str | os.PathLike[str]) -> Ride:
         raise InputError(f"{path}: not a ride{hint}")
     if (version := ride.about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path}: stored in format {version}, which needs a newer deltarig")
+    _ = ride.refit  # every stamp needs it, so that even the first seek is quick
     return ride
 
 

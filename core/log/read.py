@@ -46,7 +46,7 @@ class Segment:
     def _open(self) -> Iterator[BinaryIO]:
         if self.path.suffix == OPEN and not self.path.exists():  # the recorder has closed it meanwhile
             self.path = self.path.with_suffix(CLOSED)
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=0) as file:
             yield file
 
     def _read(self, offset: int, size: int) -> bytes:
@@ -138,7 +138,7 @@ class Segment:
                 chunks = summary[first:]  # we write them last
                 break
             if opcode == Opcode.CHANNEL:
-                contents.channels.update([segment.unpack_channel(summary[first:end])])
+                contents.channels.update([_declared(summary[first:end])])
             elif opcode == Opcode.METADATA_INDEX:
                 index = segment.unpack(mcap.MetadataIndex, summary[first:end])
                 if index.name == segment.LEDGER:
@@ -217,6 +217,10 @@ def _index(stored: Segment) -> dict[int, array[int]]:
     return by_channel(stored._chunks())
 
 
+# Every segment repeats each channel with its sensor's metadata, of which one copy is enough.
+_declared = lru_cache(256)(segment.unpack_channel)
+
+
 def crc_of(file: BinaryIO, size: int) -> int:
     crc, block = 0, 1 << 20
     for offset in range(0, size, block):
@@ -250,9 +254,9 @@ def chunk_messages(
     messages = []
     for opcode, start, end in segment.walk(data):
         if opcode == Opcode.CHANNEL:
-            key, channel = segment.unpack_channel(data[start:end])
-            if key not in channels or channels[key].kind == UNNAMED:
-                channels[key] = channel
+            known = channels.get(int.from_bytes(data[start + PREFIX.size : start + PREFIX.size + 2], "little"))
+            if not known or known.kind == UNNAMED:
+                channels.update([segment.unpack_channel(data[start:end])])
         elif opcode == Opcode.MESSAGE and end - start >= MESSAGE.size:
             _, _, key, sequence, arrival_ns, stamp_ns = MESSAGE.unpack_from(data, start)
             if wanted is None or key in wanted:

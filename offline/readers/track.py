@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -71,10 +72,13 @@ class Track:
         """The readings on both sides of a moment, among which are the last before it and the first after it."""
         middle = min(max(self._arrived_by(stamp_ns), numbers.start), numbers.stop)
         for side in (range(middle - 1, numbers.start - 1, -1), range(middle, numbers.stop)):
+            nearest_ns = math.inf  # of the records that lie wholly on this side
             for number in side:
                 if (record := self[number]) and (stamps_ns := stamps_of(number, record)):
                     yield from (Found(each, number, reading, record) for reading, each in enumerate(stamps_ns))
-                    if min((each - stamp_ns) * side.step for each in stamps_ns) > DISORDER_NS:
+                    away_ns = min((each - stamp_ns) * side.step for each in stamps_ns)
+                    nearest_ns = min(nearest_ns, away_ns) if away_ns >= 0 else nearest_ns
+                    if away_ns > nearest_ns + DISORDER_NS:
                         break
 
     def nearest(self, stamp_ns: int, numbers: range, stamps_of: Callable[[int, Record], Sequence[int]]) -> Found | None:

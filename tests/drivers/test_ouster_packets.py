@@ -218,3 +218,18 @@ def test_an_imu_packet_of_several_samples_gives_a_row_for_each_valid_one():
     (table,) = imu_table([record_of(sensor, [datagram])])
     assert sensor.imu_time_ns(datagram) == 1500
     assert (table["stamp_ns"], table["ax"], table["gz"]) == ([10**9 - 1000, 10**9], [1, 3], [-1, -3])
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_images_straight_from_the_codec_are_those_of_the_sdk(profile):
+    sensor, rng = made_up(profile), np.random.default_rng(0)
+    layout = sensor.layout
+    packets = rng.integers(0, 256, (5, sensor.lidar_packet_size), np.uint8)
+    for column in range(layout.columns):
+        number_at = layout.packet_header + column * layout.column_size + 8
+        packets[:, number_at], packets[:, number_at + 1] = np.array([3, 0, 7, 7, 15]) * layout.columns + column, 1
+    datagrams = [b"odd", *map(bytes, packets)]
+    ours, theirs = (read_scan(record_of(sensor, datagrams, codec)) for codec in (LIDAR, RAW))
+    assert theirs.range_mm.any()
+    for one, other in zip(ours, theirs, strict=True):
+        np.testing.assert_array_equal(one, other)
