@@ -105,5 +105,5 @@ def run(rides: Sequence[Path], order: Order, workers: int | None = None, schedul
         longest_first = sorted(rides, key=lambda path: -len(folder.segment_files(path)))
         futures = {client.submit(do_ride, path.absolute(), order, pure=False): path for path in longest_first}
         for future in as_completed(futures, loop=client.loop):
-            error = future.exception()  # a fault of ours, or a ride that has killed several workers in turn
-            yield Report(futures[future].name, errors=[f"it failed: {error!r}"]) if error else future.result()
+            fault = future.exception()  # a fault of ours, or a ride that has killed several workers in turn
+            yield Report(futures[future].name, errors=[f"it failed: {fault!r}"]) if fault else future.result()
