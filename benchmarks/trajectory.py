@@ -26,7 +26,7 @@ from deltarig.offline.trajectory.estimate import estimate
 from deltarig.sim.scene import Scene, rotation
 from deltarig.sim.stored import store_ride
 from desk_rides import usual_ride
-from real_arrivals import IMU_DRIFT, TAG_HEADER_BYTES, imu
+from real_arrivals import IMU_DRIFT, TAG_HEADER_BYTES, tagged
 
 OUTAGE_S, FIRST_S, EVERY_S = 10, 15, 10
 MOST_S, MOST_MB = 10, 400
@@ -50,9 +50,10 @@ def store_walk(data: Path, log_dir: Path) -> Path:
         log.finish()
 
     def play_imu(source: Source, start_ns: int) -> Iterator[int]:
-        device_ns, arrival_ns, _ = imu(csv)
-        values = np.loadtxt(csv, delimiter=",", skiprows=1, max_rows=len(device_ns))
-        assert (values[:, 6] * 10**6 == device_ns).all()
+        lines = csv.read_bytes().splitlines()[:-1]  # the first and the last are cut short
+        values = np.loadtxt(lines[1:], delimiter=",")
+        ends = np.cumsum([len(line) + 2 for line in lines])[1:]  # the tags count a CR in each line, which the file lost
+        device_ns, arrival_ns, _ = tagged(csv, np.c_[ends, values[:, 6]].astype(int).tolist(), IMU_DRIFT)
         clock, outlet = (
             DeviceClock(tolerance_ppm=IMU_DRIFT * 1e6),
             source.open("imu_samples", sensor="imu", stream="imu"),
@@ -125,9 +126,8 @@ def simulated(scratch: Path) -> bool:
         off_m = np.linalg.norm(poses[:, :3, 3] - true_m, axis=1)
         off_deg = np.degrees((Rotation.from_matrix(poses[:, :3, :3]) * attitude.inv()).magnitude())
         figures.append(np.sqrt(np.mean([off_m**2, off_deg**2], axis=1)))
-        print(
-            f"simulated, {name}: {figures[-1][0]:.3f} m rms, {off_m.max():.3f} at worst; {figures[-1][1]:.2f} degrees rms"
-        )
+        rms_m, rms_deg = figures[-1]
+        print(f"simulated, {name}: {rms_m:.3f} m rms, {off_m.max():.3f} at worst; {rms_deg:.2f} degrees rms")
     return bool((figures[0] < figures[-1]).all())
 
 
@@ -140,10 +140,9 @@ def cost(ride: Path, scratch: Path) -> bool:
         command, began = [Path(sys.executable).with_name("deltarig"), "trajectory", ride], time.monotonic()
         child = subprocess.Popen(command, env=os.environ | {"XDG_CACHE_HOME": str(scratch)}, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(child.pid, 0)
-        took.append(not status and time.monotonic() - began < MOST_S and usage.ru_maxrss / 1e3 < MOST_MB)
-        print(
-            f"{name}: {time.monotonic() - began:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss / 1e3:.0f} MB"
-        )
+        wall_s, peak_mb = time.monotonic() - began, usage.ru_maxrss / 1e3
+        took.append(not status and wall_s < MOST_S and peak_mb < MOST_MB)
+        print(f"{name}: {wall_s:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak_mb:.0f} MB")
     return took[1]
 
 

@@ -138,7 +138,7 @@ def _still(time_s: np.ndarray, imu: np.ndarray, curve: CubicHermiteSpline, fixes
 
 
 def _standing(time_s: np.ndarray, velocity_m_s: np.ndarray, fixes: Fixes) -> np.ndarray:
-    """Where the rig is too slow to tell from standing. A receiver's Doppler velocity does not share its fix's wander."""
+    """Where the rig is too slow to tell from standing. Doppler velocity does not share the wander of a fix."""
     grid_s = np.unique(np.round(time_s, 1))
     measured = np.isfinite(fixes.sigma[:, 3])
     fix_s, limit_m_s = fixes.time_s[measured], STANDING_M_S[0]

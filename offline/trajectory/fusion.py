@@ -103,7 +103,7 @@ def _find_start(stretch: Stretch, moving: np.ndarray, curve: CubicHermiteSpline,
 
 
 def _best(trial: Stretch, start: Start, model: Model, name: str, values: Iterable[Any], margin: float = 0) -> Model:
-    """The model with the likeliest of these values. With a margin, it stays as it is unless that is so much likelier."""
+    """The model with the likeliest of these values, unless that gains less than a margin which was asked for."""
     models = [replace(model, **{name: value}) for value in values]
     costs = [Filter(trial, each, start).cost for each in models]
     stays = margin and min(costs) > Filter(trial, model, start).cost - margin
@@ -112,7 +112,7 @@ def _best(trial: Stretch, start: Start, model: Model, name: str, values: Iterabl
 
 def _choose_model(trial: Stretch, model: Model, start: Start) -> Model:
     for steps_s in DELAY_STEPS_S:
-        model = _best(trial, start, model, "delay_s", model.delay_s + steps_s, CLEARLY)
+        model = _best(trial, start, model, "delay_s", model.delay_s + steps_s, 0 if model.delay_s else CLEARLY)
         model = _best(trial, start, model, "force_noise", FORCE_NOISES)
         model = _best(trial, start, model, "rate_noise", RATE_NOISES)
     return model

@@ -62,18 +62,18 @@ def read_pos(path: Path) -> Solution:
             raise InputError(f"{path}, line {number}: {error}") from error
     if layout is None:
         raise InputError(
-            f"{path}: not an RTKLIB solution in UTF-8 with its heading (% GPST latitude(deg) ...), which names the clock"
+            f"{path}: not an RTKLIB solution in UTF-8 with its heading (% GPST latitude...), which names the clock"
         )
     table = np.array(rows).reshape(-1, 7)
-    time_ns, order = np.unique(np.array(times_ns, np.int64)[table[:, 3] > 0], return_index=True)
-    if not len(time_ns):
+    epochs_ns, order = np.unique(np.array(times_ns, np.int64)[table[:, 3] > 0], return_index=True)
+    if not len(epochs_ns):
         raise InputError(f"{path}: no epoch has a position")
     table = table[table[:, 3] > 0][order]
     geodetic, sigma_m = table[:, :3], table[:, [5, 4, 6]]
     if layout.form == "ecef":
         geodetic, sigma_m = _from_ecef(table[:, :3], table[:, 4:])
-    time_ns -= JST_NS * (layout.clock == "JST")
-    return Solution(time_ns, layout.clock == "GPST", geodetic, above_geoid, table[:, 3].astype(int), sigma_m)
+    epochs_ns -= JST_NS * (layout.clock == "JST")
+    return Solution(epochs_ns, layout.clock == "GPST", geodetic, above_geoid, table[:, 3].astype(int), sigma_m)
 
 
 def _layout(line: str, before: _Layout | None) -> _Layout | None:

@@ -71,7 +71,7 @@ class Filter:
         time_s, fixes = stretch.time_s, stretch.fixes
         self._fixes = np.c_[fixes.time_s - model.delay_s, fixes.values, fixes.sigma]
         moments_s = np.r_[self._fixes[:, 0], np.arange(time_s[0], time_s[-1], NODE_S), time_s[-1]]
-        samples = np.interp(moments_s, time_s, np.arange(len(time_s))).round().astype(np.int64)
+        samples = np.array(np.interp(moments_s, time_s, np.arange(len(time_s))).round(), np.int64)
         self._nodes = np.unique(samples)
         self._fix_nodes = np.maximum(np.searchsorted(self._nodes, samples[: len(self._fixes)]), 1)
         self._track = np.empty((len(time_s), 10))
@@ -105,7 +105,7 @@ class Filter:
             noise,
             model.slip_m_s,
             state,
-            q,  # type: ignore[arg-type]
+            q,
             covariance,
             self._track,
             errors,

@@ -6,9 +6,9 @@ import hashlib
 import json
 import tempfile
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -88,7 +88,7 @@ def _key(ride: Ride, mounts: dict[str, np.ndarray]) -> str:
 
 
 def _keep(made: Trajectory, file: Path) -> None:
-    arrays = {each.name: value for each in fields(made) if isinstance(value := getattr(made, each.name), np.ndarray)}
+    arrays: dict[str, Any] = {name: value for name, value in vars(made).items() if isinstance(value, np.ndarray)}
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         (draft := Path(scratch, file.name)).touch(0o600)  # where somebody rode is private
         np.savez(draft, words=json.dumps([made.origin, made.source, made.notes, made.gnss_delay_s]), **arrays)

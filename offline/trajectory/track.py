@@ -34,7 +34,8 @@ class Origin(NamedTuple):
         return np.column_stack(self._transformer().transform(*geodetic.T[[1, 0, 2]].tolist()))
 
     def to_geodetic(self, position_m: np.ndarray) -> np.ndarray:
-        lon, lat, height = self._transformer().transform(*position_m.T.tolist(), direction="INVERSE")
+        east, north, up = position_m.T.tolist()
+        lon, lat, height = self._transformer().transform(east, north, up, direction="INVERSE")
         return np.column_stack([lat, lon, height])
 
 
