@@ -1,6 +1,6 @@
 """How quickly rides are read: lidar frames beside ouster-sdk, then opening, seeking and memory on a long ride.
 
-`reading.py [lidar] [ride] [--from RIDE]`. All files are in the page cache.
+`reading.py [lidar] [ride] [--from RIDE]`. Run it twice, so that the files are in the page cache.
 """
 
 import argparse

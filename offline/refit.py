@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import sub
 
 from google.protobuf.message import DecodeError
 
-from deltarig.core.records import Record, Stamps
+from deltarig.core.records import Record
 from deltarig.kernels.clock_fit import Envelope
 
 
@@ -67,7 +67,4 @@ class Refit:
             device_ns + fit.envelope(device_ns) - self._delays_ns[run] if (fit := self.fits.get((run, number))) else old
             for device_ns, old, number in zip(live.device_ns, live.stamp_ns, live.fit, strict=True)
         ]
-        stamps = Stamps(live.arrival_ns, live.device_ns, stamps_ns, live.fit)
-        better = Record(record.channel, record.sequence, record.arrival_ns, stamps_ns[0], record.payload, stamps)
-        vars(better).update(trailer=record.trailer, live_stamps=live)  # its cached properties, which still hold
-        return better
+        return replace(record, stamp_ns=stamps_ns[0], refitted=live._replace(stamp_ns=stamps_ns))
