@@ -30,7 +30,8 @@ ENVIRONMENTS = {  # ouster-sdk pins an old rosbags
         "mcap-ros2-support==0.6.0",
         "kiss-icp==1.3.0",
         "pykitti==0.3.1",
-        "opencv-python-headless",
+        "opencv-python-headless",  # pykitti imports it without saying so
+        "numpy<2.4",  # with a later one, KISS-ICP cannot save its result for any KITTI sequence
     ],
 }
 NPM = ["@mcap/core@2.2.2", "protobufjs@7"]
@@ -144,7 +145,9 @@ class Trials:
         pcap, _ = capture("OS-1-128")
         theirs = np.loadtxt(pcap.with_name(f"{pcap.stem}_poses_kitti.txt")).reshape(-1, 3, 4)[:, :, 3]
         for loader, form, choice in ("rosbag", "ros2", "/lidar/points"), ("kitti", "kitti", "11"):
-            ours = np.array(outside("kiss_icp", loader, self.exported(self.street("OS-1-128"), form), choice))[:, :3, 3]
+            # It learns the speed from the first two scans, and would correct only the third: by half a scan's travel.
+            folder = self.exported(self.street("OS-1-128"), form)
+            ours = np.array(outside("kiss_icp", loader, folder, choice, "off"))[:, :3, 3]
             worst_m = np.linalg.norm(ours - theirs, axis=1).max()
             text = (
                 f"{len(ours)} scans over {np.linalg.norm(theirs[-1]):.2f} m, within {worst_m:.3f} m of Ouster's poses"

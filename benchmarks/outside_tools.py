@@ -57,13 +57,17 @@ def mcap_ros2(folder):
         return Counter(channel.topic for _, channel, _, _ in reader.iter_decoded_messages())
 
 
-def kiss_icp(loader, folder, choice):
+def kiss_icp(loader, folder, choice, deskew="on"):
     """With its default settings. `choice` is a topic or a sequence."""
     from kiss_icp.datasets import dataset_factory
+    from kiss_icp.kiss_icp import KissICP
     from kiss_icp.pipeline import OdometryPipeline
 
     dataset = dataset_factory(dataloader=loader, data_dir=Path(folder), sequence=choice, topic=choice, meta=None)
     pipeline = OdometryPipeline(dataset=dataset)
+    if deskew == "off":
+        pipeline.config.data.deskew = False
+        pipeline.odometry = KissICP(pipeline.config)
     with tempfile.TemporaryDirectory() as results:
         pipeline.config.out_dir = results
         pipeline.run()

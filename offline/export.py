@@ -24,6 +24,7 @@ FORMATS = {
     "kitti": "deltarig.offline.exports.kitti:write",
     "geojson": "deltarig.offline.exports.geojson:write",
 }
+UNFINISHED = ".unfinished-"
 SYNCS_AT_ONCE = 16  # the disk then commits many small files together
 
 
@@ -50,7 +51,8 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
             made = [out / entry.name for entry in sorted(draft.iterdir())]
             options.progress("saving", 1.0)
     except OSError as error:
-        raise InputError(f"{out}: {error.strerror or error}") from error
+        where = error.filename if error.filename and UNFINISHED not in str(error.filename) else out
+        raise InputError(f"{where}: {error.strerror or error}") from error
     except ModuleNotFoundError as error:
         cause = f"the {form} format needs {error.name}, of the `desk` extra: run `make install`"
         raise DeltarigError(cause) from error
@@ -62,7 +64,7 @@ def _drafting(out: Path) -> Iterator[Path]:
     """An empty, hidden folder on the disk of `out`. Once it is filled, it becomes `out`, or its entries move there."""
     home = out if out.exists() else out.parent
     home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=home) as scratch:
+    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=home) as scratch:
         (draft := Path(scratch, "draft")).mkdir()
         yield draft
         _sync_all(draft)  # or a power cut could leave the names without the contents

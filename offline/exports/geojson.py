@@ -31,7 +31,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     for name, features in layers.items():
         if first := next(features, None):
             write_features(out / f"{name}.geojson", chain([first], features))
-    notes = [] if route else ["the ride has no position in this time"]
+    notes = list(ride.trajectory.notes) if route else ["the ride has no position in this time"]
     return notes + alignment_notes(ride, of_kind(ride, "sound") + of_kind(ride, "sidewalk"))
 
 

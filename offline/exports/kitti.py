@@ -76,7 +76,9 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
             notes.append(f"sequence {name} ({length} scans) has no pictures, as the camera gave none then")
     if len(taken) > 1:
         notes.append(f"the ride is split into {len(taken)} sequences, at gaps in its scans, pictures or positions")
-    return notes + mount_notes(ride, [lidar, camera] if camera else [])
+    if posed := (out / "poses").exists():
+        notes += ride.trajectory.notes
+    return notes + mount_notes(ride, [lidar, camera] if camera else [lidar] * posed)
 
 
 def _frames(ride: Ride, scans: Iterable[Scan], lidar: str, camera: str | None) -> Iterator[Frame]:

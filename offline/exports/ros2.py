@@ -130,18 +130,18 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
         return notes
     if not ride.utc:
         notes.append("the ride has no date, so times are on the unit's monotonic clock")
-    if not (poses := [topics.poses()] if has_position(ride) else []):
-        notes.append("the ride has no position, so there is no /odom or /tf")
+    poses = [topics.poses()] if has_position(ride) else []
+    notes += ride.trajectory.notes if poses else ["the ride has no position, so there is no /odom or /tf"]
+    duration_ns = max(ride.span_ns[1] - ride.span_ns[0], 1)
 
     def in_order() -> Iterator[Message]:
         merged = heapq.merge(*poses, *sources.values(), key=attrgetter("time_ns"))
         if first := next(merged, None):
             yield topics.mounts(mounted, first.time_ns)
             for message in chain([first], merged):
-                options.progress("ros2", min((message.time_ns - first.time_ns) / 1e9 / (duration_s or 1), 1.0))
+                options.progress("ros2", min((message.time_ns - first.time_ns) / duration_ns, 1.0))
                 yield message
 
-    duration_s = ride.duration_s
     write_bag(out, "ride", in_order())
     return notes
 

@@ -84,7 +84,7 @@ def lens(head: Any, known: Lens | None, shape: Sequence[int], right: bool) -> An
     """All zeros is how ROS says that a camera is not calibrated."""
     projection = np.zeros((3, 4))
     if known:
-        projection[:, :3] = [[known.fx_px, 0, known.cx_px], [0, known.fy_px, known.cy_px], [0, 0, 1]]
+        projection[:, :3] = np.array([[known.fx_px, 0, known.cx_px], [0, known.fy_px, known.cy_px], [0, 0, 1]])
         projection[0, 3] -= known.fx_px * known.baseline_m * right
     matrices = {"d": np.zeros(5), "k": projection[:, :3].ravel(), "r": np.eye(3).ravel(), "p": projection.ravel()}
     whole = {"binning_x": 0, "binning_y": 0, "roi": new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)}
@@ -93,7 +93,7 @@ def lens(head: Any, known: Lens | None, shape: Sequence[int], right: bool) -> An
 
 def imu(head: Any, row: dict[str, Any]) -> Any:
     """No orientation: /odom has the fused one."""
-    parts = []
+    parts: list[Any] = []
     for axes in (("gx", "gy", "gz"), ("ax", "ay", "az")):
         values = [row[axis] for axis in axes]
         measured = all(value is not None and math.isfinite(value) for value in values)

@@ -173,7 +173,7 @@ def test_kitti_begins_a_sequence_where_scans_or_pictures_stop(ride, tmp_path):
         [3, 0],
     ]
     assert [len(np.loadtxt(out / f"poses/{each.name}.txt")) for each in sequences] == [2, 3, 3]
-    assert "3 sequences" in notes[-1]
+    assert "3 sequences" in " ".join(notes)
 
 
 def test_a_ride_with_no_position_gets_no_made_up_poses(ride, tmp_path):
@@ -193,7 +193,7 @@ def test_kitti_pairs_no_pictures_that_are_out_of_step(ride, tmp_path):
     loose = rewritten(
         ride, tmp_path / "log", lambda stream, s: s < 0.2 or stream != "lidar", info={"camera": json.dumps(info)}
     )
-    _, (note,) = export(loose, "kitti", tmp_path / "out")
+    _, (note, *_) = export(loose, "kitti", tmp_path / "out")
     assert "camera is left out" in note and not list(tmp_path.rglob("*.png"))
 
 
