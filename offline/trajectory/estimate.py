@@ -104,7 +104,7 @@ def _stretches(
     motion: Motion, spans_ns: np.ndarray, zero_ns: int, curve: CubicHermiteSpline, fixes: Fixes
 ) -> Iterator[Stretch]:
     sound = np.isfinite(motion.values).all(axis=1) & within(spans_ns, motion.stamp_ns)
-    stamp_ns, values = motion.stamp_ns[sound], motion.values[sound]
+    stamp_ns, values = motion if sound.all() else (each[sound] for each in motion)
     for first_ns, last_ns in runs(stamp_ns, IMU_GAP_NS):
         own = slice(*np.searchsorted(stamp_ns, [first_ns, last_ns + 1]))
         time_s, imu = (stamp_ns[own] - zero_ns) / 1e9, values[own]
@@ -114,7 +114,7 @@ def _stretches(
         if (many := round(FUSED_STEP_NS * len(time_s) / (last_ns - first_ns) - 0.25)) > 1:
             whole = len(time_s) // many * many
             time_s, imu = time_s[:whole].reshape(-1, many).mean(1), imu[:whole].reshape(-1, many, 6).mean(1)
-        each_second = uniform_filter1d(imu[:, :3], _count(time_s, 1.0), axis=0)
+        each_second = uniform_filter1d(imu[:, :3], size := _count(time_s, 1.0), axis=0)[::size].copy()
         if GRAVITY_M_S2[0] < np.median(np.linalg.norm(each_second, axis=1)) < GRAVITY_M_S2[1]:
             yield Stretch(time_s, imu, _still(time_s, imu, curve, near), near)
 

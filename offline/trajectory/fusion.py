@@ -19,7 +19,8 @@ from deltarig.offline.trajectory.smoother import TILT_RAD, Filter, Model, Smooth
 from deltarig.offline.trajectory.track import ROW
 
 HEADINGS = 4
-OPENING_S, TRIAL_S = 30.0, 120.0  # of motion: to find the heading, and to choose the model
+OPENING_S, TRIAL_S, MOUNT_S = 30.0, 120.0, 300.0  # of motion: to find the heading, the model and the mount
+PIECE_S, OVERLAP_S = 600.0, 70.0
 MOVING_M_S = 0.7
 FORCE_NOISES, RATE_NOISES = (0.006, 0.02, 0.06, 0.2, 0.6), (0.0002, 0.0006, 0.002, 0.006, 0.02)
 WORST_FORCE_NOISE = 2.0  # if this fits better than any of those, the IMU does not feel what the receiver sees
@@ -50,37 +51,53 @@ def fuse(stretches: list[Stretch], curve: CubicHermiteSpline, rig: Rig) -> Fused
         given = Rotation.from_matrix(rig.body_from_imu[:3, :3])
         if rig.antenna_m is not None:
             model = replace(model, antenna_m=given.inv().apply(rig.antenna_m - rig.body_from_imu[:3, 3]))
-    moving = [np.hypot(*curve(each.time_s, 1)[:, :2].T) > MOVING_M_S for each in stretches]
-    main = int(np.argmax([each.sum() for each in moving]))
-    trial = _opening(stretches[main], moving[main], TRIAL_S)
-    start = _find_start(stretches[main], moving[main], curve, model)
-    if moving[main].any():
+    main = max(stretches, key=lambda each: _moving(each, curve).sum())
+    main = _opening(main, _moving(main, curve), MOUNT_S)
+    moving = _moving(main, curve)
+    trial, start = _opening(main, moving, TRIAL_S), _find_start(main, curve, model)
+    if moving.any():
         model = _choose_model(trial, model, start)
         if Filter(trial, replace(model, force_noise=WORST_FORCE_NOISE), start).cost < Filter(trial, model, start).cost:
             return None
-    free = [
-        Filter(each, model, _find_start(each, on, curve, model)).smoothed()
-        for each, on in zip(stretches, moving, strict=True)
-    ]
+    free = Filter(main, model, _find_start(main, curve, model)).smoothed()
+    mount, error_deg = _mount(main, free, moving, given)
 
-    mount, error_deg = _mount(stretches[main], free[main], moving[main], given)
-    # With either place unknown, the antenna is taken to be at the IMU.
+    # From here on all is in the body's frame. With either place unknown, the antenna is taken to be at the IMU.
     antenna_m = np.zeros(3) if rig.antenna_m is None else rig.antenna_m
     imu_m = antenna_m - mount.apply(model.antenna_m)
     model = replace(model, antenna_m=antenna_m - imu_m, ground_m=-imu_m)
-    stretches = [each.turned(mount) for each in stretches]
-    free = [_in_body(each, mount) for each in free]
-    starts = [_facing_ahead(each, on) for each, on in zip(free, moving, strict=True)]
-    rolling = _best(trial.turned(mount), starts[main], model, "slip_m_s", SLIPS_M_S)
-    if Filter(stretches[main], rolling, starts[main]).cost < free[main].cost + CLEARLY and moving[main].any():
+    start = _facing_ahead(_in_body(free, mount), moving)
+    rolling = _best(trial.turned(mount), start, model, "slip_m_s", SLIPS_M_S)
+    rolled = Filter(main.turned(mount), rolling, start)
+    if moving.any() and rolled.cost < free.cost + CLEARLY:
         model = rolling
-        free = [Filter(each, model, start).smoothed() for each, start in zip(stretches, starts, strict=True)]
         if given is None or error_deg:
-            left, up = free[main].end[TRAVEL:]
-            nudge = Rotation.from_rotvec([0, up, -left])
-            free, mount = [_in_body(each, nudge) for each in free], nudge * mount
-    rows = [_rows(each, done, imu_m) for each, done in zip(stretches, free, strict=True)]
-    return Fused(rows, model, mount, error_deg)
+            left, up = rolled.smoothed().end[TRAVEL:]
+            mount = Rotation.from_rotvec([0, up, -left]) * mount
+    return Fused([_smooth(each, mount, curve, model) for each in stretches], model, mount, error_deg)
+
+
+def _smooth(stretch: Stretch, body_from_imu: Rotation, curve: CubicHermiteSpline, model: Model) -> np.ndarray:
+    """Piece by piece, to bound the memory. Each piece reaches into its neighbours by more than the longest outage."""
+    opening = _opening(stretch, _moving(stretch, curve), OPENING_S).turned(body_from_imu)
+    free = replace(model, slip_m_s=np.inf)
+    start = _find_start(opening, curve, free)
+    if model.slip_m_s < np.inf:
+        start = _facing_ahead(Filter(opening, free, start).smoothed(), _moving(opening, curve))
+    time_s, rows = stretch.time_s, np.empty(len(stretch.time_s), ROW)
+    for from_s in np.arange(time_s[0], time_s[-1] + 1e-6, PIECE_S):
+        edges_s = from_s + np.array([-OVERLAP_S, 0, PIECE_S - OVERLAP_S, PIECE_S + OVERLAP_S])
+        first, own, handover, last = np.searchsorted(time_s, edges_s)
+        piece = stretch.rows(slice(first, last)).turned(body_from_imu)
+        done = Filter(piece, model, start).smoothed()
+        rows[own:last] = _rows(piece, done, -model.ground_m)[own - first :]
+        at = min(handover, last - 1) - first
+        start = Start(np.r_[done.position_m[at], done.velocity_m_s[at], done.end[6:]], done.attitude[at], TILT_RAD)
+    return rows
+
+
+def _moving(stretch: Stretch, curve: CubicHermiteSpline) -> np.ndarray:
+    return np.asarray(np.hypot(*curve(stretch.time_s, 1)[:, :2].T) > MOVING_M_S)
 
 
 def _opening(stretch: Stretch, moving: np.ndarray, seconds: float) -> Stretch:
@@ -89,8 +106,9 @@ def _opening(stretch: Stretch, moving: np.ndarray, seconds: float) -> Stretch:
     return stretch.rows(slice(int(end) + 2))
 
 
-def _find_start(stretch: Stretch, moving: np.ndarray, curve: CubicHermiteSpline, model: Model) -> Start:
+def _find_start(stretch: Stretch, curve: CubicHermiteSpline, model: Model) -> Start:
     """Level by gravity, try a heading in each quarter, and smooth the best back to the start."""
+    moving = _moving(stretch, curve)
     opening, first_s = _opening(stretch, moving, OPENING_S), stretch.time_s[0]
     level = _level(stretch.imu[stretch.time_s < first_s + 1, :3].mean(0), np.eye(3)[0])
     state = np.r_[curve(first_s), curve(first_s, 1), np.zeros(STATES - FORCE_BIAS + 3)]
@@ -102,20 +120,19 @@ def _find_start(stretch: Stretch, moving: np.ndarray, curve: CubicHermiteSpline,
     return Filter(opening, model, Start(state, start.attitude, 3 * TILT_RAD)).smoothed().start
 
 
-def _best(trial: Stretch, start: Start, model: Model, name: str, values: Iterable[Any], margin: float = 0) -> Model:
-    """The model with the likeliest of these values, unless that gains less than a margin which was asked for."""
-    models = [replace(model, **{name: value}) for value in values]
-    costs = [Filter(trial, each, start).cost for each in models]
-    stays = margin and min(costs) > Filter(trial, model, start).cost - margin
-    return model if stays else models[int(np.argmin(costs))]
+def _best(trial: Stretch, start: Start, model: Model, name: str, values: Iterable[Any]) -> Model:
+    """The model with the likeliest of these values."""
+    return min((replace(model, **{name: value}) for value in values), key=lambda each: Filter(trial, each, start).cost)
 
 
 def _choose_model(trial: Stretch, model: Model, start: Start) -> Model:
+    """The noise comes first: under too little of it, vibration passes for a delay."""
     for steps_s in DELAY_STEPS_S:
-        model = _best(trial, start, model, "delay_s", model.delay_s + steps_s, 0 if model.delay_s else CLEARLY)
         model = _best(trial, start, model, "force_noise", FORCE_NOISES)
         model = _best(trial, start, model, "rate_noise", RATE_NOISES)
-    return model
+        model = _best(trial, start, model, "delay_s", model.delay_s + steps_s)
+    prompt = replace(model, delay_s=0.0)
+    return model if Filter(trial, model, start).cost < Filter(trial, prompt, start).cost - CLEARLY else prompt
 
 
 def _level(up: np.ndarray, ahead: np.ndarray, exact: int = 0) -> Rotation:

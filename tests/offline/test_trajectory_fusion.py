@@ -10,7 +10,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 from deltarig.kernels.inertial import GRAVITY_M_S2, STATES
-from deltarig.offline.trajectory import smoother
+from deltarig.offline.trajectory import fusion, smoother
 from deltarig.offline.trajectory.deskew import deskew
 from deltarig.offline.trajectory.estimate import estimate
 from deltarig.offline.trajectory.fusion import Rig
@@ -158,6 +158,15 @@ def test_smoothing_in_blocks_changes_nothing(monkeypatch):
     blocks = run_filter(ride.motion.values, ride.attitude[0] * MOUNT, fixes)
     assert blocks.position_m == pytest.approx(whole.position_m, abs=1e-9)
     assert blocks.cost == pytest.approx(whole.cost)
+
+
+def test_a_long_ride_is_smoothed_in_pieces_without_seams(monkeypatch):
+    ride = ridden()
+    monkeypatch.setattr(fusion, "PIECE_S", 16.0)
+    monkeypatch.setattr(fusion, "OVERLAP_S", 10.0)
+    track = estimate(ride.fixes, ride.motion, ride_ns=ride.motion.stamp_ns[[0, -1]])
+    assert np.all(np.less(errors(track, ride), (0.1, 1)))
+    assert abs(np.diff(track.position_m, axis=0) - track.velocity_m_s[1:] * STEP_S).max() < 0.02
 
 
 def test_deskewing_puts_a_fixed_point_in_one_place():
