@@ -18,7 +18,7 @@ from deltarig.offline.info import info
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.report.files import replacing
 from deltarig.offline.report.layers import route_data
-from deltarig.offline.report.pictures import pictures_along
+from deltarig.offline.report.pictures import cause, pictures_along
 from deltarig.offline.report.timeline import timeline
 from deltarig.offline.ride import Ride
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
@@ -40,8 +40,8 @@ def write_report(
     """Returns notes for the user. `tiles` is the address of the base map that a reader may ask for."""
     base_map = _base_map(tiles or OPENSTREETMAP)
     with replacing(out, SIGNATURE, "deltarig report") as draft:
-        data = _gather(ride, pictures, progress) | {"base_map": base_map}
-        draft.write_text(render(data), "utf-8", newline="\n")
+        data = _gather(ride, pictures, progress)
+        draft.write_text(render(data | {"base_map": base_map}), "utf-8", newline="\n")
     shared = ["faces and number plates are not blurred; --no-pictures leaves the pictures out"]
     return data["notes"] + shared * any(series["photo"] for series in data["pictures"])
 
@@ -103,8 +103,8 @@ def _is_segmented(ride: Ride) -> bool:
 def _route(ride: Ride, progress: Progress) -> tuple[dict[str, Any] | None, list[str]]:
     try:
         trajectory = ride.trajectory
-    except InputError:
-        return None, ["The ride has no position, so there is no map."]
+    except InputError as error:
+        return None, [f"There is no map ({cause(ride, error)})."]
     table = route_table(ride, max(EVERY_M, trajectory.distance_m[-1] / MOST_POINTS), progress)
     if not len(table):
         return None, ["The ride has too few positions for a map."]
@@ -119,4 +119,4 @@ def _cautions(facts: dict[str, Any]) -> list[str]:
     notes += [f"Nothing was recorded of {name}." for name in facts["absent_sensors"]]
     if unaligned := [name for name, stream in facts["streams"].items() if not stream["aligned"]]:
         notes.append(f"Not aligned in time, so perhaps not of the place shown: {', '.join(unaligned)}.")
-    return notes + [f"Damage was passed over: {text}." for text in facts["damage"]]
+    return notes + [f"Damage, which the timeline may not show: {text}." for text in facts["damage"]]

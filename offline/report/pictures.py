@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from deltarig.core.errors import DamageError, InputError
+from deltarig.core.withholding import PAUSED
 from deltarig.offline.progress import Progress
 from deltarig.offline.readers.readings import Item, Readings
 from deltarig.offline.report.scan_picture import draw_scan
@@ -52,7 +53,7 @@ def pictures_along(
         if stream.kind == kind
     ]
     if ride.videos:
-        filmed = np.array([ns for ns in stamps_ns.tolist() if any(video.covers(ns) for video in ride.videos)])
+        filmed = np.array([ns for ns in stamps_ns.tolist() if _is_filmed(ride, ns)])
         sources.append(("action camera", True, spread(filmed, MOST_ACTION_FRAMES), partial(_action, ride)))
 
     total = sum(len(wanted) for _, _, wanted, _ in sources)
@@ -65,11 +66,23 @@ def pictures_along(
                 if shot:
                     found[round(ride.seconds(shot[0]), 2)] = _data_url(shot[1], BUDGET_BYTES // total)
         except (DamageError, InputError) as error:
-            notes.append(f"Pictures of {name} are missing: {str(error).replace(str(ride.path), ride.id)}.")
+            notes.append(f"Pictures of {name} are missing: {cause(ride, error)}.")
         if found:
             at_s = sorted(found)
             series.append({"name": name, "photo": is_photo, "at_s": at_s, "urls": [found[each] for each in at_s]})
     return sorted(series, key=lambda each: not each["photo"]), notes
+
+
+def _is_filmed(ride: Ride, stamp_ns: int) -> bool:
+    """An action camera films on through a pause, which the rider meant to keep out of the ride."""
+    pauses = (each for each in ride.withheld if each.stage == PAUSED)
+    paused = any(each.first_ns - NEAR_NS < stamp_ns < each.last_ns + NEAR_NS for each in pauses)
+    return not paused and any(video.covers(stamp_ns) for video in ride.videos)
+
+
+def cause(ride: Ride, error: Exception) -> str:
+    """An error's words without this machine's path, for a page that others will read."""
+    return str(error).removeprefix(str(ride.path)).lstrip("/: ")
 
 
 def _within(stream: Stream, stamps_ns: np.ndarray) -> np.ndarray:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from deltarig.core.streams import STEPS, stream_name
+from deltarig.core.withholding import PAUSED
 from deltarig.offline.events import describe, describe_loss
 from deltarig.offline.ride import Ride, Stream
 
@@ -13,7 +15,11 @@ def timeline(ride: Ride) -> dict[str, Any]:
     """Times are seconds into the ride. Ask once the ride has been read, since reading is what meets damage."""
     streams = [stream for stream in ride.streams.values() if stream.is_data]
     rows = [
-        {"name": stream.name, "runs": [_span(ride, run.first_ns, run.last_ns) for run in stream.runs.values()]}
+        {
+            "name": stream.name,
+            "runs": [_span(ride, run.first_ns, run.last_ns) for run in stream.runs.values()],
+            "made_from": stream_name(STEPS[stream.kind].anchor, stream.sensor) if stream.kind in STEPS else None,
+        }
         for stream in streams
     ]
     events = [*_absences(ride), *_said(ride), *(event for stream in streams for event in _away(ride, stream))]
@@ -34,7 +40,8 @@ def _event(ride: Ride, kind: str, stream: str | None, first_ns: int, last_ns: in
 def _absences(ride: Ride) -> Iterator[dict[str, Any]]:
     for kind, losses in ((LOST, ride.losses), (WITHHELD, ride.withheld)):
         for loss in losses:
-            yield _event(ride, kind, loss.stream, loss.first_ns, loss.last_ns, describe_loss(loss))
+            event = _event(ride, kind, loss.stream, loss.first_ns, loss.last_ns, describe_loss(loss))
+            yield event | {"paused": loss.stage == PAUSED}
     for segment in ride.segments:
         for offset, span_ns in segment.damage_ns.items():
             yield _event(ride, DAMAGED, None, *span_ns, f"{segment.path.name}: {segment.damage[offset]}")

@@ -68,8 +68,8 @@ class _Writer:
         self.trajectory: Trajectory | None = None
         try:
             self.trajectory = ride.trajectory
-        except InputError:
-            self.notes.append("the ride has no position, so the scooter stays at the origin")
+        except InputError as error:
+            self.notes.append(f"the scooter stays at the origin: {error}")
 
     def write(self, frames: int, progress: Progress) -> list[str]:
         self.recording.send_recording_name(self.ride.id)
@@ -89,7 +89,7 @@ class _Writer:
         self.recording.send_blueprint(_layout(cameras, plots))
         return self.notes
 
-    def _log(self, stamp_ns: int, entity: str | list[str], *what: Any) -> None:
+    def _log(self, stamp_ns: int, entity: str, *what: Any) -> None:
         self.recording.set_time(TIME, duration=self.ride.seconds(stamp_ns))
         self.recording.log(entity, *what)
 
@@ -140,10 +140,10 @@ class _Writer:
         returned = scan.range_mm > 0
         xyz_m = moved(self._world_from(name, scan.stamp_ns), scan.xyz_m[returned])
         points = rr.Points3D(xyz_m, colors=point_colours(scan)[returned], radii=rr.Radius.ui_points(1.0))
-        self._log(scan.stamp_ns, ["world", "sensors", name], points)
+        self._log(scan.stamp_ns, _entity(name), points)
 
     def _picture(self, name: str, picture: Picture) -> None:
-        entity, rgb = ["world", "sensors", name], picture.left
+        entity, rgb = _entity(name), picture.left
         if lens := self.ride.calibration.lens(name):
             pose = self._world_from(name, picture.stamp_ns)
             pinhole = rr.Pinhole(
@@ -157,15 +157,17 @@ class _Writer:
         self._log(picture.stamp_ns, entity, rr.Image(rgb).compress(jpeg_quality=85))
 
 
+def _entity(stream: str) -> str:
+    return rr.new_entity_path(["world", "sensors", stream])
+
+
 def _layout(cameras: list[str], plots: list[Scale]) -> layout.Blueprint:
     """The street in 3D, with pictures and events beside it and plots below. No map, which would fetch tiles."""
     eye = layout.EyeControls3D(position=[-12, 0, 8], look_target=[4, 0, 0], eye_up=[0, 0, 1])
     street = layout.Spatial3DView(
         name="Street", origin=SCOOTER, contents="/world/**", eye_controls=eye, line_grid=False
     )
-    pictures = [
-        layout.Spatial2DView(name=name, origin=rr.new_entity_path(["world", "sensors", name])) for name in cameras
-    ]
+    pictures = [layout.Spatial2DView(name=name, origin=_entity(name)) for name in cameras]
     side = layout.Vertical(*pictures, layout.TextLogView(name="Events", origin="events"))
     rows = [layout.Horizontal(street, side, column_shares=[2, 1])]
     if plots:

@@ -112,7 +112,7 @@ def test_a_ride_with_no_position_camera_or_date_has_its_timeline(browser, tmp_pa
     write_report(open_ride(write_ride(tmp_path)[0]), tmp_path / "r.html")
     with reading(browser, tmp_path / "r.html") as page:
         expect(page.locator("#map")).to_be_hidden()
-        for words in ("Date unknown", "no position, so there is no map", "This ride has no pictures"):
+        for words in ("Date unknown", "There is no map", "This ride has no pictures"):
             expect(page.get_by_text(words)).to_be_visible()
         expect(page.locator("#names")).to_have_text("bigsmall")
         page.get_by_label("Next place").click()

@@ -13,11 +13,12 @@ from commands import deltarig, refused
 from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
 from deltarig.offline.align import Placement, stored
+from deltarig.offline.progress import quietly
 from deltarig.offline.report import page, pictures
 from deltarig.offline.report.layers import LAYERS, route_data
 from deltarig.offline.report.page import write_report
 from deltarig.offline.report.timeline import timeline
-from report_rig import data_of
+from report_rig import data_of, eventful_ride
 from rides import START_NS, write_ride
 
 
@@ -60,6 +61,14 @@ def test_an_aligned_video_is_shown_where_it_was_filmed(tmp_path):
     assert series["at_s"] == pytest.approx([2.5, 3.5, 4.5, 5.5])
     assert [decoded(url).mean() for url in series["urls"]] == pytest.approx([30, 90, 150, 210], abs=3)
     assert decoded(series["urls"][0]).shape == (225, 400, 3)
+
+
+def test_what_an_action_camera_filmed_in_a_pause_is_left_out(stored_ride, tmp_path):
+    ride = eventful_ride(stored_ride, tmp_path, pause_s=(3, 5))
+    video = write_video(tmp_path / "action.mp4", [np.zeros((36, 64), np.uint8)] * 80, 10)
+    stored.add(ride, [Placement(video, 8.0, True, open_ride(ride).span_ns[0], 0.0, "manual", None)])
+    series, _ = pictures.pictures_along(open_ride(ride).only("imu"), None, quietly)
+    assert series[0]["at_s"] == pytest.approx([0.5, 1.5, 6, 6.5, 7.5], abs=0.1)
 
 
 def test_a_camera_that_ran_only_for_a_moment_has_its_picture(tmp_path):

@@ -52,10 +52,10 @@ function nearest(values, target) {
 const joined = (point) => route.part[point] === route.part[point + 1];
 
 // The route's point for a moment, or -1 where the position is not known.
-function pointAt(at_s) {
+function pointAt(at_s, slack_s = 1) {
   if (!route) return -1;
   const [before, point] = [lastUpTo(route.at_s, at_s), nearest(route.at_s, at_s)];
-  return (before >= 0 && joined(before)) || Math.abs(route.at_s[point] - at_s) <= 1 ? point : -1;
+  return (before >= 0 && joined(before)) || Math.abs(route.at_s[point] - at_s) <= slack_s ? point : -1;
 }
 
 const shareOf = (layer, value) => clamp((value - layer.low) / (layer.high - layer.low), 0, 1);

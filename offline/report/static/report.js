@@ -33,7 +33,7 @@ function figureOf({ name, photo, at_s, urls }) {
   }
   const steps_s = at_s.slice(1).map((time, before) => time - at_s[before]).sort((a, b) => a - b);
   const reach_s = Math.max(1, 2 * (steps_s[steps_s.length >> 1] ?? 0));
-  const gaps = ride.events.filter((event) => event.stream === name && event.kind !== "lost");
+  const gaps = ride.events.filter(({ stream, kind, paused }) => paused || (stream === name && kind !== "lost"));
   watchers.push(() => {
     const shot = nearest(at_s, chosen.at_s), later_s = Math.round(at_s[shot] - chosen.at_s);
     none.hidden = Math.abs(later_s) <= reach_s && !gaps.some(({ span: [from, to] }) => from < chosen.at_s && chosen.at_s < to);

@@ -24,7 +24,7 @@ function showTimeline() {
   function drawLayer() {
     const { layer } = chosen, pen = penOf(canvas), { clientWidth: width, clientHeight: height } = canvas;
     for (let x = 0; x < width; x++) {
-      const [from, to] = [x, x + 1].map((edge) => pointAt((edge / width) * length_s));
+      const [from, to] = [x, x + 1].map((edge) => pointAt((edge / width) * length_s, 0));
       // Where several points share a pixel the highest is drawn, so that a pothole is not passed over.
       let point = from;
       for (let other = from + 1; from >= 0 && other < to && !layer.names; other++) {
@@ -51,8 +51,8 @@ function showTimeline() {
   $("#names").append(plotName);
   if (ofKind("mark", "problem").length) addTrack("events", ofKind("problem", "mark"));
   const gaps = ofKind("away", "withheld", "lost", "damaged");
-  for (const { name, runs } of ride.streams) {
-    const own = gaps.filter((event) => (event.stream ?? name) === name);
+  for (const { name, runs, made_from } of ride.streams) {
+    const own = gaps.filter(({ stream, kind }) => (stream ?? name) === name || (stream === made_from && kind !== "lost"));
     addTrack(name, [...runs.map((span) => ({ kind: "recorded", span })), ...own]);
   }
   tracks.append(axis);
