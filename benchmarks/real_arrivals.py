@@ -33,7 +33,8 @@ def tagged(path: Path, ends_and_ms: list[tuple[int, int]], max_drift: float) -> 
 
 
 def imu(path: Path) -> Readings:
-    rows = re.finditer(rb"^(?:[-\d.]+,){6}(\d+)\r?\n", path.read_bytes(), re.MULTILINE)
+    """The file has lost its carriage returns, which its tag file counts."""
+    rows = re.finditer(rb"^(?:[-\d.]+,){6}(\d+)\r\n", path.read_bytes().replace(b"\n", b"\r\n"), re.MULTILINE)
     return tagged(path, [(row.end(), int(row[1])) for row in rows], IMU_DRIFT)
 
 

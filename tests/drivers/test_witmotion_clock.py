@@ -69,7 +69,8 @@ def test_a_stalled_reader_loses_nothing():
 
 def test_real_arrival_times_give_even_stamps():
     path = real_data("imu/walk/imu_1730.csv")
-    line_ends = np.flatnonzero(np.fromfile(path, np.uint8) == ord("\n"))[1:-1]
+    sent = path.read_bytes().replace(b"\n", b"\r\n")  # as its tag file counts them
+    line_ends = np.flatnonzero(np.frombuffer(sent, np.uint8) == ord("\n"))[1:-1]
     read_ms, read_bytes = np.fromfile(path.with_suffix(".csv.tag"), "<u4", offset=76).reshape(-1, 2).T
     arrival_ns = START_NS + read_ms[np.searchsorted(read_bytes, line_ends)].astype(np.int64) * 10**6
     stamp_ns, _, _ = stamp(arrival_ns)

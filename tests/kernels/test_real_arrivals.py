@@ -15,7 +15,7 @@ def test_fitted_stamps_of_real_arrivals_are_even_and_lie_just_under_them(reader,
     figures = BENCHMARK["measure"](readings)
     assert np.ptp(readings.device_ns) > 120e9
     assert figures["arrival minus online stamp"].min() > -0.001
-    assert np.percentile(abs(figures["arrival minus after-ride stamp"]), 99) < 150  # the IMU's oscillator wanders
+    assert np.percentile(abs(figures["arrival minus after-ride stamp"]), 99) < 50
     assert np.median(figures["online against after-ride"]) < 20
     uneven = {name: figures[f"uneven steps, {name}"].mean() for name in ("arrival", "online", "after-ride")}
     assert uneven["after-ride"] < uneven["online"] < uneven["arrival"] / 10
