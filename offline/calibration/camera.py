@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 from scipy.special import entr
 
 from deltarig.core.settings import Lens
@@ -21,14 +22,14 @@ FLOOR_DEG = 0.3
 GROUPS = 8  # of views, each searched alone, so that their agreement means something
 GRID_DEG = tuple(product((-5.0, -2.5, 0.0, 2.5, 5.0), repeat=3))
 STEPS_DEG = 1.2, 0.6, 0.3, 0.15, 0.07
-SHIFT_M_PER_DEG = 0.08  # the size of a step in position
+SHIFT_M_PER_DEG, ZOOM_PER_DEG = 0.08, 0.02  # the sizes of steps in position and in focal length
 MOST_MOVES = 8  # of each size
 POINTS, COARSE_POINTS = 8000, 2000
 LEAST_POINTS = 500
 NEAREST_M = 2.0  # nearer than this, a centimetre in either position matters
 BINS = 16
 HIDDEN_DEG, HIDDEN_SHARE = 0.6, 0.8
-LEAST_BITS = 0.1
+LEAST_BITS, MOST_SCATTER_DEG, MOST_ZOOM = 0.1, 1.5, 0.02
 
 
 class View(NamedTuple):
@@ -41,23 +42,49 @@ class View(NamedTuple):
 
 class _Pair(NamedTuple):
     levels: np.ndarray  # the picture, from 0 to BINS - 1
-    xyz_m: np.ndarray  # in the camera's frame as first assumed
+    xyz_m: np.ndarray  # in the camera's frame as assumed
     materials: np.ndarray  # each point's bin of reflectivity
 
 
 def camera_mount(
     views: Sequence[View], lens: Lens, lidar: Estimate, body_from_camera: np.ndarray, rider: np.ndarray | None
 ) -> Estimate:
-    camera_from_lidar = np.linalg.inv(body_from_camera) @ lidar.body_from_sensor
-    pairs = [pair for view in views if (pair := _pair(view, lens, camera_from_lidar, rider))]
-    if len(pairs) < LEAST_SAMPLES:
+    assumed = np.linalg.inv(body_from_camera) @ lidar.body_from_sensor
+    groups = (views[group::GROUPS] for group in range(GROUPS))
+    found = [each for group in groups if (each := _aligned(group, lens, assumed, rider))]
+    if len(found) < LEAST_SAMPLES:
         raise Untold("too few of its pictures show what the lidar saw")
-    found = [_search(pairs[group::GROUPS], lens) for group in range(min(GROUPS, len(pairs)))]
-    if (bits := float(np.median([score for _, score in found]))) < LEAST_BITS:
-        raise Untold("its pictures look nothing like the scans: too dark, or its mount or lens is far off")
-    turns = [(turn(pose[:3]) @ camera_from_lidar[:3, :3]).T for pose, _ in found]
+    turns, zooms, scores = zip(*found, strict=True)
+    scatter_deg = np.degrees(
+        np.median((Rotation.from_matrix(turns) * Rotation.from_matrix(turns).mean().inv()).magnitude())
+    )
+    if (bits := float(np.median(scores))) < LEAST_BITS or scatter_deg > MOST_SCATTER_DEG:
+        raise Untold("its pictures do not line up with the scans: too dark, or its mount is over 5 degrees off")
+    if abs(zoom := np.median(zooms) - 1) > MOST_ZOOM:
+        raise Untold(f"its lens seems wrong: the pictures fit a focal length that differs by {zoom:+.0%}")
     mount, margin = through_lidar(lidar, turns, body_from_camera, FLOOR_DEG)
-    return Estimate(mount, margin, f"{len(pairs)} pictures share {bits:.2f} bits a point with the scans")
+    return Estimate(mount, margin, f"{len(views)} pictures share {bits:.2f} bits a point with the scans")
+
+
+def _aligned(
+    views: Sequence[View], lens: Lens, camera_from_lidar: np.ndarray, rider: np.ndarray | None
+) -> tuple[np.ndarray, float, float] | None:
+    """The rotation into the lidar's frame, the factor on the focal length, and their score.
+
+    There are two rounds, as the first changes which points are in the picture.
+    """
+    given_px = lens.fx_px
+    for starts_deg in GRID_DEG, ((0.0, 0.0, 0.0),):
+        if not (pairs := [pair for view in views if (pair := _pair(view, lens, camera_from_lidar, rider))]):
+            return None
+        pose, bits = _search(pairs, lens, starts_deg)
+        camera_from_lidar = np.vstack([np.column_stack([turn(pose[:3]), pose[3:6]]), (0, 0, 0, 1)]) @ camera_from_lidar
+        lens = _zoomed(lens, pose[6])
+    return camera_from_lidar[:3, :3].T, lens.fx_px / given_px, bits
+
+
+def _zoomed(lens: Lens, share: float) -> Lens:
+    return lens.model_copy(update={key: getattr(lens, key) * float(1 + share) for key in ("fx_px", "fy_px")})
 
 
 def unhidden(xyz_m: np.ndarray, lens: Lens, shape: tuple[int, ...]) -> np.ndarray:
@@ -87,30 +114,35 @@ def _pair(view: View, lens: Lens, camera_from_lidar: np.ndarray, rider: np.ndarr
     return _Pair(levels, xyz_m[chosen].astype(np.float32), materials)
 
 
-def _search(pairs: Sequence[_Pair], lens: Lens) -> tuple[np.ndarray, float]:
-    """The best move of the points, in degrees and metres, and its score: over a grid, then uphill.
+def _search(pairs: Sequence[_Pair], lens: Lens, starts_deg: Sequence[Sequence[float]]) -> tuple[np.ndarray, float]:
+    """The best turn in degrees, shift in metres and zoom, and its score: uphill from the best of the starts.
 
-    The shift is searched only so that a badly measured position is not mistaken for a rotation.
+    Shift and zoom are searched only so that a wrong position or lens is not mistaken for a rotation.
     """
 
     def score(pose: np.ndarray, points: int = POINTS) -> float:
-        rotation, shift_m = turn(pose[:3]).astype(np.float32), pose[3:, None].astype(np.float32)
-        return float(np.mean([_shared_bits(pair, lens, rotation @ pair.xyz_m[:points].T + shift_m) for pair in pairs]))
+        rotation, shift_m = turn(pose[:3]).astype(np.float32), pose[3:6, None].astype(np.float32)
+        zoomed = _zoomed(lens, pose[6])
+        return float(
+            np.mean([_shared_bits(pair, zoomed, rotation @ pair.xyz_m[:points].T + shift_m) for pair in pairs])
+        )
 
     # A step to the side comes with the turn that keeps the middle distance in place, or it could only go downhill.
-    moves = np.diag([1, 1, 1, *[SHIFT_M_PER_DEG] * 3])
+    moves = np.diag([1, 1, 1, *[SHIFT_M_PER_DEG] * 3, ZOOM_PER_DEG])
     moves[5, 1] = np.degrees(SHIFT_M_PER_DEG / np.median(pairs[0].xyz_m[:, 0]))
     moves[4, 2] = -moves[5, 1]
-    best = max(np.pad(GRID_DEG, ((0, 0), (0, 3))), key=lambda pose: score(pose, COARSE_POINTS))
+    best = max(np.pad(starts_deg, ((0, 0), (0, 4))), key=lambda pose: score(pose, COARSE_POINTS))
     most = score(best)
     for step_deg in STEPS_DEG:
         for _ in range(MOST_MOVES):
-            before = most
+            start = best
             for move in step_deg * np.vstack([moves, -moves]):
                 if (bits := score(best + move)) > most:
                     best, most = best + move, bits
-            if most == before:
+            if best is start:
                 break
+            while (bits := score(further := 2 * best - start)) > most:  # along a ridge that no one move follows
+                best, most = further, bits
     return best, most
 
 

@@ -27,12 +27,12 @@ def imu_mount(spans: Sequence[tuple[Motion, Motion]], lidar: Estimate, body_from
     trials = [_paired(spans, delay_ns) for delay_ns in DELAYS_NS] if spans else []
     if not trials or min(map(len, trials)) < LEAST_STEPS:
         raise Untold("it has too few samples in common with the lidar's IMU")
-    rates = min(trials, key=lambda trial: _fit(trial)[1])
-    sizes_rad_s, misfit_rad_s = np.linalg.svd(rates[:, :3], compute_uv=False) / np.sqrt(len(rates)), _fit(rates)[1]
-    if misfit_rad_s >= MOST_MISFIT * np.linalg.norm(sizes_rad_s):
-        raise Untold("it does not turn as the lidar does: one is loose, or their clocks differ")
-    if sizes_rad_s[1] < LEAST_SPREAD * sizes_rad_s[0]:
+    sizes_rad_s = np.linalg.svd(trials[0][:, :3], compute_uv=False) / np.sqrt(len(trials[0]))
+    if sizes_rad_s[1] <= LEAST_SPREAD * sizes_rad_s[0]:
         raise Untold("the scooter turned about one axis only")
+    rates = min(trials, key=lambda trial: _fit(trial)[1])
+    if (misfit_rad_s := _fit(rates)[1]) >= MOST_MISFIT * np.linalg.norm(sizes_rad_s):
+        raise Untold("it does not turn as the lidar does: one is loose, or their clocks differ")
     turns = [_fit(group)[0] for group in np.array_split(rates, GROUPS)]
     mount, margin = through_lidar(lidar, turns, body_from_imu, FLOOR_DEG)
     return Estimate(mount, margin, f"its rates fit the lidar's IMU to {np.degrees(misfit_rad_s):.2f} deg/s")

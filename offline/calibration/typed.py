@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import tomli
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from deltarig.core.errors import InputError
 from deltarig.core.settings import MAX_FILE_BYTES, Lens, Mount, Table, load_settings
@@ -21,7 +21,7 @@ class _Typed(Table):
 
 
 class _Correction(Table):
-    sensors: dict[str, _Typed]
+    sensors: dict[str, _Typed] = Field(default_factory=dict)
 
 
 def with_typed(calibration: Calibration, path: Path) -> Calibration:

@@ -118,6 +118,15 @@ def test_wrong_settings_are_mended_even_for_a_lidar_upside_down_and_a_camera_mis
     assert mended.body_from("lidar")[2, 3] == pytest.approx(truth.body_from("lidar")[2, 3], abs=0.02)
 
 
+def test_a_wrong_lens_is_named_and_spoils_no_mount(evidence, truth):
+    logged = truth.sensors["camera"]
+    lens = logged.lens.model_copy(update={"fx_px": logged.lens.fx_px * 1.1, "fy_px": logged.lens.fy_px * 1.1})
+    wrong = replace(truth, sensors={**truth.sensors, "camera": replace(logged, lens=lens)})
+    found = evidence.measure(wrong)
+    assert "lens seems wrong" in found.untold["camera"]
+    assert refined(wrong, found).sensors["camera"].mount == logged.mount
+
+
 def test_the_command_finds_a_knock_warns_of_it_and_learns_the_rider(stored_ride, truth, tmp_path):
     last = copy(stored_ride, tmp_path)
     ride = store_ride(tmp_path, 4, SENSORS, scene=Knocked(period_s=4))
