@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from deltarig.core.messages_pb2 import Loss
 from deltarig.core.streams import STEPS, stream_name
 from deltarig.core.withholding import PAUSED
 from deltarig.offline.events import describe, describe_loss
@@ -41,11 +42,17 @@ def _absences(ride: Ride) -> Iterator[dict[str, Any]]:
     for kind, losses in ((LOST, ride.losses), (WITHHELD, ride.withheld)):
         for loss in losses:
             event = _event(ride, kind, loss.stream, loss.first_ns, loss.last_ns, describe_loss(loss))
-            yield event | {"paused": loss.stage == PAUSED}
+            yield event | {"paused": loss.stage == PAUSED, "patchy": kind == LOST and _is_patchy(ride, loss)}
     for segment in ride.segments:
         for offset, span_ns in segment.damage_ns.items():
             yield _event(ride, DAMAGED, None, *span_ns, f"{segment.path.name}: {segment.damage[offset]}")
     yield from _missing_segments(ride)
+
+
+def _is_patchy(ride: Ride, loss: Loss) -> bool:
+    """Whether most of its span was recorded all the same: some losses are only known to lie somewhere in a run."""
+    rate_hz = ride.rate_hz(loss.stream) if loss.stream in ride.streams else None
+    return loss.readings < 0.5 * (rate_hz or 0) * (loss.last_ns - loss.first_ns) / 1e9
 
 
 def _missing_segments(ride: Ride) -> Iterator[dict[str, Any]]:

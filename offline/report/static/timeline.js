@@ -1,7 +1,7 @@
 // The timeline: the chosen layer against time, then a track for each stream, and the list of what happened.
 
 const KINDS = {
-  recorded: "recorded", away: "interrupted", withheld: "paused or parked", lost: "lost",
+  recorded: "recorded", away: "interrupted", withheld: "paused or parked", lost: "lost", patchy: "some lost",
   damaged: "damaged or missing", mark: "rider's mark", problem: "warning",
 };
 
@@ -13,8 +13,8 @@ function showTimeline() {
 
   function addTrack(name, events) {
     const track = make("div", { className: "track" });
-    for (const { kind, span: [from, to], text = "" } of events) {
-      const style = { left: percent(from), width: percent(to - from), background: tone(kind) };
+    for (const { kind, patchy, span: [from, to], text = "" } of events) {
+      const style = { left: percent(from), width: percent(to - from), background: tone(patchy ? "patchy" : kind) };
       track.append(make("i", { className: kind, title: text, style }));
     }
     $("#names").append(make("div", { title: name }, name));
@@ -57,6 +57,7 @@ function showTimeline() {
   }
   tracks.append(axis);
   const present = Object.keys(KINDS).filter((kind) => kind === "recorded" || ofKind(kind).length);
+  if (gaps.some((gap) => gap.patchy)) present.push("patchy");
   $("#key").append(...present.map((kind) => swatch(KINDS[kind], tone(kind))));
 
   const seek = ({ clientX }) => {
