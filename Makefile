@@ -6,14 +6,15 @@ export DELTARIG_DATA = $(abspath $(DATA))
 PACKAGES := kernels core drivers perception daemon deploy offline sim training cli
 TEST_PACKAGES := pulseaudio pulseaudio-utils libasound2-plugins faketime gcc python3-dev pkg-config libsystemd-dev \
 	gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-bad gstreamer1.0-plugins-ugly \
-	chromium rsync openssh-client openssh-server iproute2 debootstrap e2fsprogs
+	chromium rsync openssh-client openssh-server iproute2 debootstrap e2fsprogs rtklib
 MINUTES ?= 5
 SEED ?= 0
 SSH ?= ssh
 PATIENCE ?= 90
+DESK_TRIALS := reading desk_jobs export_cost outside_readers align trajectory calibration report_page pull page_load
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
-.PHONY: demo install test test-packages lint bench soak faults deploy rollback deploy-trial models model-sound model-sidewalk lock proto
+.PHONY: demo install test test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk lock proto
 
 demo: install
 	$(BIN)/deltarig demo
@@ -21,7 +22,7 @@ demo: install
 install: .venv/installed
 
 test: test-packages
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-packages: install
 	deploy/system-packages.sh $(TEST_PACKAGES)
@@ -38,6 +39,12 @@ bench: install
 	$(BIN)/python benchmarks/lidar_size.py
 	$(BIN)/python benchmarks/lidar_cpu.py
 	$(BIN)/python benchmarks/gnss_decode.py $(DATA)/ubx/walk/gnss_1730.ubx
+
+# Every trial runs, and the target fails if any missed. Needs 15 GB under build/.
+bench-desk: test-packages
+	deploy/system-packages.sh ffmpeg gdal-bin npm
+	export PYTHONPATH=tests; status=0; \
+	for trial in $(DESK_TRIALS); do $(BIN)/python benchmarks/$$trial.py || status=1; done; exit $$status
 
 soak: install
 	$(BIN)/python benchmarks/soak.py --minutes $(MINUTES)

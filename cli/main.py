@@ -63,6 +63,8 @@ def main() -> None:
         cause = error.format_message()
     except DeltarigError as error:
         cause = str(error)
+    except ModuleNotFoundError as error:
+        cause = f"this command needs {error.name}: install deltarig with its `desk` extra (`train`, to train or label)"
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     print(cause if cause.startswith("Usage:") else f"deltarig: {' '.join(cause.split())}", file=sys.stderr)

@@ -6,8 +6,9 @@ import difflib
 import re
 import socket
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import tomli
 from pydantic import (
@@ -29,6 +30,8 @@ from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, SERVICES, STEPS
 
 MAX_FILE_BYTES = 1_000_000
 RECORDER = "recorder"
+
+Checked = TypeVar("Checked")
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
@@ -204,12 +207,17 @@ def _one_of(word: Any, known: list[str], what: str) -> str:
 
 
 def load_settings(path: Path) -> Settings:
+    return load_toml(path, lambda tables: Settings.model_validate(tables, context=path.parent))
+
+
+def load_toml(path: Path, check: Callable[[dict[str, Any]], Checked]) -> Checked:
+    """What `check` makes of a file that somebody typed. Whatever is wrong with it becomes one line."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise SettingsError(f"{path}: over 1 MB, too large for a settings file")
-        return Settings.model_validate(tomli.loads(data.decode("utf-8-sig")), context=path.parent)
+        return check(tomli.loads(data.decode("utf-8-sig")))
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -62,9 +62,7 @@ def store_ride(
                 table, play = device.settings(), partial(players[name], device, ticks)
             tables[name] = {**table, "delay_s": 0.0, **(sensors or {}).get(name, {})}
             files[name] = Playback(scene.start_utc_ns, play)
-        settings = Settings.model_validate(
-            {"unit": {"name": unit}, "perception": {"steps": []}, "sensors": tables}
-        )
+        settings = Settings.model_validate({"unit": {"name": unit}, "perception": {"steps": []}, "sensors": tables})
         return import_ride(files, log_dir, settings)[0]
 
 

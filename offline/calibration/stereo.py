@@ -11,6 +11,7 @@ from deltarig.core.settings import Lens
 NEAREST_M = 0.7  # sets how far along a row the search goes
 LEAST_DISPARITY_PX = 1.0  # under this, depth is a guess
 BLOCK_PX = 5
+PLAIN_PX, LEAST_SLOPE = 15, 16  # a patch is plain if it has no step of four grey levels along a row
 SUBPIXELS = 16  # OpenCV's unit of disparity
 
 
@@ -43,6 +44,9 @@ def _disparity_px(left: np.ndarray, right: np.ndarray, most_px: float) -> np.nda
     padded = [cv2.copyMakeBorder(grey, 0, 0, reach, 0, cv2.BORDER_REPLICATE) for grey in greys]
     disparity_px = matcher.compute(padded[0], padded[1])[:, reach:].astype(np.float32) / SUBPIXELS
     disparity_px[disparity_px > np.arange(left.shape[1])] = -1
+    # Where there is nothing to match, as in a clear sky, the matcher spreads its neighbours' depth.
+    slope = cv2.convertScaleAbs(cv2.Sobel(greys[0], cv2.CV_16S, 1, 0))
+    disparity_px[cv2.dilate(slope, np.ones((PLAIN_PX, PLAIN_PX), np.uint8)) < LEAST_SLOPE] = -1
     return disparity_px
 
 

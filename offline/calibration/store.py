@@ -45,7 +45,7 @@ def load(ride: Ride) -> Calibration:
 def logged(ride: Ride) -> Calibration:
     tables = ride.settings.get("sensors", {})
     streams = [stream for stream in ride.streams.values() if stream.is_data]
-    kinds = {name: DRIVERS[table["driver"]].kind for name, table in tables.items() if table["driver"] in DRIVERS}
+    kinds = {name: DRIVERS[table["driver"]].kind for name, table in tables.items() if table.get("driver") in DRIVERS}
     kinds |= {stream.sensor: KINDS[stream.kind].sensor for stream in streams}
     infos = {stream.sensor: _info(stream) for stream in streams if stream.kind == "camera"}
     sensors = {name: _sensor(kind, tables.get(name, {}), infos.get(name, {})) for name, kind in kinds.items()}

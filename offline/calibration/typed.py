@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-import tomli
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from deltarig.core.errors import InputError
-from deltarig.core.settings import MAX_FILE_BYTES, Lens, Mount, Table, load_settings
+from deltarig.core.settings import Lens, Mount, Table, load_settings, load_toml
 from deltarig.offline.calibration.model import TYPED, Calibration, Sensor
 
 MOST_MOUNT_M, MOST_BASELINE_M = 30.0, 2.0  # more than these were meant as centimetres or millimetres
@@ -43,23 +42,12 @@ def with_typed(calibration: Calibration, path: Path) -> Calibration:
 
 
 def _read(path: Path) -> dict[str, _Typed]:
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path}: over 1 MB, too large for a correction")
-    try:
-        tables = tomli.loads(data.decode("utf-8-sig"))
-        sensors = tables.get("sensors")
-        if not (isinstance(sensors, dict) and any(isinstance(t, dict) and "driver" in t for t in sensors.values())):
-            return _Correction.model_validate(tables).sensors
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except tomli.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-        raise InputError(": ".join(filter(None, [str(path), place, cause]))) from error
+    """A correction, or a whole settings file."""
+    sensors = load_toml(path, lambda tables: tables.get("sensors"))
+    if not (
+        isinstance(sensors, dict) and any(isinstance(each, dict) and "driver" in each for each in sensors.values())
+    ):
+        return load_toml(path, _Correction.model_validate).sensors
     whole = load_settings(path).sensors
     return {name: _Typed(mount=each.mount, lens=getattr(each, "lens", None)) for name, each in whole.items()}
 

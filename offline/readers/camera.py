@@ -66,7 +66,7 @@ class Picture(Reading):
     def _lens(self) -> Lens:
         sensor = self.record.channel.sensor
         if (lens := self._ride.calibration.lens(sensor)) is None:
-            raise InputError(f"{self._ride.path}: the lens of {sensor} is not known; see `deltarig calibrate --help`")
+            raise InputError(f"{self._ride.path}: {sensor}: {self._ride.calibration.sensors[sensor].why_no_lens}")
         return lens
 
     def cloud(self) -> np.ndarray:

@@ -94,6 +94,7 @@ def test_stereo_points_lie_where_the_simulator_put_them_and_project_back(stored_
     xyz_m = depth_to_points(match_depth_mm(picture.left, picture.right, lens), lens)
     near = (range_m < 5) & np.isfinite(xyz_m[..., 0])
     assert near.sum() > 0.7 * (range_m < 5).sum()
+    assert np.isfinite(xyz_m[np.isinf(range_m), 0]).mean() < 0.5  # the sky has no depth, but at its edges
     errors_m = np.linalg.norm(xyz_m[near] - rays[near] @ mount[:3, :3] * range_m[near, None], axis=1)
     assert np.median(errors_m / range_m[near]) < 0.05
     pixels, visible = truth.project("camera", np.vstack([xyz_m[near], [(-1, 0, 0), (1, 5, 0)]]))
