@@ -39,6 +39,7 @@ class Step:
     context: tuple[str, ...] = ()  # other kinds that it reads
     stamps_only: bool = False  # needs no message bodies
     one_each: bool = True  # makes one result from each message of the anchor
+    every_input: bool = True  # an anchor that went into no result is a loss; else the step counts its own
     sheds: bool = True  # rests while the unit is too hot
     backlog: int = 600  # messages that may wait before some are shed
 

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,3 +40,8 @@ def adding(ride: Path, name: str, suffix: str = "") -> Iterator[Path]:
             last = newest(ride, name)
             number = int(last.name.removeprefix(name).split(".")[1]) + 1 if last else 1
             publish(draft, folder / f"{name}.{number:04d}{suffix}")
+
+
+def fingerprint(files: Iterable[Path]) -> list[str]:
+    """Changes when any of these files is replaced or written to, so that what was made of them can be made again."""
+    return sorted(f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files if file.exists())

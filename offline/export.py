@@ -24,6 +24,7 @@ FORMATS = {
     "kitti": "deltarig.offline.exports.kitti:write",
     "geojson": "deltarig.offline.exports.geojson:write",
 }
+LEAST_SPACING_M = 0.1
 UNFINISHED = ".unfinished-"
 SYNCS_AT_ONCE = 16  # the disk then commits many small files together
 
@@ -32,6 +33,10 @@ SYNCS_AT_ONCE = 16  # the disk then commits many small files together
 class Options:
     progress: Progress = quietly
     spacing_m: float = 4.0  # between a data set's samples
+
+    def __post_init__(self) -> None:
+        if not self.spacing_m >= LEAST_SPACING_M:
+            raise InputError(f"samples are at least {LEAST_SPACING_M} m apart, not {self.spacing_m:g} m")
 
 
 def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tuple[list[Path], list[str]]:

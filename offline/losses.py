@@ -36,7 +36,7 @@ def account(ride: Ride) -> list[Loss]:
             found += _skipped(ride, stream, logged, ends) if unbroken else []
             found += _outages(ride, stream, logged, ends) if stream.kind not in STEPS else []
     steps = ride.settings.get("perception", {}).get("steps", []) if whole and ride.ended != "recording" else []
-    for step in filter(STEPS.__contains__, steps):
+    for step in (step for step in steps if step in STEPS and STEPS[step].every_input):
         for anchor in (stream for stream in ride.streams.values() if stream.kind == STEPS[step].anchor):
             name = stream_name(step, anchor.sensor)
             told = [loss for loss in found if loss.stream == name]

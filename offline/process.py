@@ -66,7 +66,7 @@ def process(
     """Run those of the steps that the ride has a sensor for, and that it has not had with this model and release."""
     if ride.ended == "recording":
         raise InputError(f"{ride.path}: it is still being recorded; pull it, or wait for its end")
-    outcomes = []
+    ride, outcomes = ride.whole, []  # readers take the results for those of the whole ride
     for step in (step for step in steps if sensors_for(ride, step)):
         model = (models or {}).get(step)
         recipe, last = _recipe(ride, step, model), beside.newest(ride.path, step)
@@ -85,7 +85,7 @@ def _recipe(ride: Ride, step: str, model: Path | None) -> dict[str, Any]:
         "step": step,
         "deltarig": version("deltarig"),
         "model": hashlib.sha256(path.read_bytes()).hexdigest() if model or path.exists() else None,
-        "segments": {segment.path.name: segment.size for segment in ride.segments},
+        "segments": beside.fingerprint(segment.path for segment in ride.segments),
     }
 
 

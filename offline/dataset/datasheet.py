@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,8 @@ def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list
         figures = f"{len(errors_ms)} | {np.median(errors_ms):.1f} ms | {errors_ms.max():.1f} ms"
         yield f"| {name.removesuffix('_error_ns')} | {figures} |"
     yield from ["", "## Labels", "", "Masks and sound classes are model-labelled; nobody has checked them.", ""]
-    for card in _cards(ride):
+    used = {"sidewalk": any(name.endswith("_mask") for row in samples for name in row), "sound": bool(clips)}
+    for card in (card for step in used if used[step] for card in _cards(ride, step)):
         data = "; ".join(f"{each['name']} ({each['credit']})" for each in card.get("training_data", []))
         text = f"{card['task']} model {card['sha256'][:12]}. Trained on: {data}. Licence: {card.get('licence')}"
         yield f"- {_plain(text)}"
@@ -61,13 +62,11 @@ def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list
         yield from ["", "## Known gaps", "", *(f"- {_plain(note)}" for note in notes)]
 
 
-def _cards(ride: Ride) -> Iterator[dict[str, Any]]:
+def _cards(ride: Ride, step: str) -> Iterable[dict[str, Any]]:
     """Of the models whose results the ride holds, or else of ours."""
-    for step, anchor in {"sidewalk": "lidar", "sound": "audio"}.items():
-        if any(stream.kind == anchor for stream in ride.streams.values()):
-            runs = [run for stream in ride.whole.streams.values() if stream.kind == step for run in stream.runs]
-            cards = [json.loads(run.info) for run in runs] or [read_card(MODELS / f"{step}.json")]
-            yield from {card["sha256"]: card for card in cards}.values()
+    runs = [run for stream in ride.whole.streams.values() if stream.kind == step for run in stream.runs]
+    cards = [json.loads(run.info) for run in runs] or [read_card(MODELS / f"{step}.json")]
+    return {card["sha256"]: card for card in cards}.values()
 
 
 def _plain(text: object) -> str:

@@ -1,7 +1,6 @@
 """An index in three forms, and the checksums of everything."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import pyarrow
 import pyarrow.csv
 import pyarrow.parquet
 
+from deltarig.offline.exports.geojson import write_features
 from deltarig.offline.exports.text import as_text
 
 CHECKSUMS = "SHA256SUMS"
@@ -21,8 +21,8 @@ def write_index(rows: list[dict[str, Any]], stem: Path) -> None:
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), stem.with_suffix(".parquet"))
     inert = [{name: as_text(value) if isinstance(value, str) else value for name, value in row.items()} for row in rows]
     pyarrow.csv.write_csv(pyarrow.Table.from_pylist(inert), stem.with_suffix(".csv"))
-    features = [{"type": "Feature", "geometry": _point(row), "properties": row} for row in rows]
-    stem.with_suffix(".geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}), "utf-8")
+    features = ({"type": "Feature", "geometry": _point(row), "properties": row} for row in rows)
+    write_features(stem.with_suffix(".geojson"), features)
 
 
 def _point(row: dict[str, Any]) -> dict[str, Any] | None:

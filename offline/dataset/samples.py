@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deltarig.offline.readers.tables import rows_of
+
 if TYPE_CHECKING:
     from pyarrow import RecordBatch
 
@@ -34,6 +36,6 @@ def nearest_rows(batches: Iterable[RecordBatch], stamps_ns: np.ndarray) -> list[
         index = nearest(stamps_ns, own_ns)
         better = np.flatnonzero((off_ns := np.abs(own_ns[index] - stamps_ns)) < best_ns)
         best_ns[better] = off_ns[better]
-        for sample, row in zip(better, batch.take(index[better]).to_pylist(), strict=True):
+        for sample, row in zip(better, rows_of(batch.take(index[better])), strict=True):
             rows[sample] = row
     return rows

@@ -13,17 +13,19 @@ from deltarig.offline.ride import Ride
 
 
 def _classified(ride: Ride, stream: str) -> Iterator[Record]:
-    """The ride's own results, or else fresh ones."""
-    if (name := stream_name("sound", stream)) in ride.whole.streams:
-        return ride.whole.during(*ride.window_ns).records(name)
-    return (record for record in results(ride.only(stream), "sound") if record.channel.kind == "sound")
+    """The ride's own results, or else fresh ones; those that lie wholly within this part of it."""
+    whole, (start_ns, end_ns) = ride.whole, ride.window_ns
+    name = stream_name("sound", stream)
+    for record in whole.records(name) if name in whole.streams else results(whole.only(stream), "sound"):
+        if record.channel.kind == "sound" and start_ns <= record.stamp_ns <= end_ns - record.message.duration_s * 1e9:
+            yield record
 
 
 def write_clips(ride: Ride, stream: str, out: Path) -> Iterator[dict[str, Any]]:
     """Yields a row of the index for each. Its place is that of the clip's middle."""
     for number, record in enumerate(_classified(ride, stream)):
         sound, name = record.message, f"{stream}/{number:06d}.flac"
-        end_ns = min(record.stamp_ns + round(sound.duration_s * 1e9), ride.window_ns[1])
+        end_ns = record.stamp_ns + round(sound.duration_s * 1e9)
         clip = ride.sound(record.stamp_ns, end_ns, stream)
         (out / stream).mkdir(exist_ok=True)
         soundfile.write(out / name, clip.samples, clip.rate_hz, subtype="PCM_24")

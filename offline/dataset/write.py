@@ -16,10 +16,11 @@ from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
 from deltarig.offline.dataset.datasheet import datasheet
 from deltarig.offline.dataset.files import Cells, SampleFiles, pose_cells
 from deltarig.offline.dataset.index import write_checksums, write_index
-from deltarig.offline.dataset.samples import nearest_rows, sample_stamps
+from deltarig.offline.dataset.samples import REACH_NS, nearest_rows, sample_stamps
 from deltarig.offline.dataset.sounds import write_clips
 from deltarig.offline.events import describe_loss
 from deltarig.offline.export import Options
+from deltarig.offline.exports.common import is_aligned, mount_notes
 from deltarig.offline.ride import Ride
 
 MOST_THREADS = 8  # each holds a scan and a stereo pair
@@ -32,7 +33,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     kept = route.covers(stamps_ns) & (stamps_ns >= ride.window_ns[0]) & (stamps_ns < ride.window_ns[1])
     if not kept.any():
         raise InputError(f"{ride.path}: no sample falls in this part of the ride; try a smaller --spacing")
-    stamps_ns, notes = stamps_ns[kept], []
+    stamps_ns, notes = stamps_ns[kept], list(route.notes)
     samples = [
         {"sample": number, **_moment(ride, stamp_ns), "distance_m": round(distance_m, 3), **_state(ride, stamp_ns)}
         for number, (stamp_ns, distance_m) in enumerate(
@@ -40,17 +41,15 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
         )
     ]
     # A file that starts with the ride for want of a date would be matched with the wrong places.
-    aligned = {
-        name: all(json.loads(run.info).get("aligned", True) for run in each.runs) for name, each in ride.streams.items()
-    }
-    kinds = {name: stream.kind for name, stream in ride.streams.items() if aligned[name]}
-    notes += [f"{name} is not aligned with the route, so it is left out" for name in aligned if not aligned[name]]
+    kinds = {name: stream.kind for name, stream in ride.streams.items() if is_aligned(ride, name)}
+    notes += [f"{name} is not aligned with the route, so it is left out" for name in ride.streams if name not in kinds]
+    around = ride.at_all_times().during(ride.span_ns[0] - REACH_NS, ride.span_ns[1] + REACH_NS)  # matches may lie there
     for stream in (name for name, kind in kinds.items() if KINDS[kind].motion):
-        for sample, row in zip(samples, nearest_rows(ride.batches(stream), stamps_ns), strict=True):
+        for sample, row in zip(samples, nearest_rows(around.batches(stream), stamps_ns), strict=True):
             if row:
                 sample[f"{stream}_error_ns"] = row["stamp_ns"] - sample["stamp_ns"]
                 sample |= {f"{stream}_{name}": row[name] for name in (*ACCELERATION, *ANGULAR_RATE)}
-    notes += _add_files(ride, kinds, samples, out, options)
+    notes += _add_files(around, kinds, samples, out, options)
     clips = []
     for stream in (name for name, kind in kinds.items() if kind == "audio"):
         for row in write_clips(ride, stream, out):
@@ -62,12 +61,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     if clips:
         write_index(clips, out / "sounds")
     (out / "calibration.json").write_text(json.dumps(ride.calibration.as_json(), indent=1), "utf-8")
-    mounted = {ride.streams[name].sensor for name, kind in kinds.items() if kind in ("lidar", "camera")}
-    notes += [
-        f"the mount of {name} is a guess; run `deltarig calibrate`"
-        for name in sorted(mounted)
-        if not ride.calibration.is_known(name)
-    ]
+    notes += mount_notes(ride, (name for name, kind in kinds.items() if kind in ("lidar", "camera")))
     gaps = [
         f"at {ride.seconds(loss.first_ns):.0f} s: {describe_loss(loss)}" for loss in ride.losses if loss.stream in kinds
     ]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from deltarig.offline.progress import Progress
 from deltarig.offline.ride import Ride
 
 Item = TypeVar("Item")
-ROWS_AT_ONCE = 500
 
 # Optical axes, which ROS and KITTI use for a camera, are x right, y down and z ahead.
 CAMERA_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -53,9 +52,3 @@ def counted(items: Iterable[Item], total: int, what: str, progress: Progress) ->
     for done, item in enumerate(items):
         progress(what, min(done / max(total, 1), 1.0))
         yield item
-
-
-def rows_of(table: Any) -> Iterator[dict[str, Any]]:
-    """Of an Arrow table or batch, with few of them in memory as Python objects."""
-    for first in range(0, len(table), ROWS_AT_ONCE):
-        yield from table.slice(first, ROWS_AT_ONCE).to_pylist()

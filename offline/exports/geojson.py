@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from deltarig.offline.export import Options
-from deltarig.offline.exports.common import alignment_notes, is_aligned, of_kind, rows_of
+from deltarig.offline.exports.common import alignment_notes, is_aligned, of_kind
 from deltarig.offline.exports.route import route_table
+from deltarig.offline.readers.tables import rows_of
 from deltarig.offline.ride import Ride
 
 Feature = dict[str, Any]

@@ -18,9 +18,9 @@ from deltarig.offline.exports.common import (
     has_masks,
     has_position,
     mount_notes,
-    rows_of,
 )
 from deltarig.offline.exports.rosbag import STATIC_TOPIC, Message, new, write_bag
+from deltarig.offline.readers.tables import rows_of
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory import Trajectory
 
@@ -114,7 +114,7 @@ class Topics:
 
     def _rows(self, stream: str) -> Iterator[tuple[int, dict[str, Any]]]:
         for batch in self.ride.batches(stream):
-            for row in rows_of(batch.drop_columns("utc")):
+            for row in rows_of(batch):
                 yield self.clock(row["stamp_ns"]), row
 
 

@@ -8,17 +8,20 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log import folder
 from deltarig.core.streams import STEPS
-from deltarig.offline.beside import DERIVED
+from deltarig.offline.beside import DERIVED, fingerprint
 from deltarig.offline.export import Options, export
+from deltarig.offline.exports.common import has_position
 from deltarig.offline.process import process
 from deltarig.offline.ride import open_ride
 
 CONNECT_S = 10
+NEED_A_POSITION = "dataset", "geojson"
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,10 @@ def do_ride(path: Path, order: Order) -> Report:
         return report
     for form in order.formats:
         try:
-            _export(path, form, order, report)
+            if form in NEED_A_POSITION and not ride.damage and not has_position(ride):
+                report.notes.append(f"no {form}, as the ride has no position")
+            else:
+                _export(path, form, order, report)
         except (DeltarigError, OSError) as error:
             report.errors.append(f"{form}: {error}")
     report.notes = list(dict.fromkeys(report.notes))
@@ -65,7 +71,7 @@ def _export(path: Path, form: str, order: Order, report: Report) -> None:
     (home := order.out / path.name).mkdir(parents=True, exist_ok=True)
     target, stamp, draft = home / form, home / f".{form}.json", home / f".{form}.unfinished"
     with folder.locked(home):
-        if target.exists() and folder.read_json(stamp) == _sources(path, order):
+        if target.exists() and folder.read_json(stamp) == _sources(path, form, order):
             report.kept.append(form)
             return
         if target.exists() and not stamp.exists():
@@ -75,14 +81,13 @@ def _export(path: Path, form: str, order: Order, report: Report) -> None:
         folder.write_json(stamp, {})
         shutil.rmtree(target, ignore_errors=True)
         folder.publish(draft, target)
-        folder.write_json(stamp, _sources(path, order))
+        folder.write_json(stamp, _sources(path, form, order))
     report.made.append(form)
 
 
-def _sources(path: Path, order: Order) -> dict[str, object]:
-    segments = {file.name: file.stat().st_size for file in folder.segment_files(path).values()}
-    derived = sorted(each.name for each in (path / DERIVED).glob("[!.]*"))
-    return {"segments": segments, "derived": derived, "spacing_m": order.spacing_m}
+def _sources(path: Path, form: str, order: Order) -> dict[str, object]:
+    files = fingerprint([*folder.segment_files(path).values(), *(path / DERIVED).glob("[!.]*")])
+    return {"files": files, "deltarig": version("deltarig"), "spacing_m": order.spacing_m * (form == "dataset")}
 
 
 def run(rides: Sequence[Path], order: Order, workers: int | None = None, scheduler: str = "") -> Iterator[Report]:

@@ -12,6 +12,7 @@ from deltarig.core.streams import KINDS
 from deltarig.offline.readers.camera import Depth, Depths, Picture, Pictures
 from deltarig.offline.readers.lidar import Scan, Scans
 from deltarig.offline.readers.readings import Reading, Readings
+from deltarig.offline.readers.tables import rows_of
 from deltarig.offline.readers.track import Track
 
 if TYPE_CHECKING:
@@ -33,8 +34,7 @@ class Match:
 
     def row(self) -> dict[str, Any]:
         """Its row of the stream's table; empty if it has none."""
-        rows = self.ride.during(self.stamp_ns, self.stamp_ns + 1).table(self.record.channel.stream).to_pylist()
-        return rows[0] if rows else {}
+        return next(rows_of(self.ride.during(self.stamp_ns, self.stamp_ns + 1).table(self.record.channel.stream)), {})
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from deltarig.offline.ride import Ride
 
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE, OBJECTS_AT_ONCE = 20_000, 500
 MESSAGE_REACH_NS = 2_000_000_000  # no message's readings span more
 
 
@@ -60,6 +60,15 @@ def read_table(batches: Iterable[pyarrow.RecordBatch]) -> pyarrow.Table:
     """With no rows at all, it has only the three columns of time."""
     arrow, parts = _arrow(), list(batches)
     return arrow.Table.from_batches(parts) if parts else arrow.table(_times(None, np.zeros(0, np.int64), []))
+
+
+def rows_of(table: pyarrow.Table | pyarrow.RecordBatch) -> Iterator[dict[str, Any]]:
+    """As Python objects, a few at a time. A datetime holds only microseconds, so `utc` is cut to those."""
+    if "utc" in (names := table.schema.names):
+        in_us = table["utc"].cast(_arrow().timestamp("us", "UTC"), safe=False)
+        table = table.set_column(names.index("utc"), "utc", in_us)
+    for first in range(0, len(table), OBJECTS_AT_ONCE):
+        yield from table.slice(first, OBJECTS_AT_ONCE).to_pylist()
 
 
 def _joined(batches: Iterable[dict[str, Any]]) -> Iterator[dict[str, list[Any]]]:

@@ -79,9 +79,14 @@ def test_sound_comes_in_clips_with_a_class_and_a_place(made):
 def test_a_part_of_the_ride_has_the_same_samples(made, tmp_path):
     ride, _, samples = made
     export(ride.between(3, 7).only("imu"), "dataset", tmp_path, Options())
+    assert not (tmp_path / "sounds.csv").exists()
     part = rows(tmp_path / "index.csv")
     assert [int(row["stamp_ns"]) for row in part] == [sample["stamp_ns"] for sample in samples[2:5]]
     assert "lidar_cloud" not in part[0]
+
+
+def test_a_row_with_nanoseconds_of_utc_can_be_read(made):
+    assert made[0].frame_at(START_NS + 10**9).matches["lidar"].row()["utc"].year == 2026
 
 
 @given(st.lists(st.sampled_from([0, 0, 1, 2, 5]), min_size=1, max_size=40), st.sampled_from([0.5, 4.0, 7.0]))
