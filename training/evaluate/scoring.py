@@ -1,0 +1,84 @@
+"""Score a model case by case, through the code that the unit runs, and keep its worst cases."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL.Image import Image
+
+from deltarig.core.errors import InputError
+from deltarig.perception.sidewalk_classes import CLASSES, SIDEWALK
+from deltarig.training.evaluate.measures import classification_figures, confusion, segmentation_figures
+from deltarig.training.evaluate.pictures import confusion_picture, segmentation_picture
+
+WORST = 8
+Draw = Callable[[], Image]
+
+
+class Segmented(NamedTuple):
+    name: str
+    data: np.ndarray  # a photo, or points
+    truth: np.ndarray
+    predicted: np.ndarray
+
+
+class Classified(NamedTuple):
+    name: str
+    truth: str
+    scores: dict[str, float]
+    draw: Draw | None = None
+
+
+@dataclass
+class Score:
+    cases: int
+    figures: dict[str, Any]
+    classes: Sequence[str]
+    counts: np.ndarray
+    worst: list[tuple[str, Draw | None]]  # the worst first
+
+    def as_json(self) -> dict[str, Any]:
+        matrix = {"classes": list(self.classes), "counts": self.counts.tolist()}
+        return {"cases": self.cases, **self.figures, "confusion": matrix, "worst": [name for name, _ in self.worst]}
+
+    def draw(self, out: Path) -> None:
+        """Replaces the pictures of an earlier score there."""
+        out.mkdir(parents=True, exist_ok=True)
+        confusion_picture(self.counts, self.classes).save(out / "confusion.png")
+        for place in range(WORST):
+            (path := out / f"worst-{place + 1}.png").unlink(missing_ok=True)
+            if place < len(self.worst) and (draw := self.worst[place][1]):
+                draw().save(path)
+
+
+def score_segmentation(cases: Iterable[Segmented]) -> Score:
+    """A case is as bad as the share of its known points in which sidewalk is missed or imagined."""
+    counts, number = np.zeros((len(CLASSES),) * 2, np.int64), 0
+    worst: list[tuple[float, int, Segmented]] = []
+    for number, case in enumerate(cases, 1):
+        counts += (own := confusion(case.truth, case.predicted))
+        if wrong := own[SIDEWALK].sum() + own[:, SIDEWALK].sum() - 2 * own[SIDEWALK, SIDEWALK]:
+            worst = heapq.nlargest(WORST, [*worst, (wrong / own.sum(), -number, case)])
+    if not counts.any():
+        raise InputError("there is nothing to score: no case has a known label")
+    drawn: list[tuple[str, Draw | None]] = [(case.name, partial(segmentation_picture, *case)) for *_, case in worst]
+    return Score(number, segmentation_figures(counts), CLASSES, counts, drawn)
+
+
+def score_classification(cases: Iterable[Classified]) -> Score:
+    """The worst cases are the mistakes in which the true class scored least."""
+    if not (listed := list(cases)):
+        raise InputError("there is nothing to score: no case has a known label")
+    classes = list(listed[0].scores)
+    truth = np.array([classes.index(case.truth) for case in listed])
+    scores = np.array([[case.scores[name] for name in classes] for case in listed])
+    wrong = [case for case, right in zip(listed, scores.argmax(axis=1) == truth, strict=True) if not right]
+    worst = [(case.name, case.draw) for case in heapq.nsmallest(WORST, wrong, lambda case: case.scores[case.truth])]
+    counts = confusion(truth, scores.argmax(axis=1), len(classes))
+    return Score(len(listed), classification_figures(truth, scores, classes), classes, counts, worst)
