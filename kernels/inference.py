@@ -44,6 +44,11 @@ class OnnxRuntime:
     def run(self, array: np.ndarray) -> np.ndarray:
         return self._session.run(None, {self._input_name: array})[0]
 
+    def agrees_with(self, run: Callable[[np.ndarray], np.ndarray]) -> bool:
+        probe = np.random.default_rng(0).random(self.input_shape, np.float32)
+        expected, output = self.run(probe), run(probe)
+        return output.shape == expected.shape and np.allclose(output, expected, 0, TOLERANCE * np.abs(expected).max())
+
 
 class Inference:
     """TensorRT once it has an engine that agrees with ONNX Runtime, and ONNX Runtime until then or without one.
@@ -95,9 +100,7 @@ class Inference:
         if plan is None:
             raise RuntimeError(f"{self._plan_file} is missing or damaged")
         engine = self._tensorrt.Engine(plan)
-        probe = np.random.default_rng(0).random(self.input_shape, np.float32)
-        expected, output = self._reference.run(probe), engine.run(probe)
-        if output.shape != expected.shape or not np.allclose(output, expected, 0, TOLERANCE * np.abs(expected).max()):
+        if not self._reference.agrees_with(engine.run):
             raise RuntimeError("the TensorRT engine disagrees with ONNX Runtime")
         self._engine, self.fallback_reason = engine, ""
 

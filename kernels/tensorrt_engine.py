@@ -18,6 +18,7 @@ import pycuda.driver as cuda
 import tensorrt as trt
 
 from deltarig.kernels.cache import cache_folder
+from deltarig.kernels.inference import OnnxRuntime
 
 WORKSPACE_BYTES = 1 << 30  # the default is all of the GPU's memory, which on a Jetson is all of the memory
 _LOGGER = trt.Logger(trt.Logger.ERROR)  # TensorRT keeps a pointer to the first one that it is given
@@ -59,7 +60,7 @@ def write_plan(file: Path, plan: bytes) -> None:
     part.replace(file)
 
 
-def build_plan(onnx: bytes) -> bytes:
+def build_plan(onnx: bytes, half: bool) -> bytes:
     with _current(_device().retain_primary_context()):
         builder = trt.Builder(_LOGGER)
         network = builder.create_network(0)
@@ -68,7 +69,10 @@ def build_plan(onnx: bytes) -> bytes:
             raise RuntimeError("; ".join(parser.get_error(index).desc() for index in range(parser.num_errors)))
         config = builder.create_builder_config()
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-        config.clear_flag(trt.BuilderFlag.TF32)  # full precision, so that a desk gets the unit's results
+        if half:
+            config.set_flag(trt.BuilderFlag.FP16)  # inputs and outputs stay float32
+        else:
+            config.clear_flag(trt.BuilderFlag.TF32)
         plan = builder.build_serialized_network(network, config)
         if plan is None:
             raise RuntimeError("TensorRT found no way to run the model")
@@ -113,7 +117,10 @@ def main() -> None:
     with file.with_name("lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # one build at a time: each times its kernels, and may be for the same model
         if read_plan(file) is None:
-            write_plan(file, build_plan(sys.stdin.buffer.read()))
+            onnx = sys.stdin.buffer.read()
+            plan = build_plan(onnx, half=True)
+            # Some networks overflow in FP16, or lose too much.
+            write_plan(file, plan if OnnxRuntime(onnx).agrees_with(Engine(plan).run) else build_plan(onnx, half=False))
 
 
 if __name__ == "__main__":

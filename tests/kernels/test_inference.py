@@ -88,7 +88,7 @@ def test_an_engine_that_is_cut_changed_or_stale_is_rebuilt(engines):
         lambda: file.write_bytes(whole[:-5]),
         lambda: file.write_bytes(whole[:-1] + b"?"),
         lambda: module.write_plan(file, b"whole, but not for this runtime"),
-        lambda: module.write_plan(file, module.build_plan(scaling_model(3))),
+        lambda: module.write_plan(file, module.build_plan(scaling_model(3), half=True)),
     ):
         damage()
         inference = Inference(MODEL)
@@ -121,6 +121,13 @@ def test_an_engine_that_cannot_be_trusted_is_never_used(engines, monkeypatch, fa
     inference = settled(Inference(MODEL))
     assert inference.backend == "onnxruntime"
     assert reason in inference.fallback_reason
+
+
+@pytest.mark.parametrize(("fault", "precision"), [("", b"FP16"), ("overflow", b"FP32")])
+def test_an_engine_is_built_in_fp16_unless_that_spoils_it(engines, monkeypatch, fault, precision):
+    monkeypatch.setenv("STAND_IN_FAULT", fault)
+    assert settled(Inference(MODEL)).backend == "tensorrt"
+    assert precision in next(engines.glob("*.plan")).read_bytes()
 
 
 def test_a_gpu_that_fails_during_a_ride_costs_no_result(engines, monkeypatch):

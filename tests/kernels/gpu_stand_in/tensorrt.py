@@ -1,7 +1,7 @@
 """The part of TensorRT 10 that we call, with ONNX Runtime doing the arithmetic in the stand-in GPU's memory.
 
 Like the real one it fails by returning None or False, and loads only plans of its own version and GPU.
-`STAND_IN_FAULT` is `parse`, `build`, `crash`, `context`, `wrong` or `execute`.
+`STAND_IN_FAULT` is `parse`, `build`, `crash`, `context`, `wrong`, `execute`, or `overflow`, which spoils only FP16.
 """
 
 import enum
@@ -48,6 +48,11 @@ class OnnxParser:
 
 
 class IBuilderConfig:
+    half = False
+
+    def set_flag(self, flag):
+        self.half |= flag is BuilderFlag.FP16
+
     def set_memory_pool_limit(self, pool, pool_size):
         assert isinstance(pool, MemoryPoolType)
 
@@ -68,7 +73,11 @@ class Builder:
     def build_serialized_network(self, network, config):
         if _fault("crash"):
             os.kill(os.getpid(), signal.SIGKILL)
-        return None if _fault("build") or not network.onnx else memoryview(_header() + network.onnx)
+        return (
+            None
+            if _fault("build") or not network.onnx
+            else memoryview(_header() + (b"FP16" if config.half else b"FP32") + network.onnx)
+        )
 
 
 class Runtime:
@@ -78,14 +87,15 @@ class Runtime:
     def deserialize_cuda_engine(self, serialized_engine):
         if not serialized_engine.startswith(_header()):
             return None
-        return ICudaEngine(onnxruntime.InferenceSession(serialized_engine.removeprefix(_header())))
+        body = serialized_engine.removeprefix(_header())
+        return ICudaEngine(onnxruntime.InferenceSession(body[4:]), body[:4] == b"FP16")
 
 
 class ICudaEngine:
     num_io_tensors = 2
 
-    def __init__(self, session):
-        self.session = session
+    def __init__(self, session, half):
+        self.session, self.half = session, half
         (self.input,), (self.output,) = session.get_inputs(), session.get_outputs()
 
     def get_tensor_name(self, index):
@@ -123,3 +133,5 @@ class IExecutionContext:
             for tensor in (self._engine.input, self._engine.output)
         )
         result[...] = self._engine.session.run(None, {self._engine.input.name: given})[0] + _fault("wrong")
+        if self._engine.half and _fault("overflow"):
+            result[...] = np.nan
