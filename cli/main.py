@@ -15,6 +15,7 @@ from deltarig.cli import (
     fleet,
     fleet_rides,
     infer,
+    label,
     process,
     pull,
     report_page,
@@ -47,6 +48,7 @@ app.command()(doctor.doctor)
 app.command()(pull.pull)
 app.command(hidden=True)(pull.serve_pull)
 app.command()(process.process)
+app.command()(label.label)
 fleet.app.command()(fleet_rides.find)
 fleet.app.command()(fleet_rides.process)
 app.add_typer(fleet.app, name="fleet")

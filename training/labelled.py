@@ -7,15 +7,18 @@ NAME.json beside either says where it came from
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from PIL import Image
 
 from deltarig.core.errors import InputError
-from deltarig.core.log.folder import read_json, write_json
+from deltarig.core.log.folder import publish, read_json, write_json
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 
 UNKNOWN = 255  # not labelled: neither taught nor scored
@@ -30,17 +33,25 @@ class Labelled:
     sensor: Sensor
     name: str
 
-    def _file(self, suffix: str) -> Path:
+    def file(self, suffix: str) -> Path:
         return self.folder / self.sensor / f"{self.name}{suffix}"
 
     @property
+    def data_file(self) -> Path:
+        return self.file(SUFFIXES[self.sensor][0])
+
+    @property
+    def classes_file(self) -> Path:
+        return self.file(SUFFIXES[self.sensor][1])
+
+    @property
     def about(self) -> dict[str, Any]:
-        """`source` (`clicked`, `imported` or `model-labelled`), and where known `ride`, `stream` and `stamp_ns`."""
-        return read_json(self._file(".json"))
+        """`source` (`clicked`, `imported`, `carried`, `ridden`, `model-labelled`); `ride`, `stream`, `stamp_ns`."""
+        return read_json(self.file(".json"))
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """An RGB picture or N x 4 points, and their uint8 classes."""
-        data_file, classes_file = map(self._file, SUFFIXES[self.sensor])
+        data_file, classes_file = self.data_file, self.classes_file
         try:
             if self.sensor == "camera":
                 data, classes = np.asarray(Image.open(data_file).convert("RGB")), np.asarray(Image.open(classes_file))
@@ -56,20 +67,40 @@ class Labelled:
 
     def write(self, data: np.ndarray, classes: np.ndarray, about: dict[str, Any]) -> None:
         """The classes come last, and whole, so that a cut leaves the old labels or the new."""
-        data_file, classes_file = map(self._file, SUFFIXES[self.sensor])
-        data_file.parent.mkdir(parents=True, exist_ok=True)
-        drafts = self._file(".data-draft"), self._file(".classes-draft")
-        if self.sensor == "camera":
-            Image.fromarray(data).save(drafts[0], "jpeg", quality=95)
-            mask = Image.fromarray(classes.astype(np.uint8))
-            mask.putpalette(np.array(COLOURS, np.uint8).tobytes().ljust(768, b"\0"))
-            mask.save(drafts[1], "png")
-        else:
-            data.astype("<f4").tofile(drafts[0])
-            classes.astype("<u4").tofile(drafts[1])
-        drafts[0].replace(data_file)
-        write_json(self._file(".json"), about)
-        drafts[1].replace(classes_file)
+        self.write_data(data)
+        self.write_classes(classes, about)
+
+    def write_data(self, data: np.ndarray) -> None:
+        with replacing(self.data_file) as file:
+            if self.sensor == "camera":
+                Image.fromarray(data).save(file, "jpeg", quality=95)
+            else:
+                file.write(data.astype("<f4").tobytes())
+
+    def write_classes(self, classes: np.ndarray, about: dict[str, Any]) -> None:
+        write_json(self.file(".json"), about)
+        with replacing(self.classes_file) as file:
+            if self.sensor == "camera":
+                mask = Image.fromarray(classes.astype(np.uint8))
+                mask.putpalette(np.array(COLOURS, np.uint8).tobytes().ljust(768, b"\0"))
+                mask.save(file, "png")
+            else:
+                file.write(classes.astype("<u4").tobytes())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        publish(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def labelled(folder: Path, sensor: Sensor) -> list[Labelled]:

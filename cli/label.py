@@ -1,0 +1,79 @@
+"""The `label` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from deltarig.cli.output import AsJson, print_json, showing_progress
+from deltarig.core.errors import InputError
+
+if TYPE_CHECKING:
+    from deltarig.training.label.desk import Desk
+
+SAM = "facebook/sam2.1-hiera-tiny"
+
+
+def label(
+    out: Annotated[Path, typer.Option(metavar="LABELS", help="The folder of labels. Several rides may share one.")],
+    ride: Annotated[Path | None, typer.Argument(metavar="[RIDE]", help="A ride's folder; COCO needs none.")] = None,
+    sam: Annotated[str, typer.Option(metavar="NAME", help="SAM 2, as a hub name or a folder.")] = SAM,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the page; by default, any free one.")] = 0,
+    pseudo: Annotated[bool, typer.Option("--pseudo", help="Open no page: let the models label the ride.")] = False,
+    every: Annotated[float, typer.Option(min=0.5, max=3600, metavar="SECONDS", help="Between pseudo-labels.")] = 2.0,
+    model: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Your own street or sidewalk model; may be given twice.")
+    ] = None,
+    to_coco: Annotated[Path | None, typer.Option(metavar="ZIP", help="Write the labels for CVAT.")] = None,
+    from_coco: Annotated[Path | None, typer.Option(metavar="FILE", help="Read CVAT's zip, folder or JSON.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Label a ride with a few clicks in a local page, or with the current models; or exchange labels with CVAT."""
+    from deltarig.offline import open_ride
+    from deltarig.training.label import coco, store
+
+    if sum(map(bool, (pseudo, to_coco, from_coco))) > 1:
+        raise InputError("give only one of --pseudo, --to-coco and --from-coco")
+    if to_coco:
+        counts = {"frames": coco.export_coco(out, to_coco)}
+    elif from_coco:
+        with store.writing_to(out):
+            counts = dict(coco.import_coco(from_coco, out))
+    elif ride is None:
+        raise InputError("name the ride to label")
+    else:
+        from deltarig.training.label.desk import Desk
+
+        desk = Desk(open_ride(ride), out, model or [])
+        with store.writing_to(out):
+            if not pseudo:
+                return _serve(desk, sam, port)
+            counts = _pseudo_label(desk, every)
+    if as_json:
+        print_json(counts)
+    else:
+        print(", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in counts.items()))
+
+
+def _serve(desk: "Desk", sam: str, port: int) -> None:
+    from deltarig.training.label.sam import Sam
+    from deltarig.training.label.server import open_page
+
+    link, server, listening = open_page(desk, Sam(sam).mask, port)
+    print(f"Open {link}\nEvery click is saved at once. Ctrl-C stops.", flush=True)
+    server.run([listening])
+
+
+def _pseudo_label(desk: "Desk", every_s: float) -> dict[str, int]:
+    from deltarig.training.label.views import MOMENT_NS
+
+    views, counts = desk.views, {"model_labelled": 0, "left_as_they_were": 0}
+    for sensor in views.readings:
+        desk.model(sensor)  # an unfit one is refused before anything is written
+    moments = views.moments[:: round(every_s * 1e9 / MOMENT_NS)]
+    with showing_progress() as show:
+        for done, moment in enumerate(moments):
+            show("labelling", done / len(moments))
+            for view in filter(None, (views.near(sensor, moment) for sensor in views.readings)):
+                counts["model_labelled" if desk.suggest(view) else "left_as_they_were"] += 1
+    return counts

@@ -1,0 +1,71 @@
+"""From clicks to a mask, through SAM 2."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import Sam2Model
+from transformers.utils import logging
+
+from deltarig.core.errors import InputError
+from deltarig.training.label.sheet import Click
+
+SIDE_PX = 1024  # every picture is stretched to this square, as in SAM 2's training
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Sam:
+    """Keeps its work on the last picture, which is nearly all of the cost."""
+
+    def __init__(self, name: str) -> None:
+        logging.set_verbosity_error()  # the official files also hold the video model, which it would warn about
+        logging.disable_progress_bar()
+        try:
+            model, loading = Sam2Model.from_pretrained(name, use_safetensors=True, output_loading_info=True)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InputError(f"{name}: cannot load SAM 2 from this folder or hub name: {error}") from error
+        if loading["missing_keys"]:
+            raise InputError(f"{name}: these are not the weights of SAM 2")
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._model, self._lock = model.to(self._device).eval(), threading.Lock()
+        self._image = np.empty(0)
+        self._features: list[Any] = []
+        self._logits: dict[tuple[Click, ...], Any] = {}
+
+    def mask(self, image: np.ndarray, clicks: Sequence[Click]) -> np.ndarray:
+        """H x W bool, for an RGB or grey image. With no clicks it is empty, but the next call is quick."""
+        with self._lock, torch.inference_mode():
+            if not np.array_equal(image, self._image):
+                self._features, self._image, self._logits = self._encode(image), image, {}
+            if not clicks:
+                return np.zeros(image.shape[:2], bool)
+            logits = torch.nn.functional.interpolate(self._decode(tuple(clicks)), image.shape[:2], mode="bilinear")
+            return np.asarray(logits[0, 0].cpu() > 0)
+
+    def _encode(self, image: np.ndarray) -> list[Any]:
+        square = Image.fromarray(image).convert("RGB").resize((SIDE_PX, SIDE_PX), Image.Resampling.BILINEAR)
+        pixels = (torch.from_numpy(np.array(square)) / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)
+        quicker = self._device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        with torch.autocast("cpu", torch.bfloat16, enabled=quicker):
+            features = self._model.get_image_embeddings(pixels.permute(2, 0, 1)[None].to(self._device))
+        return [each.float() for each in features]
+
+    def _decode(self, clicks: tuple[Click, ...]) -> Any:
+        """One click may mean three things, of which the surest is taken. Each later one refines the mask before it."""
+        if clicks not in self._logits:
+            table = torch.tensor(clicks, device=self._device)[None, None]
+            size_px = torch.tensor(self._image.shape[1::-1], device=self._device)
+            found = self._model(
+                image_embeddings=self._features,
+                input_points=(table[..., :2] + 0.5) * SIDE_PX / size_px - 0.5,
+                input_labels=table[..., 2],
+                input_masks=self._decode(clicks[:-1]) if len(clicks) > 1 else None,
+                multimask_output=len(clicks) == 1,
+            )
+            self._logits[clicks] = found.pred_masks[:, :, found.iou_scores.argmax()]
+        return self._logits[clicks]

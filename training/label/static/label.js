@@ -1,0 +1,206 @@
+// The server holds all the work. This only remembers where the user is, and runs their wishes one after another.
+const $ = (selector, within = document) => within.querySelector(selector);
+const UNKNOWN = 255, SIDEWALK = 2, DWELL_MS = 500;
+const MARKS = { clicked: "#fff", imported: "#fff", carried: "#5f9bff", ridden: "#5f9bff", "model-labelled": "#66707d" };
+
+let ride, moment, sensor, label = SIDEWALK, refining = false, from, until;
+let queue = Promise.resolve(), waiting = 0, shown = 0, dwell, preparing = false;
+const frames = {};
+
+async function ask(name, values = {}, post = false) {
+  const request = post
+    ? fetch(`api/${name}`, { method: "POST", body: JSON.stringify(values) })
+    : fetch(`api/${name}?${new URLSearchParams(values)}`);
+  const response = await request.catch(() => {
+    throw new Error("deltarig label has stopped. All but this last step is saved: start it again, and open its new link.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+function say(text, bad = false) {
+  $("#message").textContent = text;
+  $("#message").classList.toggle("bad", bad);
+}
+
+function inTurn(work) {
+  waiting += 1;
+  document.body.ariaBusy = true;
+  queue = queue.then(work).catch((error) => say(error.message, true)).finally(() => {
+    document.body.ariaBusy = --waiting > 0;
+  });
+}
+
+async function act(name, values = {}) {
+  say("Working…");
+  const answer = await ask(name, { sensor, moment, ...values }, true);
+  await Promise.all([showFrames(), showRide()]);
+  say(answer ?? "Saved.");
+}
+
+const seconds = (at) => `${Math.max(0, ride.first_s + (at - ride.first) * ride.moment_s).toFixed(1)} s`;
+const sensors = () => Object.keys(ride.sources);
+
+async function showRide() {
+  ride = await ask("ride");
+  const marks = $("#marks"), pen = marks.getContext("2d");
+  marks.width = ride.last - ride.first + 1;
+  const mark = (at, row, colour) => { pen.fillStyle = colour; pen.fillRect(at - ride.first, row, 1, 1); };
+  Object.values(ride.sources).forEach((sources, row) => {
+    for (const [at, source] of Object.entries(sources)) mark(at, row, MARKS[source] ?? MARKS.imported);
+  });
+  for (const at of ride.confirmed) mark(at, 2, `rgb(${ride.classes[SIDEWALK].colour})`);
+}
+
+async function load(image, address) {
+  if (image.getAttribute("src") === address) return;
+  image.src = address;
+  await image.decode();
+}
+
+async function showFrames() {
+  await Promise.all(sensors().map(async (name) => {
+    const figure = $(`#${name}`), query = new URLSearchParams({ sensor: name, moment });
+    try {
+      const frame = frames[name] = await ask("frame", query);
+      await load($(".image", figure), `api/image?${query}`);
+      await load($(".overlay", figure), `api/overlay?${query}&shown=${++shown}`);
+      figure.style.setProperty("--aspect", frame.shape[1] / frame.shape[0]);
+      const labels = frame.source ? `${frame.source}, ${Math.ceil(100 * frame.share)}% labelled` : "no labels";
+      $("figcaption", figure).textContent = `${name}: ${labels}`;
+    } catch (error) {
+      frames[name] = null;
+      $("figcaption", figure).textContent = error.message;
+    }
+    figure.classList.toggle("missing", !frames[name]);
+  }));
+  showTools();
+}
+
+function showTools() {
+  for (const button of $("#classes").children) button.ariaPressed = Number(button.value) === label;
+  for (const name of sensors()) {
+    const frame = frames[name], clicks = (refining && name === sensor && frame?.last?.clicks) || [];
+    $(`#${name}`).classList.toggle("active", name === sensor);
+    $(`#${name} .dots`).replaceChildren(...clicks.map(([column, row, inside]) => {
+      const dot = Object.assign(document.createElement("i"), { className: inside ? "" : "outside" });
+      dot.style.left = `${100 * (column + 0.5) / frame.shape[1]}%`;
+      dot.style.top = `${100 * (row + 0.5) / frame.shape[0]}%`;
+      return dot;
+    }));
+  }
+  const whole = from < until;
+  $("#stretch").value = from === undefined ? "No stretch chosen" : `${seconds(from)} to ${whole ? seconds(until) : "…"}`;
+  $("[data-do=confirm]").disabled = $("[data-do=withdraw]").disabled = !whole;
+  $("#time").value = seconds(moment);
+  $("#moment").value = moment;
+  history.replaceState(null, "", `#${new URLSearchParams({ moment, sensor, label, refining })}`);
+}
+
+function prepareSoon() {
+  clearTimeout(dwell);
+  dwell = setTimeout(async () => {
+    if (preparing) return prepareSoon();
+    preparing = true;
+    await ask("prepare", { sensor, moment }, true).catch(() => {});  // a click would say what is wrong
+    preparing = false;
+  }, DWELL_MS);
+}
+
+async function goTo(wanted) {
+  say("");
+  for (const name of sensors().filter((each) => frames[each]?.to_carry)) await act("carry", { sensor: name });
+  moment = Math.min(Math.max(wanted, ride.first), ride.last);
+  refining = false;
+  await showFrames();
+  prepareSoon();
+}
+
+function resumeShape() {
+  const last = frames[sensor]?.last;
+  refining = Boolean(last?.clicks.length);
+  if (refining) label = last.label;
+}
+
+const actions = {
+  back: (steps) => goTo(moment - steps),
+  on: (steps) => goTo(moment + steps),
+  finish: () => { refining = false; },
+  hide: () => document.body.classList.toggle("hiding"),
+  from: () => { from = moment; },
+  until: () => { until = moment; },
+  undo: () => act("undo").then(resumeShape),
+  fill: () => act("fill", { label }),
+  accept: () => act("accept"),
+  clear: () => act("clear"),
+  suggest: () => act("suggest"),
+  carry: () => act("carry"),
+  confirm: () => act("confirm", { moment: from, until }),
+  withdraw: () => act("withdraw", { moment: from, until }),
+};
+
+function addView(name) {
+  const figure = Object.assign($("#view").content.firstElementChild.cloneNode(true), { id: name });
+  const stage = $(".stage", figure);
+  $("figcaption", figure).onclick = () => inTurn(() => { sensor = name; refining = false; showTools(); prepareSoon(); });
+  stage.oncontextmenu = (event) => event.preventDefault();
+  stage.onpointerdown = (event) => {
+    if (!frames[name] || event.button === 1) return;
+    const box = stage.getBoundingClientRect(), [rows, columns] = frames[name].shape, seen = moment;
+    const place = (offset, size, count) => Math.min(Math.max(Math.floor(offset / size * count), 0), count - 1);
+    const click = [
+      place(event.clientX - box.left, box.width, columns),
+      place(event.clientY - box.top, box.height, rows),
+      event.button === 0 && !event.shiftKey,
+    ];
+    inTurn(async () => {
+      if (seen !== moment) return say("That click was on the frame before, and was not used.", true);
+      const refine = refining && sensor === name;
+      [sensor, refining] = [name, refine];
+      await act("click", { click, label, refine });
+      refining = true;
+      showTools();
+    });
+  };
+  $("#views").append(figure);
+}
+
+function addClass(value, key, name, colour) {
+  const button = Object.assign(document.createElement("button"), { value });
+  const cap = Object.assign(document.createElement("kbd"), { textContent: key.toUpperCase() });
+  cap.style.background = `rgb(${colour})`;
+  button.dataset.key = key;
+  button.append(cap, name.replace("_", " "));
+  button.onclick = () => inTurn(() => { label = value; refining = false; showTools(); });
+  $("#classes").append(button);
+}
+
+inTurn(async () => {
+  const kept = new URLSearchParams(location.hash.slice(1));
+  await showRide();
+  $("#ride").textContent = ride.id;
+  sensors().forEach(addView);
+  ride.classes.forEach(({ name, colour }, value) => addClass(value, `${value}`, name, colour));
+  addClass(UNKNOWN, "x", "unknown (erases)", [255, 255, 255]);
+  sensor = sensors().find((name) => name === kept.get("sensor")) ?? sensors()[0];
+  label = Number(kept.get("label") ?? label);
+  Object.assign($("#moment"), { min: ride.first, max: ride.last });
+  await goTo(Number(kept.get("moment")) || ride.resume);
+  if (kept.get("refining") === "true") resumeShape();
+  showTools();
+});
+
+$("#moment").onchange = ({ target: { valueAsNumber } }) => inTurn(() => goTo(valueAsNumber));
+for (const button of document.querySelectorAll("[data-do]")) {
+  button.onclick = (event) => inTurn(async () => {
+    await actions[button.dataset.do](event.shiftKey ? 10 : 1);
+    showTools();
+  });
+}
+document.onkeydown = (event) => {
+  const key = event.key.toLowerCase(), command = event.ctrlKey || event.metaKey;
+  const button = $(`[data-key="${CSS.escape(key)}"]`);
+  if (!button || (command && key !== "z" && !event.getModifierState("AltGraph"))) return;
+  event.preventDefault();
+  if (!(event.repeat && waiting)) button.dispatchEvent(new MouseEvent("click", { shiftKey: event.shiftKey }));
+};
