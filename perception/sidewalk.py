@@ -34,10 +34,16 @@ def segment(model: Model, xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.nda
     return classes_at(model.run(view.grid[None])[0], view.places).reshape(reflectivity.shape)
 
 
+def warm_up(model: Model) -> None:
+    """Compile every kernel, and refuse an unfit model, before the ride. Fitting a plane takes three points."""
+    ground_m = np.array([(4, 0, -1), (0, 4, -1), (-4, -4, -1)], np.float32)
+    segment(model, ground_m, np.zeros(len(ground_m)))
+
+
 class Sidewalk:
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
         self._model = load_model("sidewalk", model, source.note)
-        segment(self._model, np.zeros((1, 3)), np.zeros(1))  # compile now, and refuse an unfit model before the ride
+        warm_up(self._model)
         self._masks = source.open("sidewalk", self._model.card, sensor=sensor)
 
     def feed(self, record: Record) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,10 +16,9 @@ from deltarig.kernels.lidar_features import FEATURES, LAYERS_M, REACH_M, view_fr
 from deltarig.perception.model import MODELS, Model, load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import CLASSES
-from deltarig.training.sidewalk_data import SINGLES, TEST_FOLDERS, TRAINING_FOLDERS, Cloud, nuscenes, semantic_kitti
+from deltarig.training.sidewalk_data import SINGLES, TEST_FOLDERS, TRAINING_FOLDERS, nuscenes, semantic_kitti
 from deltarig.training.sidewalk_examples import make_examples
-from deltarig.training.sidewalk_scans import simulated_scan
-from deltarig.training.sidewalk_score import WITHIN_M, confusion, figures
+from deltarig.training.sidewalk_score import WITHIN_M, confusion, figures, unseen_streets
 
 LICENCE = "CC BY-NC-SA 4.0: no commercial use, as its training data requires"
 
@@ -53,8 +52,7 @@ def score(model: Model, data: Path, held_out: Sequence[str]) -> dict[str, Any]:
     counts = {"semantickitti": np.add.reduce(list(counts.values())), **counts}
     if not held_out:
         counts["nuscenes"] = count(nuscenes(data))
-    streets: Iterable[Cloud] = (simulated_scan(seed, np.random.default_rng(seed)) for seed in range(60))
-    counts["simulated"] = count(streets)
+    counts["simulated"] = count(unseen_streets(60))
     return {"within_m": WITHIN_M, **{name: figures(matrix) for name, matrix in counts.items()}}
 
 
@@ -62,7 +60,7 @@ def fit(data: Path, work: Path, out: Path, held_out: Sequence[str], effort: Effo
     """Train, or go on from the checkpoint in `work`; then write the model and return its figures."""
     # Not at the top: each process that makes examples imports this file.
     from deltarig.training.export import export_model
-    from deltarig.training.sidewalk_network import train
+    from deltarig.training.sidewalk_trainer import train
 
     folders = [folder for folder in TRAINING_FOLDERS if folder not in held_out]
     name = "-".join([*folders, str(effort.examples)])
@@ -70,7 +68,7 @@ def fit(data: Path, work: Path, out: Path, held_out: Sequence[str], effort: Effo
     make = partial(make_examples, data, folders, effort.examples, work / f"{name}.npy")
     export = partial(
         export_model,
-        train(make, effort.steps, effort.batch, work / f"{name}-{effort.steps}x{effort.batch}.pt"),
+        train(make(), effort.steps, effort.batch, work / f"{name}-{effort.steps}x{effort.batch}.pt"),
         view_from_above(*semantic_kitti(data, SINGLES)[0][:2]).grid[None],
         task="sidewalk",
         classes=CLASSES,

@@ -106,11 +106,23 @@ def nuscenes(data: Path) -> list[Cloud]:
     return clouds
 
 
+def _box_files(data: Path) -> list[np.lib.npyio.NpzFile]:
+    """The training part of the KITTI boxes."""
+    files = _files(data / "lidar/kitti_boxes")
+    return [np.load(file) for file in files[: len(files) * 2 // 3]]
+
+
+@cache
+def sectors(data: Path) -> list[Cloud]:
+    """The forward quarter of a scan in each of many places, with no labels."""
+    return [_cloud(file, np.full(len(file["ring"]), IGNORED, np.uint8), file["ring"]) for file in _box_files(data)]
+
+
 @cache
 def pedestrians(data: Path) -> list[Cloud]:
     """People cut out of the training part of the KITTI boxes, each standing on the origin and seen along x."""
-    files, people = _files(data / "lidar/kitti_boxes"), []
-    for file in map(np.load, files[: len(files) * 2 // 3]):
+    people = []
+    for file in _box_files(data):
         cloud = _cloud(file, np.full(len(file["ring"]), PERSON, np.uint8), file["ring"])
         for x, y, z, length, width, height, _ in file["boxes"][file["names"] == "Pedestrian"]:
             flat = ((cloud.xyz_m[:, 0] - x) + 1j * (cloud.xyz_m[:, 1] - y)) * np.exp(-1j * np.arctan2(y, x))

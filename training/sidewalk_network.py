@@ -1,23 +1,20 @@
-"""A small U-Net over the view from above, and its training."""
+"""A small U-Net over the view from above."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from deltarig.core.errors import InputError
 from deltarig.kernels.lidar_features import FEATURES, LAYERS_M, SIZE
 from deltarig.perception.sidewalk_classes import CLASSES
-from deltarig.training.sidewalk_data import IGNORED
 
-WIDTHS = (32, 48, 64, 96)  # multiples of 16, which ONNX Runtime convolves fastest
-PEAK_RATE = 4e-3
-CHECKPOINT_STEPS = 500
+WIDTHS = (48, 64, 96, 128, 32)  # multiples of 16, which ONNX Runtime convolves fastest
 
 
 def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
@@ -37,9 +34,9 @@ class Residual(nn.Module):
 class Network(nn.Module):
     """From batch x FEATURES x SIZE x SIZE to batch x side x side x layers x classes, at half the resolution."""
 
-    def __init__(self) -> None:
+    def __init__(self, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()
-        a, b, c, d = WIDTHS
+        a, b, c, d, last = widths
         self.down = nn.ModuleList(
             [
                 nn.Sequential(_convolution(len(FEATURES), a, 4, 2), _convolution(a, a)),
@@ -49,8 +46,8 @@ class Network(nn.Module):
             ]
         )
         self.narrow = nn.ModuleList(_convolution(wide, slim, 1) for wide, slim in ((d, c), (c, b), (b, a)))
-        self.up = nn.ModuleList([_convolution(c, c), _convolution(b, b), _convolution(a, a // 2)])
-        self.head = nn.Conv2d(a // 2, len(LAYERS_M) * len(CLASSES), 1)
+        self.up = nn.ModuleList([_convolution(c, c), _convolution(b, b), _convolution(a, last)])
+        self.head = nn.Conv2d(last, len(LAYERS_M) * len(CLASSES), 1)
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []
@@ -61,6 +58,29 @@ class Network(nn.Module):
         return self.head(x).permute(0, 2, 3, 1).reshape(-1, SIZE // 2, SIZE // 2, len(LAYERS_M), len(CLASSES))
 
 
+def network_of(path: Path) -> Network:
+    """The network in an exported file, in evaluation mode, which it must keep.
+
+    The export folds each batch norm into its convolution. So the norms here only add that convolution's bias.
+    """
+    graph = onnx.load(path).graph
+    stored = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+    try:
+        *layers, head = ([stored[name] for name in node.input[1:]] for node in graph.node if node.op_type == "Conv")
+        network = Network([len(layers[k][0]) for k in (0, 2, 4, 7, -1)]).eval()
+        decoder = [block for pair in zip(network.narrow, network.up, strict=True) for block in pair]
+        modules = [module for block in (*network.down, *decoder) for module in block.modules()]
+        convolutions = [module for module in modules if isinstance(module, nn.Conv2d)]
+        norms = [module for module in modules if isinstance(module, nn.BatchNorm2d)]
+        for convolution, norm, (weight, bias) in zip(convolutions, norms, layers, strict=True):
+            convolution.load_state_dict({"weight": weight})
+            norm.load_state_dict({"bias": bias, "running_var": torch.ones_like(bias) - norm.eps}, strict=False)
+        network.head.load_state_dict(dict(zip(("weight", "bias"), head, strict=True)))
+    except (LookupError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path}: not a network that deltarig trained, so it cannot be trained further") from error
+    return network
+
+
 def scores_at(scores: Tensor, places: Tensor) -> Tensor:
     """Batch x classes x points: the interpolation of `lidar_features.classes_at`, in a form that has a gradient."""
     where = places[:, None, :, :2].flip(-1) * (2 / SIZE) - 1
@@ -68,74 +88,3 @@ def scores_at(scores: Tensor, places: Tensor) -> Tensor:
     layers = torch.arange(len(LAYERS_M), device=places.device)[:, None]
     shares = (1 - (places[:, None, :, 2] - layers).abs()).clamp(min=0)
     return (columns[:, :, 0].unflatten(1, (len(LAYERS_M), len(CLASSES))) * shares[:, :, None]).sum(1)
-
-
-def _loss(scores: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy, and a soft IoU that makes the rare classes count."""
-    known = (labels != IGNORED)[:, None]
-    truth = labels[:, None] == torch.arange(len(CLASSES), device=labels.device)[:, None]
-    logs = scores.log_softmax(1)
-    belief = logs.exp() * known
-    both = (belief * truth).sum((0, 2))
-    either = belief.sum((0, 2)) + truth.sum((0, 2)) - both
-    return -(logs * truth).sum() / known.sum().clamp(min=1) + 1 - ((both + 20) / (either + 20)).mean()
-
-
-def _mirrored(grids: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-    for axis in (0, 1):
-        flip = torch.rand(len(grids), 1, device=grids.device) < 0.5
-        grids = torch.where(flip[..., None, None], grids.flip(2 + axis), grids)
-        places[..., axis] = torch.where(flip, SIZE - places[..., axis], places[..., axis])
-    return grids, places
-
-
-def _spliced(grids: Tensor, places: Tensor, labels: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Give some examples one side or end of their neighbour's street, so that no place can be learnt by heart."""
-    axis = int(torch.rand(()) < 0.4)  # 0 cuts along the street
-    cut = torch.randint(SIZE * 3 // 8, SIZE * 5 // 8, (len(grids), 1), device=grids.device)
-    cut = torch.where(torch.rand(cut.shape, device=grids.device) < share, cut, SIZE + 1)
-    own = torch.arange(SIZE, device=grids.device) < cut
-    grids = torch.where(own[:, None, :, None] if axis else own[:, None, None, :], grids, grids.roll(1, 0))
-    kept = torch.cat([places[..., 1 - axis] < cut, places.roll(1, 0)[..., 1 - axis] >= cut], 1)
-    places, labels = (torch.cat([column, column.roll(1, 0)], 1) for column in (places, labels))
-    return grids, places, labels.masked_fill(~kept, IGNORED)
-
-
-def train(
-    examples: Callable[[], np.ndarray], steps: int, batch: int, checkpoint: Path, spliced_share: float = 0.5
-) -> Network:
-    """Train, on the GPU if there is one. Goes on from `checkpoint`, and asks for examples only if steps remain."""
-    torch.manual_seed(0)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    has_bfloat16 = device.type == "cuda" or torch.ops.mkldnn._is_mkldnn_bf16_supported()  # emulated, it is slower
-    torch.backends.cudnn.benchmark = True
-    network = Network().to(device, memory_format=torch.channels_last)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
-    done = 0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, device)
-        network.load_state_dict(saved["network"])
-        optimiser.load_state_dict(saved["optimiser"])
-        done = saved["step"]
-        torch.manual_seed(done)
-    if done == steps:
-        return network.eval()
-    pool = examples()
-    columns = [torch.tensor(pool[name], device=device) for name in ("grid", "places", "labels")]
-    for step in range(done + 1, steps + 1):
-        optimiser.param_groups[0]["lr"] = PEAK_RATE * min(20 * step / steps, (1 + math.cos(math.pi * step / steps)) / 2)
-        chosen = torch.randint(len(pool), (batch,), device=device)
-        grids, places, labels = (column[chosen] for column in columns)
-        grids, places, labels = _spliced(*_mirrored(grids, places), labels, spliced_share)
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
-            scores = network(grids.contiguous(memory_format=torch.channels_last) / 127)
-        loss = _loss(scores_at(scores.float(), places), labels)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        if step % CHECKPOINT_STEPS == 0 or step == steps:
-            print(f"step {step} of {steps}: loss {loss.item():.3f}", flush=True)
-            unfinished = checkpoint.with_suffix(".part")
-            torch.save({"network": network.state_dict(), "optimiser": optimiser.state_dict(), "step": step}, unfinished)
-            unfinished.replace(checkpoint)
-    return network.eval()

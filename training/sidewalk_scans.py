@@ -4,28 +4,46 @@ from __future__ import annotations
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, PERSON, ROAD, SIDEWALK
+from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CLASSES, PERSON, ROAD, SIDEWALK
 from deltarig.sim.raycast import World
 from deltarig.sim.scene import rotation
 from deltarig.sim.street import Street
-from deltarig.training.sidewalk_data import IGNORED, SINGLES, Cloud, joined, overlaid, pedestrians, semantic_kitti
+from deltarig.training.sidewalk_data import (
+    IGNORED,
+    SINGLES,
+    Cloud,
+    joined,
+    overlaid,
+    pedestrians,
+    sectors,
+    semantic_kitti,
+)
+from deltarig.training.sidewalk_paving import repave
 
 FIRST_TRAINING_STREET = 1_000_000  # lower seeds stay unseen, for the demo and the tests
 STREET_M = 90.0
 FIELDS_OF_VIEW_DEG = [(-22.5, 22.5), (-22.5, 22.5), (-16.6, 16.6), (-45, 45), (-11.2, 11.2), (-24.5, 2.5), (-31, 11)]
 
 
-def _beams_rad(chance: Generator) -> np.ndarray:
+class Rig(NamedTuple):
+    beams_rad: np.ndarray  # evenly spaced, upwards
+    height_m: float
+    over: int  # SIDEWALK, BIKE_LANE or ROAD
+
+
+def any_rig(chance: Generator) -> Rig:
     low, high = FIELDS_OF_VIEW_DEG[chance.integers(len(FIELDS_OF_VIEW_DEG))]
-    return np.radians(np.linspace(low, high, chance.choice([32, 64, 64, 128])) + chance.uniform(-1, 1))
-
-
-def _mount_height_m(chance: Generator) -> float:
-    return chance.uniform(0.7, 2.1) if chance.random() < 0.92 else chance.uniform(2.1, 4.5)
+    beams = chance.choice([16, 32, 64, 128], p=[0.1, 0.2, 0.4, 0.3])
+    return Rig(
+        np.radians(np.linspace(low, high, beams) + chance.uniform(-1, 1)),
+        chance.uniform(0.7, 2.1) if chance.random() < 0.92 else chance.uniform(2.1, 4.5),
+        chance.choice([SIDEWALK, BIKE_LANE, ROAD], p=[0.6, 0.15, 0.25]),
+    )
 
 
 @lru_cache(maxsize=1)
@@ -33,15 +51,12 @@ def _world(seed: int) -> World:
     return World(Street(seed, STREET_M))
 
 
-def simulated_scan(street_seed: int, chance: Generator) -> Cloud:
-    """A scan from the sidewalk, the bike lane or the road."""
+def simulated_scan(street_seed: int, rig: Rig, chance: Generator) -> Cloud:
     world = _world(street_seed)
     south, north = world.street.kerbs_y_m
-    y = chance.choice(
-        [chance.uniform(-0.4, 0.6), south + 0.5, chance.uniform(south + 2.3, north - 2.2)], p=[0.5, 0.2, 0.3]
-    )
-    origin = np.array([chance.uniform(0, STREET_M), y, _mount_height_m(chance)])
-    up, around = np.meshgrid(_beams_rad(chance), np.linspace(0, 2 * np.pi, 1024, endpoint=False), indexing="ij")
+    y = {SIDEWALK: chance.uniform(-0.4, 0.6), BIKE_LANE: south + 0.5, ROAD: chance.uniform(south + 2.3, north - 2.2)}
+    origin = np.array([chance.uniform(0, STREET_M), y[rig.over], rig.height_m])
+    up, around = np.meshgrid(rig.beams_rad, np.linspace(0, 2 * np.pi, 1024, endpoint=False), indexing="ij")
     rays = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], axis=-1)
     rays = rays @ rotation(*chance.normal(0, 0.04, 3)).T
     hits = world.cast(origin, np.eye(3), rays)
@@ -60,32 +75,45 @@ def simulated_scan(street_seed: int, chance: Generator) -> Cloud:
     return cloud._replace(reflectivity=shine.astype(np.float32))
 
 
-def real_scan(data: Path, folder: str, chance: Generator, moved_share: float = 0.35) -> Cloud:
+def _thinned(cloud: Cloud, chance: Generator) -> Cloud:
+    beams, columns = chance.choice([1, 1, 1, 1, 2, 2, 3, 4]), chance.choice([1, 1, 2])
+    cloud = cloud.pick((cloud.ring % beams == chance.integers(beams)) & (np.arange(len(cloud.ring)) % columns == 0))
+    cloud.xyz_m[:, :2] += chance.normal(0, 0.7, 2)
+    return cloud
+
+
+def unlabelled_scan(data: Path, chance: Generator) -> Cloud:
+    """One place ahead and another behind."""
+    ahead, behind = (sectors(data)[k] for k in chance.integers(len(sectors(data)), size=2))
+    return _thinned(joined([ahead, behind._replace(xyz_m=behind.xyz_m * np.array([-1, 1, 1], np.float32))]), chance)
+
+
+def real_scan(data: Path, folder: str, chance: Generator, repaved_share: float, moved_share: float = 0.35) -> Cloud:
     """A scan as it was taken or with fewer beams; or its place as a sensor elsewhere, often on a sidewalk, sees it."""
     scans = semantic_kitti(data, folder)
     cloud = scans[chance.integers(len(scans))]
     if chance.random() < moved_share:
         if folder != SINGLES:
             cloud = joined([overlaid(data, folder)[other] for other in chance.choice(len(scans), 5, replace=False)])
-        cloud = _seen_from_elsewhere(cloud, chance, thin=folder != SINGLES)
+        cloud = seen_from(cloud, any_rig(chance), chance, thin=folder != SINGLES)
     else:
-        beams, columns = chance.choice([1, 1, 1, 2, 2, 3]), chance.choice([1, 1, 2])
-        kept = (cloud.ring % beams == chance.integers(beams)) & (np.arange(len(cloud.ring)) % columns == 0)
-        cloud = cloud.pick(kept)
-        cloud.xyz_m[:, :2] += chance.normal(0, 0.7, 2)
+        cloud = _thinned(cloud, chance)
+    for side in (-1, 1):
+        if chance.random() < repaved_share:
+            repave(cloud, side, chance)
     if chance.random() < 0.4:
         cloud.xyz_m[:, 2] -= (cloud.label == ROAD) * chance.uniform(-0.01, 0.07)  # another height of kerb
     return _with_people(cloud, pedestrians(data), chance)
 
 
-def _seen_from_elsewhere(cloud: Cloud, chance: Generator, *, thin: bool) -> Cloud:
+def seen_from(cloud: Cloud, rig: Rig, chance: Generator, *, thin: bool) -> Cloud:
     """Move the sensor, and if the cloud is dense enough to `thin`, keep the nearest point along each of its rays."""
     near = np.abs(cloud.xyz_m[:, :2]).max(axis=1) < 9
     spots = np.flatnonzero(near & (cloud.label == SIDEWALK))
-    if len(spots) < 500 or chance.random() < 0.25:
+    if len(spots) < 500 or rig.over != SIDEWALK:
         spots = np.flatnonzero(near & (cloud.label == ROAD))
-    xyz = cloud.xyz_m - cloud.xyz_m[chance.choice(spots)] - np.array([0, 0, _mount_height_m(chance)], np.float32)
-    beams, flat = _beams_rad(chance), np.hypot(xyz[:, 0], xyz[:, 1])
+    xyz = cloud.xyz_m - cloud.xyz_m[chance.choice(spots)] - np.array([0, 0, rig.height_m], np.float32)
+    beams, flat = rig.beams_rad, np.hypot(xyz[:, 0], xyz[:, 1])
     beam = (np.arctan2(xyz[:, 2], flat) - float(beams[0])) / float(beams[1] - beams[0])
     ring = np.rint(beam)
     seen = (ring >= 0) & (ring < len(beams))
@@ -151,13 +179,13 @@ def varied(cloud: Cloud, chance: Generator) -> Cloud:
         np.float32
     )
     cloud = Cloud(xyz, shine.astype(np.float32), cloud.label, cloud.ring).pick(kept)
-    return _with_rider(cloud, chance) if chance.random() < 0.25 else cloud
+    return with_rider(cloud, chance) if chance.random() < 0.25 else cloud
 
 
-def _with_rider(cloud: Cloud, chance: Generator) -> Cloud:
-    size = int(chance.integers(200, 2500))
-    body = chance.uniform((-0.1, -0.28, -0.5), (0.1, 0.28, 0.5), (size, 3)) - (chance.uniform(0.4, 0.9), 0, 0)
+def with_rider(cloud: Cloud, chance: Generator) -> Cloud:
+    """A body behind the sensor, and nothing behind the body."""
+    size, behind_m = int(chance.integers(200, 2500)), chance.uniform(0.4, 0.9)
+    body = chance.uniform((-0.1, -0.28, -0.5), (0.1, 0.28, 0.5), (size, 3)) - (behind_m, 0, 0)
     shine = np.full(size, cloud.reflectivity.sum() / (len(cloud.label) + 1), np.float32)
-    return joined(
-        [cloud, Cloud(body.astype(np.float32), shine, np.full(size, PERSON, np.uint8), np.zeros(size, np.uint8))]
-    )
+    rider = Cloud(body.astype(np.float32), shine, np.full(size, PERSON, np.uint8), np.zeros(size, np.uint8))
+    return joined([cloud.pick(np.abs(cloud.xyz_m[:, 1]) * behind_m > -0.28 * cloud.xyz_m[:, 0]), rider])

@@ -1,5 +1,7 @@
 import io
 import json
+import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -103,6 +105,19 @@ def test_the_picture_has_the_road_to_the_left_of_the_sidewalk():
     assert np.median(blue) < np.median(amber) - 50
 
 
+def test_the_warm_up_leaves_no_kernel_to_compile_during_the_ride():
+    script = """
+from deltarig.kernels import lidar_features
+from deltarig.perception.sidewalk import load_model, warm_up
+warm_up(load_model("sidewalk"))
+kernels = {name: value for name, value in vars(lidar_features).items() if hasattr(value, "signatures")}
+assert len(kernels) > 5
+print(*(name for name, kernel in kernels.items() if not kernel.signatures))
+"""
+    cold = subprocess.run([sys.executable, "-I", "-c", script], capture_output=True, text=True, check=True).stdout
+    assert set(cold.split()) <= {"_squash"}  # cached as part of its caller
+
+
 def test_a_cut_mask_is_damage():
     (mask,) = masks_of([simulated_scan()])
     message = mask.message
@@ -135,7 +150,7 @@ def test_a_real_ouster_on_a_car_sees_road_ahead_and_sidewalk_beside():
 def test_the_cards_figures_are_those_of_the_shipped_file_and_code(model):
     measured = figures(confusion(semantic_kitti(real_data("lidar").parent, "07"), partial(segment, model)))
     stated = model.card["figures"]["semantickitti_07"]
-    assert measured["two_class_mean_iou"] == pytest.approx(stated["two_class_mean_iou"], abs=0.003)
+    assert measured["sidewalk_mean_iou"] == pytest.approx(stated["sidewalk_mean_iou"], abs=0.003)
 
 
 def test_a_bin_file_gives_a_class_per_point_in_its_order(model, tmp_path):

@@ -5,6 +5,7 @@ from deltarig.core.errors import InputError
 from deltarig.perception.sidewalk_classes import BACKGROUND, PERSON, ROAD, SIDEWALK
 from deltarig.training.sidewalk_data import IGNORED, Cloud, pedestrians, semantic_kitti
 from deltarig.training.sidewalk_examples import SCANS_PER_JOB, make_examples
+from deltarig.training.sidewalk_paving import repave
 from deltarig.training.sidewalk_score import confusion, figures
 from support import real_data
 
@@ -15,9 +16,9 @@ def test_figures_count_labelled_points_within_30_m():
     xyz_m = np.array([(5, 0, 0)] * 11 + [(22, 22, 0)])
     cloud = Cloud(xyz_m, np.zeros(12), np.array(truth), np.zeros(12))
     scores = figures(confusion([cloud], lambda *_: np.array(given)))
-    assert scores["iou"] == {"background": 0, "road": round(4 / 7, 3), "sidewalk": 0.6}
-    assert scores["two_class_mean_iou"] == round((3 / 5 + 5 / 7) / 2, 3)
-    assert scores["road_called_sidewalk"] == 0.2
+    assert scores["iou"] == {"background": 0, "road": round(4 / 7, 4), "sidewalk": 0.6}
+    assert scores["sidewalk_mean_iou"] == round((3 / 5 + 5 / 7) / 2, 4)
+    assert scores["road_as_sidewalk"] == 0.2
 
 
 def test_examples_need_no_folder_but_those_asked_for_and_keep_labels_on_their_points(tmp_path):
@@ -25,11 +26,24 @@ def test_examples_need_no_folder_but_those_asked_for_and_keep_labels_on_their_po
         link = tmp_path / "lidar" / part
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(real_data(f"lidar/{part}"))
-    examples = make_examples(tmp_path, ["02"], 4 * SCANS_PER_JOB + 3, tmp_path / "examples.npy")
-    assert set(examples["source"]) == {"02", "singles", "simulated"}
+    examples = make_examples(tmp_path, ["02"], 7 * SCANS_PER_JOB + 3, tmp_path / "examples.npy")
+    assert set(examples["source"]) == {"02", "singles", "simulated", "unlabelled"}
     layers, labels = examples["places"][..., 2], examples["labels"]
     assert np.mean(layers[np.isin(labels, (ROAD, SIDEWALK))] < 1) > 0.95
     assert np.mean(layers[labels == PERSON] > 1) > 0.7
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_repaving_raises_a_sidewalk_on_one_side_along_the_rays(side):
+    chance = np.random.default_rng(1)
+    xyz_m = chance.uniform((-15, -6, -1.7), (15, 6, -1.7), (20_000, 3))
+    cloud = Cloud(xyz_m.copy(), np.ones(len(xyz_m)), np.full(len(xyz_m), ROAD), np.zeros(len(xyz_m)))
+    repave(cloud, side, chance)
+    road, sidewalk = cloud.label == ROAD, cloud.label == SIDEWALK
+    assert (cloud.xyz_m[road] == xyz_m[road]).all()
+    assert (side * xyz_m[~road, 1] > 1).all()
+    assert 0.03 < np.median(cloud.xyz_m[sidewalk, 2]) + 1.7 < 0.14
+    assert np.abs(np.cross(cloud.xyz_m, xyz_m)).max() < 1e-9
 
 
 def test_pedestrians_stand_on_the_origin():

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+
+from deltarig.core.errors import InputError
+from deltarig.kernels.lidar_features import SIZE, view_from_above
+from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.sidewalk import segment
+from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
+from deltarig.training import sidewalk_tune
+from deltarig.training.labelled import MODEL_LABELLED, UNKNOWN, Labelled
+from deltarig.training.sidewalk_batches import Batch, shuffled
+from deltarig.training.sidewalk_network import network_of
+from deltarig.training.sidewalk_scans import Rig, simulated_scan
+from deltarig.training.sidewalk_trainer import Trainer
+from deltarig.training.sidewalk_tune import fine_tune, split
+
+
+def scan_of(seed):
+    return simulated_scan(3, Rig(np.linspace(-0.4, 0.1, 24), 1.4, SIDEWALK), np.random.default_rng(seed))
+
+
+def labels_in(folder, relabel, sources=("clicked",) * 3):
+    labels = [Labelled(folder, "lidar", f"{number:03}") for number in range(len(sources))]
+    for seed, (label, source) in enumerate(zip(labels, sources, strict=True)):
+        scan = scan_of(seed)
+        label.write(np.column_stack([scan.xyz_m, scan.reflectivity]), relabel(scan), {"source": source})
+    return labels
+
+
+def far_side_is_no_sidewalk(scan):
+    return np.where((scan.label == SIDEWALK) & (np.abs(scan.xyz_m[:, 1]) > 1), BACKGROUND, scan.label)
+
+
+def test_the_network_read_from_the_shipped_file_gives_its_scores():
+    grid = view_from_above(*scan_of(0)[:2]).grid[None]
+    scores = network_of(MODELS / "sidewalk.onnx")(torch.from_numpy(grid)).detach()
+    np.testing.assert_allclose(scores, load_model("sidewalk").run(grid), atol=2e-3)
+
+
+def test_another_kind_of_network_is_refused():
+    with pytest.raises(InputError, match="cannot be trained further"):
+        network_of(MODELS / "sound.onnx")
+
+
+def test_a_cut_training_resumes_and_learns_the_users_labels(tmp_path, monkeypatch):
+    labels, out = labels_in(tmp_path, far_side_is_no_sidewalk), tmp_path / "own.onnx"
+    monkeypatch.setattr(sidewalk_tune, "CHECK_STEPS", 4)
+    taken, step = [], Trainer.step
+
+    def cut_once(trainer, progress):
+        taken.append(trainer.steps)
+        if len(taken) == 6:
+            raise KeyboardInterrupt
+        step(trainer, progress)
+
+    monkeypatch.setattr(Trainer, "step", cut_once)
+    with pytest.raises(KeyboardInterrupt):
+        fine_tune(labels, out, work=tmp_path / "work", start=None, steps=12)
+    card = fine_tune(labels, out, work=tmp_path / "work", start=None, steps=12)
+    assert taken == [*range(6), *range(4, 12)]
+    assert card["figures"]["after"]["sidewalk_mean_iou"] > card["figures"]["before"]["sidewalk_mean_iou"] + 0.03
+    unseen, models = scan_of(9), (load_model("sidewalk"), load_model("sidewalk", out))
+    before, after = (np.mean(segment(model, *unseen[:2]) == far_side_is_no_sidewalk(unseen)) for model in models)
+    assert after > before
+    assert models[1].card["licence"] == models[0].card["licence"]
+
+
+def test_training_that_cannot_help_stops_early_and_keeps_the_start(tmp_path, monkeypatch):
+    model = load_model("sidewalk")
+    labels = labels_in(tmp_path, lambda scan: segment(model, *scan[:2]), [MODEL_LABELLED] * 2)
+    monkeypatch.setattr(sidewalk_tune, "CHECK_STEPS", 1)
+    monkeypatch.setattr(sidewalk_tune, "PATIENCE_STEPS", 2)
+    card = fine_tune(labels, tmp_path / "own.onnx", work=tmp_path, start=None, steps=20)
+    assert card["training"] == {"start": model.sha256, "steps": 2, "best_step": 0}
+    scan = scan_of(5)
+    assert (
+        np.mean(segment(load_model("sidewalk", tmp_path / "own.onnx"), *scan[:2]) == segment(model, *scan[:2])) > 0.999
+    )
+
+
+def test_checked_scans_are_held_out_before_model_labelled_ones(tmp_path):
+    labels = labels_in(tmp_path, lambda scan: scan.label, ["clicked", "imported", MODEL_LABELLED])
+    assert split(labels) == ([labels[0], labels[2]], [labels[1]])
+
+
+@pytest.mark.parametrize(("count", "label", "complaint"), [(1, ROAD, "two labelled scans"), (2, UNKNOWN, "no labels")])
+def test_too_few_labels_are_refused(tmp_path, count, label, complaint):
+    labels = labels_in(tmp_path, lambda scan: np.full_like(scan.label, label), ["clicked"] * count)
+    with pytest.raises(InputError, match=complaint):
+        fine_tune(labels, tmp_path / "own.onnx", work=tmp_path, start=None, steps=5)
+    assert not (tmp_path / "own.onnx").exists()
+
+
+def test_a_shuffled_batch_keeps_each_label_on_its_cell():
+    torch.manual_seed(0)
+    grids, places = torch.randint(9, (8, 11, SIZE, SIZE)).float(), torch.randint(SIZE, (8, 500, 3)) + 0.5
+
+    def under(grids, places):
+        return grids[torch.arange(8)[:, None], 0, places[..., 0].long(), places[..., 1].long()]
+
+    batch = shuffled(Batch(grids, places, under(grids, places).byte()))
+    known = batch.labels != UNKNOWN
+    assert known.float().mean() > 0.6
+    assert not torch.equal(batch.grids[:, 0].sum((1, 2)), grids[:, 0].sum((1, 2)))
+    assert torch.equal(under(batch.grids, batch.places)[known], batch.labels[known].float())

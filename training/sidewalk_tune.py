@@ -1,0 +1,141 @@
+"""Fine-tune the sidewalk model on a user's own labelled scans."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from deltarig.core.errors import InputError
+from deltarig.kernels.lidar_features import classes_at, view_from_above
+from deltarig.perception.model import MODELS, Model, load_model
+from deltarig.perception.sidewalk import segment, warm_up
+from deltarig.training.export import export_model
+from deltarig.training.labelled import MODEL_LABELLED, Labelled
+from deltarig.training.sidewalk_batches import mirrored
+from deltarig.training.sidewalk_data import IGNORED, Cloud
+from deltarig.training.sidewalk_examples import EXAMPLE, example
+from deltarig.training.sidewalk_network import Network, network_of
+from deltarig.training.sidewalk_scans import varied
+from deltarig.training.sidewalk_score import WITHIN_M, confusion, figures
+from deltarig.training.sidewalk_trainer import DEVICE, Trainer, pool_of
+
+BATCH = 4
+PEAK_RATE = 3e-4
+MOST_EXAMPLES = 1000  # 0.5 GB
+MOST_HELD_OUT = 40
+CHECK_STEPS = 25
+PATIENCE_STEPS = 150
+
+
+def split(labels: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
+    """To learn from, and to hold out: the last fifth of the checked scans, since neighbours are near copies."""
+    if len(labels) < 2:
+        raise InputError(f"training needs two labelled scans or more, to hold one out; there are {len(labels)}")
+    checked = [label for label in labels if label.about.get("source") != MODEL_LABELLED]
+    judges = checked if len(checked) > 1 else labels
+    held_out = judges[-min(max(len(judges) // 5, 1), MOST_HELD_OUT) :]
+    return [label for label in labels if label not in held_out], held_out
+
+
+def _cloud(label: Labelled) -> Cloud:
+    points, classes = label.read()
+    met = np.isfinite(points).all(axis=1) & points[:, :3].any(axis=1)
+    points = points[met]
+    up_deg = np.degrees(np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1])))
+    return Cloud(
+        points[:, :3], points[:, 3], classes[met], (up_deg + 90).astype(np.uint8)
+    )  # a degree stands for a beam
+
+
+def _examples(labels: list[Labelled], start: Model, count: int) -> Iterator[tuple[object, ...]]:
+    """Half of them fill in what is unlabelled with the start's answers, or a lone class would spread over the scan."""
+    chance = np.random.default_rng(0)
+    chosen = chance.permutation(len(labels))[:count]
+    for index in chosen:
+        cloud = _cloud(labels[index])
+        answers = segment(start, cloud.xyz_m, cloud.reflectivity)
+        filled = cloud._replace(label=np.where(cloud.label == IGNORED, answers, cloud.label))
+        for turn in range(count // len(chosen)):
+            scan = filled if (turn + index) % 2 else cloud
+            yield example(varied(scan, chance) if chance.random() < 0.6 else scan, "own", chance)
+
+
+def _score(network: Network, clouds: list[Cloud]) -> dict[str, Any]:
+    def classes(xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.ndarray:
+        view = view_from_above(xyz_m, reflectivity)
+        scores = network(torch.tensor(view.grid[None], device=DEVICE))
+        return classes_at(scores[0].contiguous().cpu().numpy(), view.places)
+
+    return figures(confusion(clouds, classes))
+
+
+def _merit(scores: dict[str, Any]) -> float:
+    """Calling road sidewalk is the dangerous error, so it counts twice."""
+    return float(scores["sidewalk_mean_iou"] - (scores["road_as_sidewalk"] or 0))
+
+
+def _checkpoint(work: Path, labels: list[Labelled], start: Model, steps: int) -> Path:
+    """Named for all that goes into it, so that no other training resumes it."""
+    digest = hashlib.sha256(f"{start.sha256} {steps}".encode())
+    for label in labels:
+        digest.update(b"".join([f"{label.name} {label.about}".encode(), *(part.tobytes() for part in label.read())]))
+    work.mkdir(parents=True, exist_ok=True)
+    return work / f"sidewalk-{digest.hexdigest()[:16]}.pt"
+
+
+def fine_tune(labels: list[Labelled], out: Path, *, work: Path, start: Path | None, steps: int) -> dict[str, Any]:
+    """Train `start`, or our model, for `steps` at most; write the best on held-out scans, and return its card.
+
+    That is `start` itself if no step improves on it. A second call goes on from the checkpoint in `work`.
+    """
+    start = start or MODELS / "sidewalk.onnx"
+    model = load_model("sidewalk", start)
+    warm_up(model)
+    taught, held_out = split(labels)
+    clouds = [_cloud(label) for label in held_out]
+    before = figures(confusion(clouds, partial(segment, model)))
+    if before["sidewalk_mean_iou"] is None:
+        raise InputError(f"the held-out scans, from {held_out[0].name} on, have no labels within {WITHIN_M:.0f} m")
+    network, checkpoint = network_of(start), _checkpoint(work, labels, model, steps)
+
+    torch.manual_seed(0)
+    count = min(max(steps * BATCH, len(taught)), 24 * len(taught), MOST_EXAMPLES)
+    pool = pool_of(np.fromiter(_examples(taught, model, count), EXAMPLE))
+    rows = torch.arange(len(pool.grids), device=DEVICE)
+    trainer = Trainer(network, lambda _: mirrored(pool.drawn(rows, BATCH)), PEAK_RATE)
+    best = {"step": 0, "figures": before, "weights": copy.deepcopy(network.state_dict())}
+    best = trainer.resume(checkpoint).get("best", best)
+    while trainer.steps < min(steps, best["step"] + PATIENCE_STEPS):
+        trainer.step((trainer.steps + 1) / steps)
+        if trainer.steps % CHECK_STEPS == 0 or trainer.steps == steps:
+            scores = _score(trainer.average, clouds)
+            if _merit(scores) > _merit(best["figures"]):
+                best = {
+                    "step": trainer.steps,
+                    "figures": scores,
+                    "weights": copy.deepcopy(trainer.average.state_dict()),
+                }
+            trainer.save(checkpoint, best=best)
+            print(f"step {trainer.steps} of {steps}: held-out mean IoU {scores['sidewalk_mean_iou']:.3f}", flush=True)
+
+    network.load_state_dict(best["weights"])
+    own = {"name": f"{len(taught)} of the user's labelled scans", "credit": "the user", "licence": "the user's"}
+    return export_model(
+        network,
+        view_from_above(clouds[0].xyz_m, clouds[0].reflectivity).grid[None],
+        out,
+        task="sidewalk",
+        classes=model.card["classes"],
+        input=model.card["input"],
+        training_data=[*model.card.get("training_data", []), own],
+        licence=model.card.get("licence", "as the model that it started from"),
+        figures={"within_m": WITHIN_M, "held_out_scans": len(held_out), "before": before, "after": best["figures"]},
+        training={"start": model.sha256, "steps": trainer.steps, "best_step": best["step"]},
+    )
