@@ -14,7 +14,7 @@ PATIENCE ?= 90
 DESK_TRIALS := reading desk_jobs export_cost outside_readers align trajectory calibration report_page pull page_load
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
-.PHONY: demo install test test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk lock proto
+.PHONY: demo install install-train test test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk model-street model-surface lock proto
 
 demo: install
 	$(BIN)/deltarig demo
@@ -24,7 +24,9 @@ install: .venv/installed
 test: test-packages
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
-test-packages: install
+install-train: .venv/installed-train
+
+test-packages: install-train
 	deploy/system-packages.sh $(TEST_PACKAGES)
 	$(UV) pip install -q -p .venv systemd-python==235  # has no wheel, so `make install` does without
 
@@ -66,11 +68,10 @@ deploy-trial: test-packages
 	PYTHONPATH=tests $(BIN)/python benchmarks/deploy_campaign.py --seed $(SEED)
 	$(BIN)/python benchmarks/deploy_aarch64.py
 
-models: model-sound model-sidewalk
+models: model-sound model-sidewalk model-street model-surface
 
 model-sound: EFFORT ?= --quick
-model-sound model-sidewalk: model-%: install
-	$(UV) pip install -q -p .venv -e '.[train]'
+model-sound model-sidewalk model-street model-surface: model-%: install-train
 	$(BIN)/python -m deltarig.training.$* --data $(DATA) $(EFFORT)
 
 lock: $(UV)
@@ -92,6 +93,12 @@ $(UV):
 	test -d .venv || $(UV) venv -q --python '$(PYTHON)' .venv
 	$(UV) pip install -q -p .venv --compile-bytecode --require-hashes -r requirements.txt
 	$(UV) pip install -q -p .venv --no-deps -e .
+	touch $@
+
+# PyTorch comes through pip, whose settings may name a build without CUDA.
+.venv/installed-train: .venv/installed
+	build/uv/bin/pip --python $(BIN)/python install -q --no-compile torch==2.13.0
+	$(UV) pip install -q -p .venv -e '.[train,tags]'
 	touch $@
 
 # The folders install as deltarig.*, and this link shows them so to tools that read source.

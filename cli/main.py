@@ -11,6 +11,7 @@ from deltarig.cli import (
     calibrate,
     capture,
     doctor,
+    evaluate,
     export,
     fleet,
     fleet_rides,
@@ -51,6 +52,7 @@ app.command()(process.process)
 app.command()(label.label)
 fleet.app.command()(fleet_rides.find)
 fleet.app.command()(fleet_rides.process)
+app.command("eval")(evaluate.evaluate)
 app.add_typer(fleet.app, name="fleet")
 
 

@@ -44,6 +44,7 @@ def exported(ride, out):
     for form in ("raw", "csv"):
         deltarig("export", ride, "--format", form, "--out", out)
     counts = {path.name: len(rows(path)) if path.suffix == ".csv" else path.stat().st_size for path in out.iterdir()}
+    counts = {name: count for name, count in counts.items() if not name.endswith((".obs", ".nav"))}  # convbin's work
     with av.open(out / "camera.mp4") as video:
         counts["camera.mp4"] = sum(not frame.is_corrupt for frame in video.decode(video=0))
     return {**counts, "audio.wav": soundfile.info(out / "audio.wav").frames}

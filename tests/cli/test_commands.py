@@ -39,7 +39,7 @@ def test_its_exports_have_the_promised_names(demo, tmp_path):
     for form in ("raw", "csv"):
         deltarig("export", ride, "--format", form, "--out", tmp_path / form)
     raw = {"lidar.pcap", "lidar.json", "gnss.ubx", "imu.bin", "audio.wav", "camera.mp4"}
-    assert {file.name for file in (tmp_path / "raw").iterdir()} == raw
+    assert {file.name for file in (tmp_path / "raw").iterdir()} - {"gnss.obs", "gnss.nav"} == raw
     tables = {file.stem: rows(file) for file in (tmp_path / "csv").iterdir()}
     assert set(tables) == STREAMS - {"gnss_fix", "gnss_time"} | {"events"}
     for table in tables.values():
