@@ -136,6 +136,57 @@ class Sound(_message.Message):
     lon_deg: float
     def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., level_dbfs: _Optional[float] = ..., duration_s: _Optional[float] = ..., lat_deg: _Optional[float] = ..., lon_deg: _Optional[float] = ...) -> None: ...
 
+class Surface(_message.Message):
+    __slots__ = ("label", "scores", "roughness_m_s2", "peak_m_s2", "shocks", "speed_m_s", "roughness_15kmh_m_s2", "lat_deg", "lon_deg")
+    class ScoresEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    ROUGHNESS_M_S2_FIELD_NUMBER: _ClassVar[int]
+    PEAK_M_S2_FIELD_NUMBER: _ClassVar[int]
+    SHOCKS_FIELD_NUMBER: _ClassVar[int]
+    SPEED_M_S_FIELD_NUMBER: _ClassVar[int]
+    ROUGHNESS_15KMH_M_S2_FIELD_NUMBER: _ClassVar[int]
+    LAT_DEG_FIELD_NUMBER: _ClassVar[int]
+    LON_DEG_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    scores: _containers.ScalarMap[str, float]
+    roughness_m_s2: float
+    peak_m_s2: float
+    shocks: int
+    speed_m_s: float
+    roughness_15kmh_m_s2: float
+    lat_deg: float
+    lon_deg: float
+    def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., roughness_m_s2: _Optional[float] = ..., peak_m_s2: _Optional[float] = ..., shocks: _Optional[int] = ..., speed_m_s: _Optional[float] = ..., roughness_15kmh_m_s2: _Optional[float] = ..., lat_deg: _Optional[float] = ..., lon_deg: _Optional[float] = ...) -> None: ...
+
+class Exposure(_message.Message):
+    __slots__ = ("exposure_percent", "gain_percent", "time_s", "gain")
+    EXPOSURE_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    GAIN_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    TIME_S_FIELD_NUMBER: _ClassVar[int]
+    GAIN_FIELD_NUMBER: _ClassVar[int]
+    exposure_percent: int
+    gain_percent: int
+    time_s: float
+    gain: float
+    def __init__(self, exposure_percent: _Optional[int] = ..., gain_percent: _Optional[int] = ..., time_s: _Optional[float] = ..., gain: _Optional[float] = ...) -> None: ...
+
+class Light(_message.Message):
+    __slots__ = ("source", "lux", "brightness")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    LUX_FIELD_NUMBER: _ClassVar[int]
+    BRIGHTNESS_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    lux: float
+    brightness: float
+    def __init__(self, source: _Optional[str] = ..., lux: _Optional[float] = ..., brightness: _Optional[float] = ...) -> None: ...
+
 class Health(_message.Message):
     __slots__ = ("cpu_percent", "gpu_percent", "memory_used_mb", "memory_total_mb", "temperatures_c", "power_w", "throttled")
     class TemperaturesCEntry(_message.Message):

@@ -3,6 +3,7 @@
 Code is named as `module:attribute` strings, so that this file imports none of it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -42,6 +43,18 @@ class Step:
     every_input: bool = True  # an anchor that went into no result is a loss; else the step counts its own
     sheds: bool = True  # rests while the unit is too hot
     backlog: int = 600  # messages that may wait before some are shed
+    instead: str = ""  # a kind that takes the anchor's place where there is a stream of it
+    period_s: float = 0.0  # between results, if missed input is to be counted as results by its duration
+    has_model: bool = True
+    optional: bool = False  # runs only where it is asked for by name
+
+    @property
+    def anchors(self) -> tuple[str, ...]:
+        return (self.instead, self.anchor) if self.instead else (self.anchor,)
+
+    def sensors(self, sensors_of: Callable[[str], list[str]]) -> list[str]:
+        """Those that it runs for, given a way to find the sensors of a kind of stream."""
+        return next(filter(None, map(sensors_of, self.anchors)), [])
 
 
 def _ours(name: str) -> str:
@@ -83,6 +96,7 @@ _KNOWN = {
         "camera", _foxglove("CompressedImage"), "images", table=_D + "zed.streams:depth_table", held_mb=16, heavy=True
     ),
     "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table", motion=True),
+    "camera_exposure": Kind("camera", _ours("Exposure"), "reports", table=_D + "zed.exposure:table", synced=False),
     "gnss": Kind(
         "gnss", _ours("SerialBytes"), "fixes", table=_D + "ublox.driver:table", raw=_D + "ublox.driver:export_raw"
     ),
@@ -107,12 +121,26 @@ _KNOWN = {
         held_mb=48,
         heavy=True,
     ),
+    "lux": Kind(
+        "lux",
+        _ours("SerialBytes"),
+        "readings",
+        table=_D + "lux.driver:table",
+        raw=_D + "lux.driver:export_raw",
+        synced=False,
+    ),
     "health": Kind("health", _ours("Health"), "reports", table=_D + "jetson.driver:table", synced=False),
     "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False, heavy=True),
     "sidewalk": Kind(
         "lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False, heavy=True
     ),
-    "sound": Kind("audio", _ours("Sound"), "clips", table=_P + "sound:table", synced=False),
+    "street": Kind(
+        "camera", _foxglove("CompressedImage"), "masks", table=_P + "street:table", synced=False, heavy=True
+    ),
+    "sound": Kind("audio", _ours("Sound"), "clips", table=_P + "clips:table", synced=False),
+    "tags": Kind("audio", _ours("Sound"), "clips", table=_P + "clips:table", synced=False),
+    "surface": Kind("imu", _ours("Surface"), "seconds", table=_P + "surface:table", synced=False),
+    "light": Kind("camera", _ours("Light"), "levels", table=_P + "light:table", synced=False),
     CLOCK: Kind("", _ours("ClockAnchors"), "batches", synced=False),
     EVENTS: Kind("", _ours("Event"), "events", table="deltarig.offline.events:table", synced=False),
 }
@@ -125,6 +153,7 @@ DRIVERS = {
     "pulse": Driver(_D + "pulse.driver", "pulse"),
     "witmotion": Driver(_D + "witmotion.driver", "imu"),
     "audio": Driver(_D + "audio.driver", "audio"),
+    "lux": Driver(_D + "lux.driver", "lux"),
     "jetson": Driver(_D + "jetson.driver", "health"),
 }
 
@@ -141,8 +170,21 @@ STEPS = {
         _P + "sync:Sync", "lidar", tuple(name for name, kind in KINDS.items() if kind.synced), True, sheds=False
     ),
     "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", backlog=20),
+    "street": Step(_P + "street:Street", "camera", one_each=False, every_input=False, period_s=1),
     "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",), one_each=False),
+    "tags": Step(_P + "tags:Tagger", "audio", ("gnss_fix",), one_each=False, optional=True),
+    "surface": Step(
+        _P + "surface:SurfaceMeter",
+        "imu",
+        ("gnss_fix",),
+        one_each=False,
+        every_input=False,
+        sheds=False,
+        instead="imu_samples",
+        period_s=1,
+    ),
 }
+DEFAULT_STEPS = tuple(name for name, step in STEPS.items() if not step.optional)
 
 
 def stream_name(kind: str, sensor: str) -> str:
@@ -150,7 +192,7 @@ def stream_name(kind: str, sensor: str) -> str:
     usual = KINDS[kind].sensor
     if kind == usual:
         return sensor
-    if sensor == usual or not usual:
+    if sensor == usual or not usual or (kind in STEPS and sensor == STEPS[kind].instead):
         return kind
     return f"{sensor}_{kind.removeprefix(usual + '_')}"
 

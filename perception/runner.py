@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from deltarig.core.clock import SECOND_NS
 from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.core.streams import STEPS, resolve
@@ -19,10 +20,11 @@ class Runner:
 
     def feed(self, record: Record) -> None:
         kind, sensor = record.channel.kind, record.channel.sensor
-        if kind == self._row.anchor and self._row.one_each:
+        is_anchor = kind in self._row.anchors and sensor in self._steps
+        if is_anchor and (self._row.one_each or self._row.period_s):
             self._count_shed(record)
         for own_sensor, step in self._steps.items():
-            if kind in self._row.context or (kind, sensor) == (self._row.anchor, own_sensor):
+            if kind in self._row.context or (is_anchor and sensor == own_sensor):
                 step.feed(record)
 
     def _count_shed(self, record: Record) -> None:
@@ -33,9 +35,12 @@ class Runner:
         if last is None and self._source.restarted:
             return  # the earlier ones belong to the run before ours, whose tail readers estimate
         run, sequence, since_ns = last or ("", -1, min(self._started_ns, record.stamp_ns))
-        if shed := record.sequence - (sequence + 1 if run == channel.run else 0):
+        shed = record.sequence - (sequence + 1 if run == channel.run else 0)
+        if shed and (period_s := self._row.period_s):  # between runs the device was away, and nothing was missed
+            shed = round((record.stamp_ns - since_ns) / SECOND_NS / period_s) if run == channel.run else 0
+        if shed:
             outlet = next(outlet for outlet in self._source.outlets if outlet.channel.sensor == channel.sensor)
-            outlet.lose(shed, since_ns, record.stamp_ns, "perception")
+            outlet.lose(shed, since_ns, record.stamp_ns, "perception", estimated=not self._row.one_each)
 
     def finish(self) -> None:
         for step in self._steps.values():

@@ -36,6 +36,7 @@ MEM = Enum("MEM", "CPU GPU")
 MODEL = Enum("MODEL", "ZED2i")
 TIME_REFERENCE = Enum("TIME_REFERENCE", "IMAGE CURRENT")
 TIMESTAMP_CLOCK = Enum("TIMESTAMP_CLOCK", "SYSTEM_CLOCK MONOTONIC_CLOCK")
+VIDEO_SETTINGS = Enum("VIDEO_SETTINGS", "GAIN EXPOSURE")
 IMU_PERIOD_NS = 2_500_000
 
 
@@ -90,6 +91,7 @@ class Script:
     failed_opens: int = 0
     on_grab: object = None
     imu: bool = True
+    exposure: tuple = (50, 25)  # and gain, in percent
     opened: list = field(default_factory=list)
     clock: Enum = TIMESTAMP_CLOCK.SYSTEM_CLOCK
     released: threading.Event = field(default_factory=threading.Event)
@@ -139,6 +141,11 @@ def module(script, version="5.4.0"):
         def get_timestamp(self, time_reference):
             assert time_reference == TIME_REFERENCE.IMAGE
             return timestamp(self.stamp_ns)
+
+        def get_camera_settings(self, setting):
+            if not script.exposure:
+                return ERROR_CODE.FAILURE, -1
+            return ERROR_CODE.SUCCESS, script.exposure[setting == VIDEO_SETTINGS.GAIN]
 
         def get_frame_dropped_count(self):
             return self.number + 1 - self.grabbed

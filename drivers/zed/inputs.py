@@ -18,6 +18,8 @@ from deltarig.drivers.feed import read_feed
 if TYPE_CHECKING:
     from av import VideoFrame
 
+    from deltarig.core.messages_pb2 import Exposure
+
 REPLUG = "replug it, into a USB 3 port"
 USB_ID = ("2b03", "f880")
 VIDEO_NODES = Path("/sys/class/video4linux")
@@ -50,6 +52,7 @@ class Shot(NamedTuple):
     arrival_ns: int
     depth_mm: np.ndarray | None = None  # floats, not finite where unknown
     motion: Sequence[Motion] = ()
+    exposure: Exposure | None = None
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,15 @@ import numpy as np
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import DeviceError
+from deltarig.core.messages_pb2 import Exposure
+from deltarig.drivers.zed.exposure import exposure
 from deltarig.drivers.zed.inputs import REPLUG, Camera, Motion, Shot
 
 if TYPE_CHECKING:
     from deltarig.drivers.zed.driver import Settings
 
 OPEN_S = 60.0  # loading the depth model takes the longest
+EXPOSURE_HZ = 2  # asking goes over USB, so not for every frame
 
 
 def load_sdk() -> Any:
@@ -127,4 +130,13 @@ def _shots(sl: Any, zed: Any, size: Any, fps: float, depth_hz: float, monotonic:
             if imu.is_available and ns not in seen and abs(ns - image_ns) < 2 * SECOND_NS
         ]
         seen = set(samples) or seen
-        yield Shot(frame, fps, device_ns, arrival_ns, depth_mm, motion)
+        asks = grabbed % round(fps / EXPOSURE_HZ) == 1
+        yield Shot(frame, fps, device_ns, arrival_ns, depth_mm, motion, _exposure(sl, zed, fps) if asks else None)
+
+
+def _exposure(sl: Any, zed: Any, fps: float) -> Exposure | None:
+    """A camera that will not tell is still recorded."""
+    answers = [zed.get_camera_settings(name) for name in (sl.VIDEO_SETTINGS.EXPOSURE, sl.VIDEO_SETTINGS.GAIN)]
+    if all(code == sl.ERROR_CODE.SUCCESS and 0 <= percent <= 100 for code, percent in answers):
+        return exposure(answers[0][1], answers[1][1], fps)
+    return None

@@ -1,4 +1,4 @@
-"""What one run of a stereo camera logs: video, depth images and its IMU, all on the fitted clock of its frames."""
+"""What one run of a stereo camera logs: video, depth, exposure and its IMU, on the fitted clock of its frames."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from deltarig.core.source import Outlet, Source
 from deltarig.drivers.video.encoders import MakeEncoder
 from deltarig.drivers.video.frames import LensWatch, Scaler, VideoWriter
 from deltarig.drivers.zed.inputs import REPLUG, Camera, Shot
+from deltarig.drivers.zed.sdk import EXPOSURE_HZ
 
 if TYPE_CHECKING:
     from deltarig.drivers.zed.driver import Settings
@@ -96,6 +97,7 @@ class Streams:
         self._infos = {
             "depth": {**camera.info, "width": width, "height": height, "rate_hz": settings.depth_hz},
             "camera_imu": {**camera.info, "rate_hz": camera.imu_hz},
+            "camera_exposure": {"rate_hz": EXPOSURE_HZ},
         }
         self._outlets: dict[str, Outlet] = {}
 
@@ -119,6 +121,8 @@ class Streams:
                 self._source.problem("lens", self._lens.problem(picture[: self._scaler.height], stamp_ns))
         if shot.depth_mm is not None:
             self._add_depth(shot.depth_mm, stamps, overloaded=shot.frame is None)
+        if shot.exposure:
+            self._outlet("camera_exposure").send(shot.exposure, stamps)
         if self._camera.imu_hz:
             self._add_motion(shot, stamps)
 

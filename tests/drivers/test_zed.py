@@ -20,6 +20,7 @@ from deltarig.drivers.video.encoders import X264
 from deltarig.drivers.zed import driver as zed
 from deltarig.drivers.zed import inputs as zed_inputs
 from deltarig.drivers.zed import sdk as zed_sdk
+from deltarig.drivers.zed.exposure import table as exposure_table
 from deltarig.drivers.zed.streams import FrameClock, Streams, depth_table, read_depth
 from fake_pyzed import Script
 from support import driving, records_of, wait_for
@@ -85,6 +86,14 @@ def test_the_sdk_gives_video_depth_motion_and_calibration(monkeypatch):
     assert motion[0].message.angular_rate_rad_s == [math.pi, 0, 0]
     assert not losses(source, "camera_imu")
     assert not source.status.problems
+
+
+def test_exposure_is_logged_twice_a_second_if_the_camera_tells_it(monkeypatch):
+    reports = records_of(through_sdk(monkeypatch, Script(steady(range(60))), small()), "camera_exposure")
+    rows = [(row["exposure_percent"][0], row["time_s"][0], row["gain"][0]) for row in exposure_table(reports)]
+    assert rows == [pytest.approx((50, 0.00542036, 2))] * 2
+    source = through_sdk(monkeypatch, Script(steady(range(3)), exposure=()), small())
+    assert len(records_of(source, "camera")) == 3 and not records_of(source, "camera_exposure")
 
 
 def test_depth_can_be_off_and_a_silent_imu_is_named(monkeypatch):

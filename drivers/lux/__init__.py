@@ -1,0 +1,1 @@
+"""A light sensor that prints its readings on a serial port."""
