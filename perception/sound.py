@@ -1,29 +1,18 @@
 """A sound class and level for every five seconds of audio, with the place where it was heard."""
 
-import csv
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from deltarig.core.clock import SECOND_NS
-from deltarig.core.errors import DamageError, InputError
-from deltarig.core.messages_pb2 import Input, Sound
-from deltarig.core.records import Record, Stamps
+from deltarig.core.errors import InputError
+from deltarig.core.messages_pb2 import Sound
 from deltarig.core.source import Source
-from deltarig.drivers.audio.driver import BLOCK_S, FULL_SCALE, read_block
-from deltarig.drivers.audio.files import read_sound
+from deltarig.perception.clips import ClipStep, as_sound, hear_file, rms
 from deltarig.perception.model import Model, load_model
 
 OTHER = "other"
-CLIP_S, SHORTEST_S = 5, 1
-SILENCE_DBFS = -200.0  # stands for minus infinity, which JSON and most plots cannot hold
-FIX_WITHIN_NS = 2_500_000_000  # half a clip: any later fix arrives after the result is sent
-FIXES_KEPT = 2000  # audio can lag far behind the fixes when the step is busy
 
 
 def check_model(model: Model) -> None:
@@ -41,142 +30,22 @@ def classify(model: Model, samples: np.ndarray, rate_hz: int) -> Sound:
     from deltarig.kernels.log_mel import log_mel
 
     classes = model.card["classes"]
-    if any(np.ptp(channel) for channel in samples.T):
-        rms = np.sqrt(np.mean([channel.var(dtype=np.float64) for channel in samples.T]))
-        logits = model.run(log_mel(samples / float(rms), rate_hz)[None, None])[0]
-        scores, level_dbfs = np.exp(logits - np.logaddexp.reduce(logits)), 20 * np.log10(rms)
+    if level := rms(samples):
+        logits = model.run(log_mel(samples / level, rate_hz)[None, None])[0]
+        scores = np.exp(logits - np.logaddexp.reduce(logits))
     else:
-        scores, level_dbfs = np.array([name == OTHER for name in classes], float), SILENCE_DBFS
-    return Sound(
-        label=classes[scores.argmax()],
-        scores=dict(zip(classes, scores.tolist(), strict=True)),
-        level_dbfs=max(level_dbfs, SILENCE_DBFS),
-        duration_s=len(samples) / rate_hz,
-    )
+        scores = np.array([name == OTHER for name in classes], float)
+    return as_sound(classes, scores, level, len(samples) / rate_hz)
 
 
-@dataclass
-class _Clip:
-    """What was heard of one five-second span of a run."""
-
-    number: int
-    rate_hz: int
-    first_ns: int
-    device_ns: int
-    fit: int
-    end_ns: int = 0
-    arrival_ns: int = 0
-    pieces: list[np.ndarray] = field(default_factory=list)
-    inputs: list[Input] = field(default_factory=list)
-
-
-class SoundClassifier:
-    """Clips lie on a grid that starts at a run's first block. A missed block shortens its clip and moves no other."""
-
+class SoundClassifier(ClipStep):
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
-        self._model = load_model("sound", model, source.note)
-        check_model(self._model)
-        self._source = source
-        info = {**self._model.card, "backend": self._model.backend, "fallback_reason": self._model.fallback_reason}
-        self._outlet = source.open("sound", info, sensor=sensor)
-        self._fixes: deque[Record] = deque(maxlen=FIXES_KEPT)
-        self._run: str | None = None
-        self._origin = 0  # the run's sample at which the grid starts
-        self._clip: _Clip | None = None
-
-    def feed(self, record: Record) -> None:
-        if record.channel.kind == "gnss_fix":
-            self._fixes.append(record)
-            return
-        try:
-            samples, rate_hz = read_block(record)
-        except DamageError as error:
-            self._source.note(f"no sound class from one block: {error}")
-            return
-        if record.channel.run != self._run:
-            self.finish()
-            self._run, self._origin = record.channel.run, record.message.first_sample
-        start, per_clip, used = record.message.first_sample - self._origin, CLIP_S * rate_hz, 0
-        while used < len(samples):
-            number, within = divmod(start + used, per_clip)
-            if self._clip and self._clip.number != number:
-                self.finish()
-            into_ns, device_ns, fit = used * SECOND_NS // rate_hz, record.stamps.device_ns[0], record.stamps.fit[0]
-            clip = self._clip = self._clip or _Clip(
-                number, rate_hz, record.stamp_ns + into_ns, device_ns + into_ns, fit
-            )
-            piece = samples[used : used + per_clip - within]
-            used += len(piece)
-            clip.pieces.append(piece)
-            clip.inputs.append(record.identity)
-            clip.end_ns = record.stamp_ns + used * SECOND_NS // rate_hz
-            clip.arrival_ns = max(clip.arrival_ns, record.arrival_ns)
-            if within + len(piece) == per_clip:
-                self.finish()
-
-    def finish(self) -> None:
-        """Send the clip in hand, unless it is too short to tell."""
-        clip, self._clip = self._clip, None
-        if clip is None or sum(map(len, clip.pieces)) < SHORTEST_S * clip.rate_hz:
-            return
-        samples = np.concatenate(clip.pieces, dtype=np.float32)
-        samples /= FULL_SCALE
-        clip.pieces.clear()
-        sound = classify(self._model, samples, clip.rate_hz)
-        if fix := self._fix_near((clip.first_ns + clip.end_ns) // 2):
-            sound.lat_deg, sound.lon_deg = fix.message.latitude, fix.message.longitude
-            clip.inputs.append(fix.identity)
-            clip.arrival_ns = max(clip.arrival_ns, fix.arrival_ns)
-        stamps = Stamps([clip.arrival_ns], [clip.device_ns], [clip.first_ns], [clip.fit])
-        self._outlet.send(sound, stamps, inputs=clip.inputs, model=self._model.sha256)
-
-    def _fix_near(self, stamp_ns: int) -> Record | None:
-        fix = min(self._fixes, key=lambda fix: abs(fix.stamp_ns - stamp_ns), default=None)
-        return fix if fix and abs(fix.stamp_ns - stamp_ns) <= FIX_WITHIN_NS else None
-
-
-def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
-    """A row per clip. A clip with no fix near it has no position."""
-    for record in records:
-        sound = record.message
-        yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
-            "duration_s": [sound.duration_s],
-            "label": [sound.label],
-            "score": [sound.scores[sound.label]],
-            "level_dbfs": [sound.level_dbfs],
-            **{name: [getattr(sound, name) if sound.HasField(name) else None] for name in ("lat_deg", "lon_deg")},
-        }
+        loaded = load_model("sound", model, source.note)
+        check_model(loaded)
+        info = {**loaded.card, "backend": loaded.backend, "fallback_reason": loaded.fallback_reason}
+        super().__init__(source, source.open("sound", info, sensor=sensor), partial(classify, loaded), loaded.sha256)
 
 
 def infer_file(model: Model, path: Path, out_dir: Path | None = None) -> dict[str, Any]:
-    """The `label` and `scores` of a whole sound file. With `out_dir`, write STEM.csv there: a row per clip.
-
-    The scores are the mean of the clips', by duration. Digital silence has no vote, and neither has a last piece
-    under a second, unless there is nothing else.
-    """
     check_model(model)
-    classes = model.card["classes"]
-    votes: dict[tuple[bool, bool], np.ndarray] = {}
-    rows, start_s = [["start_s", "duration_s", "label", "score", "level_dbfs"]], 0.0
-    blocks = read_sound(path)
-    while clip := list(islice(blocks, round(CLIP_S / BLOCK_S))):
-        samples = np.concatenate([block for block, _ in clip])
-        if not np.isfinite(samples).all():
-            raise InputError(f"{path}: holds samples that are not numbers")
-        sound = classify(model, samples, clip[0][1].samplerate)
-        rank = (sound.level_dbfs > SILENCE_DBFS, sound.duration_s >= SHORTEST_S)
-        votes[rank] = votes.get(rank, 0) + sound.duration_s * np.array([sound.scores[name] for name in classes])
-        score, level = f"{sound.scores[sound.label]:.4f}", f"{sound.level_dbfs:.1f}"
-        rows.append([f"{start_s:.3f}", f"{sound.duration_s:.3f}", sound.label, score, level])
-        start_s += sound.duration_s
-    if out_dir:
-        try:
-            out_dir.mkdir(parents=True, exist_ok=True)
-            with (out_dir / f"{path.stem}.csv").open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows(rows)
-        except OSError as error:
-            raise InputError(f"{out_dir}: cannot write there: {error.strerror}") from error
-    scores = votes[max(votes)] / votes[max(votes)].sum()
-    return {"label": classes[scores.argmax()], "scores": dict(zip(classes, scores.tolist(), strict=True))}
+    return hear_file(partial(classify, model), model.card["classes"], path, out_dir)

@@ -13,8 +13,9 @@ from deltarig.core.messages_pb2 import AudioBlock
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.audio.driver import make_block
+from deltarig.perception.clips import SILENCE_DBFS, table
 from deltarig.perception.model import load_model
-from deltarig.perception.sound import SILENCE_DBFS, SoundClassifier, infer_file, table
+from deltarig.perception.sound import SoundClassifier, infer_file
 from onnx_models import scaling_model, write_model
 from support import real_data
 
@@ -140,7 +141,7 @@ def test_a_model_of_another_shape_is_refused_at_the_start(tmp_path):
 def test_a_file_is_classified_in_any_form(model, tmp_path, name, rate_hz):
     soundfile.write(tmp_path / name, real_clip("siren", rate_hz).repeat(2, 1), rate_hz)
     result = infer_file(model, tmp_path / name, None)
-    assert result["label"] == "siren"
+    assert (result["file"], result["label"]) == (str(tmp_path / name), "siren")
     assert sum(json.loads(json.dumps(result))["scores"].values()) == pytest.approx(1)
 
 
