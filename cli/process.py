@@ -11,14 +11,14 @@ from deltarig.core.errors import InputError
 Steps = Annotated[list[str] | None, typer.Option("--step", metavar="STEP", help="Only this step; may be repeated.")]
 Models = Annotated[
     list[Path] | None,
-    typer.Option("--model", metavar="FILE", help="An ONNX file in place of ours, for the step that its card names."),
+    typer.Option("--model", metavar="FILE", help="An ONNX file for the step that its card names, or YAMNet's folder."),
 ]
 
 
 def chosen_steps(steps: list[str] | None) -> list[str]:
-    from deltarig.core.streams import STEPS
+    from deltarig.core.streams import DEFAULT_STEPS, STEPS
 
-    names = [name.strip().lower() for each in steps or STEPS for name in each.split(",")]
+    names = [name.strip().lower() for each in steps or DEFAULT_STEPS for name in each.split(",")]
     if unknown := [name for name in names if name not in STEPS]:
         raise InputError(f"no step {unknown[0]!r}; there are {', '.join(STEPS)}")
     return [name for name in STEPS if name in names]
@@ -27,7 +27,10 @@ def chosen_steps(steps: list[str] | None) -> list[str]:
 def models_by_step(models: list[Path] | None, steps: list[str]) -> dict[str, Path]:
     from deltarig.perception.model import read_card
 
-    found = {read_card(path.with_suffix(".json"))["task"]: path.absolute() for path in models or ()}
+    def step_of(path: Path) -> str:
+        return "tags" if path.is_dir() or path.suffix == ".tflite" else read_card(path.with_suffix(".json"))["task"]
+
+    found = {step_of(path): path.absolute() for path in models or ()}
     if len(found) < len(models or ()) or not set(found) <= set(steps):
         raise InputError(f"give at most one model for each of the steps that run: {', '.join(steps)}")
     return found

@@ -26,7 +26,7 @@ from pydantic import (
 )
 
 from deltarig.core.errors import SettingsError
-from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, SERVICES, STEPS, resolve, stream_name
+from deltarig.core.streams import CLOCK, DEFAULT_STEPS, DRIVERS, EVENTS, KINDS, SERVICES, STEPS, resolve, stream_name
 
 MAX_FILE_BYTES = 1_000_000
 RECORDER = "recorder"
@@ -81,8 +81,10 @@ class LogSettings(Table):
 
 
 class PerceptionSettings(Table):
-    steps: list[Annotated[str, AnyCase]] = Field(default_factory=lambda: list(STEPS))
-    models: dict[str, SettingsPath] = Field(default_factory=dict)  # by step: an ONNX file in place of ours
+    steps: list[Annotated[str, AnyCase]] = Field(default_factory=lambda: list(DEFAULT_STEPS))
+    models: dict[str, SettingsPath] = Field(
+        default_factory=dict
+    )  # by step: an ONNX file in place of ours, or YAMNet's folder
 
     @field_validator("steps", "models")
     @classmethod

@@ -15,13 +15,14 @@ from deltarig.core.log import folder
 from deltarig.core.log.write import RideWriter
 from deltarig.core.records import Record
 from deltarig.core.source import Sink, Source
-from deltarig.core.streams import STEPS
+from deltarig.core.streams import DEFAULT_STEPS, STEPS
 from deltarig.offline import beside
 from deltarig.offline.importing import SEGMENT_BYTES, SEGMENT_S
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
 from deltarig.perception.model import MODELS
 from deltarig.perception.runner import Runner
+from deltarig.perception.tags import model_files
 
 RECIPE_FILE = "recipe.json"
 BATCH = 20  # results to a chunk: a seek reads one chunk
@@ -57,7 +58,7 @@ def results(ride: Ride, step: str, model: Path | None = None, progress: Progress
 
 def process(
     ride: Ride,
-    steps: Iterable[str] = STEPS,
+    steps: Iterable[str] = DEFAULT_STEPS,
     models: Mapping[str, Path] | None = None,
     *,
     again: bool = False,
@@ -80,7 +81,7 @@ def process(
 
 def _recipe(ride: Ride, step: str, model: Path | None) -> dict[str, Any]:
     """All that a step's results depend on. A ride that is pulled further gains segments."""
-    path = model or MODELS / f"{step}.onnx"
+    path = model_files(model)[0] if step == "tags" else model or MODELS / f"{step}.onnx"
     return {
         "step": step,
         "deltarig": version("deltarig"),

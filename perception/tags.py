@@ -61,7 +61,7 @@ def _read_names(content: bytes, model: Path, class_map: Path | None = None) -> l
             return archive.read("yamnet_label_list.txt").decode().splitlines()
     except (OSError, ValueError, KeyError, csv.Error, zipfile.BadZipFile) as error:
         if class_map:
-            raise InputError(f"{class_map}: not a readable UTF-8 table with the column display_name") from error
+            raise InputError(f"{class_map}: not a UTF-8, comma-separated table with the column display_name") from error
         raise InputError(f"{model}: it does not name its tags; put {CLASS_MAP} beside it") from error
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log import folder
-from deltarig.core.streams import STEPS
+from deltarig.core.streams import DEFAULT_STEPS
 from deltarig.offline.beside import DERIVED, fingerprint
 from deltarig.offline.export import Options, export
 from deltarig.offline.exports.common import has_position
@@ -28,7 +28,7 @@ NEED_A_POSITION = "dataset", "geojson"
 class Order:
     """What to do with each ride. Every worker must see these paths."""
 
-    steps: Sequence[str] = tuple(STEPS)
+    steps: Sequence[str] = DEFAULT_STEPS
     models: Mapping[str, Path] = field(default_factory=dict)
     formats: Sequence[str] = ()
     out: Path = Path()  # gets RIDE/FORMAT/
