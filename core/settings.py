@@ -82,9 +82,7 @@ class LogSettings(Table):
 
 class PerceptionSettings(Table):
     steps: list[Annotated[str, AnyCase]] = Field(default_factory=lambda: list(DEFAULT_STEPS))
-    models: dict[str, SettingsPath] = Field(
-        default_factory=dict
-    )  # by step: an ONNX file in place of ours, or YAMNet's folder
+    models: dict[str, SettingsPath] = Field(default_factory=dict)  # by step: a model in place of the usual one
 
     @field_validator("steps", "models")
     @classmethod
@@ -162,8 +160,6 @@ class Settings(Table):
     web: WebSettings = Field(default_factory=WebSettings)
     panel: PanelSettings = Field(default_factory=PanelSettings)
     sensors: dict[str, Annotated[SerializeAsAny[SensorSettings], BeforeValidator(_by_driver)]] = Field(
-        default_factory=dict
-    )
 
     @field_validator("sensors")
     @classmethod
