@@ -1,0 +1,82 @@
+"""Fine-tune a model on folders of labels."""
+
+import hashlib
+import shutil
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from deltarig.cli.output import AsJson, print_json
+from deltarig.core.errors import InputError
+
+
+def train(
+    task: Annotated[Literal["street", "sidewalk"], typer.Argument(case_sensitive=False, help="Camera, or lidar.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="LABELS...", help="Folders that `label` wrote.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The new ONNX file. Its card goes beside it.")],
+    start: Annotated[Path | None, typer.Option(metavar="FILE", help="A model to start from, in place of ours.")] = None,
+    steps: Annotated[int, typer.Option(min=1, help="The most steps of each stage.")] = 300,
+    backbone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Street: start from this hub repository or folder.")
+    ] = None,
+    public: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TABLE=DIR", help="Street: add DIR/images and DIR/masks, numbered as this data set."),
+    ] = None,
+    simulated: Annotated[int, typer.Option(min=0, help="Street: add so many views of simulated streets.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Fine-tune the camera's or the lidar's model on your own labels. Run it again to resume."""
+    from deltarig.training.labelled import Sensor, labelled
+
+    if out.suffix != ".onnx":
+        raise InputError(f"{out}: the model's name must end in .onnx")
+    if taken := [path for path in (out, out.with_suffix(".json")) if path.exists()]:
+        raise InputError(f"{taken[0]}: exists already; remove it, or choose another name")
+    if backbone and start:
+        raise InputError("give --start or --backbone, not both")
+    if task == "sidewalk" and (backbone or public or simulated):
+        raise InputError("--backbone, --public and --simulated are for the street model alone")
+    sensor: Sensor = "camera" if task == "street" else "lidar"
+    labels = []
+    for folder in {folder.resolve(): folder for folder in folders}.values():
+        if not (found := labelled(folder, sensor)):
+            raise InputError(f"{folder}: holds no {sensor} labels")
+        labels += found
+    sets = [_public_set(each) for each in public or ()]
+
+    files = [file for each in labels for file in (each.data_file, each.classes_file)] + ([start] if start else [])
+    work = out.with_suffix(f".work-{_digest(files, (task, steps, backbone, sets, simulated))}")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if task == "street":
+        from deltarig.training.street.tune import fine_tune as tune_street
+
+        more = {"backbone": backbone, "public": sets, "simulated": simulated, "say": partial(typer.echo, err=True)}
+        card = tune_street(labels, out, work=work, start=start, steps=steps, **more)  # type: ignore[arg-type]
+    else:
+        from deltarig.training.sidewalk_tune import fine_tune
+
+        card = fine_tune(labels, out, work=work, start=start, steps=steps)
+    shutil.rmtree(work, ignore_errors=True)
+    if as_json:
+        print_json(card)
+    else:
+        print(f"wrote {out} ({card['sha256'][:12]}) and its card; name it as `{task}` in [perception.models]")
+
+
+def _public_set(text: str) -> tuple[str, Path]:
+    from deltarig.training.street.class_tables import TABLES
+
+    table, _, folder = text.partition("=")
+    if table.lower() not in TABLES or not folder:
+        raise InputError(f"--public takes TABLE=DIR, where TABLE is one of {', '.join(TABLES)}; not {text!r}")
+    return table.lower(), Path(folder).expanduser()
+
+
+def _digest(files: Iterable[Path], options: object) -> str:
+    """A run resumes only with the same labels and options."""
+    stats = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return hashlib.sha256(repr((stats, options)).encode()).hexdigest()[:8]

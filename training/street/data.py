@@ -1,0 +1,96 @@
+"""Labelled pictures at the model's size, from public data sets, folders of labels and the simulator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from deltarig.core.errors import InputError
+from deltarig.perception.street import fitted, read_photo
+from deltarig.sim.scene import Scene, rotation
+from deltarig.training.street.class_tables import as_ours
+
+HEIGHT, WIDTH = 384, 512
+VIEWS_PER_STREET = 4
+Pair = tuple[np.ndarray, np.ndarray]  # a picture and its classes
+
+# Each data set's table, and by part, the patterns of its photos. The parts share no sequence or run of numbers.
+PUBLIC = {
+    "camvid": ("camvid", {"train": "*/images/0016E5*", "validation": "*/images/0001TP*", "test": "*/images/0006R0*"}),
+    "kitti_semantics": (
+        "cityscapes",
+        {"train": "images/0000[0-7]*", "validation": "images/0000[89]*", "test": "images/0001*"},
+    ),
+}
+
+
+class Frames(NamedTuple):
+    pictures: torch.Tensor  # n x 3 x HEIGHT x WIDTH, bytes
+    classes: torch.Tensor  # n x HEIGHT x WIDTH, bytes
+
+    @classmethod
+    def of(cls, pairs: Iterable[Pair]) -> Frames:
+        pictures, masks = [], []
+        for rgb, classes in pairs:
+            pictures.append(fitted(rgb, HEIGHT, WIDTH))
+            masks.append(np.asarray(Image.fromarray(classes).resize((WIDTH, HEIGHT), Image.Resampling.NEAREST)))
+        return cls(torch.from_numpy(np.stack(pictures)), torch.from_numpy(np.stack(masks)))
+
+    def to(self, device: torch.device) -> Frames:
+        return Frames(self.pictures.to(device), self.classes.to(device))
+
+
+def public(data: Path, name: str, *parts: str) -> list[Pair]:
+    """Parts of a data set in the data folder, in order of name and at their own size."""
+    table, patterns = PUBLIC[name]
+    folder = data / "images" / name
+    photos = sorted((photo for part in parts for photo in folder.glob(patterns[part])), key=lambda photo: photo.name)
+    if not photos:
+        raise InputError(f"{folder}: no photos")
+    return [_pair(photo, table) for photo in photos]
+
+
+def in_folder(folder: Path, table: str, most: int) -> Iterator[Pair]:
+    """The photos in `images`, each with a PNG file of its name in `masks` that holds this table's numbers."""
+    photos = sorted((folder / "images").glob("[!.]*"))
+    if not 0 < len(photos) <= most:
+        raise InputError(f"{folder / 'images'}: needs 1 to {most:,} photos, and has {len(photos):,}")
+    return (_pair(photo, table) for photo in photos)
+
+
+def _pair(photo: Path, table: str) -> Pair:
+    rgb, file = read_photo(photo), photo.parent.with_name("masks") / f"{photo.stem}.png"
+    mask = np.asarray(Image.open(file))
+    if mask.shape != rgb.shape[:2] or mask.dtype != np.uint8:
+        raise InputError(f"{file}: needs one byte, a class number, for each pixel of {photo.name}")
+    return rgb, as_ours(mask, table)
+
+
+def simulated(count: int, first_seed: int = 1000) -> Iterator[Pair]:
+    """Views of many streets: most from a sidewalk, where no public photo was taken, and the rest from the road."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for views in pool.map(_views, range(first_seed, first_seed + math.ceil(count / VIEWS_PER_STREET))):
+            yield from views
+
+
+def _views(seed: int) -> list[Pair]:
+    world, uniform = Scene(seed, period_s=16).world, np.random.default_rng(seed).uniform
+    down, right = np.mgrid[0.5 - HEIGHT / 2 : HEIGHT / 2, 0.5 - WIDTH / 2 : WIDTH / 2]
+    views = []
+    for _ in range(VIEWS_PER_STREET):
+        focal_px = WIDTH / 2 / math.tan(math.radians(uniform(60, 110)) / 2)
+        rays = np.stack([np.full_like(down, focal_px), -right, -down * uniform(0.75, 1)], axis=-1)  # 16:9 to 4:3
+        south_m, north_m = world.street.kerbs_y_m
+        across_m = uniform(-0.5, 0.5) if uniform() < 0.65 else uniform(south_m + 0.3, (south_m + north_m) / 2)
+        place_m = np.array([uniform(0, world.street.length_m), across_m, uniform(0.8, 1.7)])
+        turn = rotation(uniform(-0.08, 0.08), uniform(-0.05, 0.3), uniform(-0.6, 0.6) + math.pi * (uniform() < 0.5))
+        hits = world.cast(place_m, turn, rays / np.linalg.norm(rays, axis=-1, keepdims=True))
+        views.append((hits.rgb, hits.label))
+    return views
