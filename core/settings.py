@@ -160,6 +160,8 @@ class Settings(Table):
     web: WebSettings = Field(default_factory=WebSettings)
     panel: PanelSettings = Field(default_factory=PanelSettings)
     sensors: dict[str, Annotated[SerializeAsAny[SensorSettings], BeforeValidator(_by_driver)]] = Field(
+        default_factory=dict
+    )
 
     @field_validator("sensors")
     @classmethod
