@@ -1,6 +1,7 @@
 """How true the labels of `deltarig label` are: from clicks on real photos, and once carried on the simulator.
 
   clicks CAMVID   SAM 2 on CamVid's training photos. Each click goes to the middle of the largest error left
+  video CAMVID    true labels of CamVid's validation photos, each carried to the next
   carried         true labels of one frame, carried, projected and laid along the ridden path
   scans           clicks as above, on simulated reflectivity images
 
@@ -26,7 +27,7 @@ from deltarig.perception.sidewalk_classes import CLASSES, ROAD, SIDEWALK
 from deltarig.sim import camera, ouster_packets
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
-from deltarig.training.label import store
+from deltarig.training.label import carry, store
 from deltarig.training.label.desk import Desk
 from deltarig.training.label.sheet import Click, Edit, layer
 from deltarig.training.label.views import View
@@ -95,6 +96,21 @@ def carried(seeds: range) -> bool:
     return all(count[2] >= TARGET * count[1] for name, count in counts.items() if "copied" not in name)
 
 
+def video(folder: Path) -> bool:
+    paths = sorted((folder / "val/images").iterdir())[7:]  # the flow's settings were chosen on the first seven
+    images = [np.asarray(Image.open(path)) for path in paths]
+    truths = np.array([Image.open(folder / "val/masks" / f"{path.stem}.png") for path in paths])
+    truths[truths == CAMVID_UNLABELLED] = UNKNOWN
+    flowed = np.array([next(carry.along_video(truths[k], images[k], [after])) for k, after in enumerate(images[1:])])
+    for name, classes in (("copied as it is", truths[:-1]), ("carried", flowed)):
+        given = (classes != UNKNOWN) & (known := truths[1:] != UNKNOWN)
+        right = np.mean((classes == truths[1:])[given])
+        unsafe = np.mean(classes[given & (truths[1:] == CAMVID["road"])] == CAMVID["sidewalk"])
+        print(f"{name}, {len(classes)} pairs: labelled {given.sum() / known.sum():.1%}  right {right:.1%}", end="")
+        print(f"  road as sidewalk {unsafe:.2%}")
+    return right >= TARGET
+
+
 def clicked(cases: Iterator[tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]]) -> None:
     """A miss that does not touch the last shape begins another, as a user would for the far sidewalk."""
     from deltarig.training.label.sam import Sam
@@ -146,13 +162,15 @@ def scans(seeds: range) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, np.n
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["clicks", "carried", "scans"])
+    parser.add_argument("what", choices=["clicks", "video", "carried", "scans"])
     parser.add_argument("camvid", type=Path, nargs="?", default=Path("../shared/data/images/camvid"))
     parser.add_argument("--photos", type=int, default=12)
     parser.add_argument("--first-seed", type=int, default=100, help="those under 100 were used in development")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
+    if options.what == "video":
+        return int(not video(options.camvid))
     if options.what == "carried":
         return int(not carried(seeds))
     clicked(photos(options.camvid, options.photos) if options.what == "clicks" else scans(seeds))

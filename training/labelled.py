@@ -22,9 +22,10 @@ from deltarig.core.log.folder import publish, read_json, write_json
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 
 UNKNOWN = 255  # not labelled: neither taught nor scored
-MODEL_LABELLED = "model-labelled"  # as a source: nobody has clicked or checked it
+CLICKED, IMPORTED, CARRIED, RIDDEN, MODEL_LABELLED = "clicked", "imported", "carried", "ridden", "model-labelled"
+UNCHECKED = {CARRIED, RIDDEN, MODEL_LABELLED}  # the sources of frames that nobody has looked at one by one
 Sensor = Literal["camera", "lidar"]
-SUFFIXES = {"camera": (".jpg", ".png"), "lidar": (".bin", ".label")}
+SUFFIXES: dict[Sensor, tuple[str, str]] = {"camera": (".jpg", ".png"), "lidar": (".bin", ".label")}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Labelled:
 
     @property
     def about(self) -> dict[str, Any]:
-        """`source` (`clicked`, `imported`, `carried`, `ridden`, `model-labelled`); `ride`, `stream`, `stamp_ns`."""
+        """`source`, and where known `ride`, `stream` and `stamp_ns`."""
         return read_json(self.file(".json"))
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:

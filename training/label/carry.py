@@ -13,8 +13,8 @@ from deltarig.offline.calibration.camera import unhidden
 from deltarig.offline.calibration.model import pixels_of
 from deltarig.training.labelled import UNKNOWN
 
-FLOW_WIDTH_PX = 480
-ROUND_TRIP_PX = 1.5  # how far the flow there and back may miss
+FLOW_WIDTH_PX = 320
+ROUND_TRIP_PX = 2.0  # how far the flow there and back may miss
 BORDER_SHARE = 0.006  # of a picture's width, to each side of the border between two classes
 SAME_PLACE_M, VOTERS = 0.3, 4
 PATH_HALF_WIDTH_M, PATH_HEIGHT_M = 0.25, 0.06

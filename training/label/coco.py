@@ -21,8 +21,8 @@ from deltarig.core.errors import InputError
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.label import store
 from deltarig.training.label.shapes import mask_of_polygon, mask_of_runs, runs_of
-from deltarig.training.label.sheet import IMPORTED, Edit, Sheet, layer
-from deltarig.training.labelled import SUFFIXES, UNKNOWN, Labelled, labelled, replacing
+from deltarig.training.label.sheet import Edit, Sheet, layer
+from deltarig.training.labelled import IMPORTED, SUFFIXES, UNKNOWN, Labelled, labelled, replacing
 
 MOST_BYTES, MOST_SIDE_PX = 200_000_000, 8192
 SAME_PICTURE_LEVELS = 4  # the mean difference that compressing it again may make

@@ -101,19 +101,19 @@ class Desk:
 
     def carry(self, sensor: Sensor, moment: int) -> str:
         """Carry a frame's own labels to its neighbours, and say what came of it."""
-        origin, found, hindrance = self.views.at(sensor, moment), [], ""
+        origin, hindrance = self.views.at(sensor, moment), ""
         sheet = self.sheet(origin)
         classes = np.where(origin.street, sheet.own(), UNKNOWN).astype(np.uint8)
         if (classes == UNKNOWN).all():
             return "This frame has no labels of its own to carry."
-        if sensor == "camera":
-            found += self._to_pictures(origin, moment, classes)
+        found = list(self._to_pictures(origin, moment, classes)) if sensor == "camera" else []
         try:
             for each in self._to_scans(origin, moment, classes):
                 found.append(each)
         except InputError as error:
             hindrance = f" No further on the lidar: {error}."
         found = [(view, apart, theirs) for view, apart, theirs in found if (theirs[view.street] != UNKNOWN).any()]
+        self._save(origin, sheet, edited=True)  # which takes back what was carried before
         sheet.carried_to = [(view.frame.sensor, view.frame.name) for view, _, _ in found]
         self._save(origin, sheet)  # first, so that whatever is carried can be taken back
         for view, apart, theirs in found:

@@ -27,7 +27,7 @@ from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 from deltarig.training.label.desk import Desk, Segmenter
 from deltarig.training.label.sheet import Click, Sheet
 from deltarig.training.label.views import MOMENT_NS
-from deltarig.training.labelled import UNKNOWN, Sensor, labelled
+from deltarig.training.labelled import CLICKED, UNKNOWN, Sensor, labelled
 
 LOOPBACK = "127.0.0.1"
 
@@ -80,7 +80,7 @@ class Page:
             moments = {views.frame(sensor, moment).name: moment for moment in views.moments}
             frames = [frame for frame in labelled(views.folder, sensor) if frame.name in moments]
             sources[sensor] = found = {moments[frame.name]: frame.about.get("source") for frame in frames}
-            clicked = (frame for frame in frames if found[moments[frame.name]] == "clicked")
+            clicked = (frame for frame in frames if found[moments[frame.name]] == CLICKED)
             newest = max([newest, *((frame.classes_file.stat().st_mtime, moments[frame.name]) for frame in clicked)])
         return {
             "id": views.ride.id,
@@ -118,6 +118,7 @@ class Page:
         palette[: len(COLOURS)] = [(*colour, 120) for colour in COLOURS]
         rgba = palette[shown]
         rgba[vouched & np.any(np.gradient(classes.astype(np.int16)), axis=0), 3] = 220
+        rgba[~vouched & (shown != UNKNOWN), 3] = 200
         return rgba
 
     def click(self, ask: Ask) -> None:

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from deltarig.training.labelled import MODEL_LABELLED, UNKNOWN, Sensor
+from deltarig.training.labelled import CARRIED, CLICKED, MODEL_LABELLED, RIDDEN, UNKNOWN, Sensor
 
 CLEAR = 254  # in a layer: what lies beneath shows through. UNKNOWN hides it
-CLICKED, IMPORTED, CARRIED, RIDDEN = "clicked", "imported", "carried", "ridden"
 
 
 class Click(NamedTuple):

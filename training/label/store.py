@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from deltarig.core.errors import InputError
 from deltarig.core.log.folder import is_locked, locked, publish
-from deltarig.training.label.sheet import IMPORTED, Edit, Sheet, layer
-from deltarig.training.labelled import MODEL_LABELLED, SUFFIXES, UNKNOWN, Labelled, replacing
+from deltarig.training.label.sheet import Edit, Sheet, layer
+from deltarig.training.labelled import IMPORTED, MODEL_LABELLED, SUFFIXES, UNKNOWN, Labelled, replacing
 
 EDITS = "edits"
 

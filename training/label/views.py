@@ -15,7 +15,7 @@ from deltarig.offline.calibration.moments import HALF_SCAN_NS
 from deltarig.offline.calibration.stereo import depth_to_points
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory import Trajectory
-from deltarig.training.labelled import SUFFIXES, UNKNOWN, Labelled, Sensor
+from deltarig.training.labelled import UNKNOWN, Labelled, Sensor
 
 MOMENT_NS = 500_000_000  # moments are counted on the unit's clock, so they stay put when more of a ride is pulled
 
@@ -79,8 +79,8 @@ class Views:
     def __init__(self, ride: Ride, folder: Path) -> None:
         self.ride, self.folder = ride, folder
         kinds = {stream.kind for stream in ride.streams.values()}
-        readers = {"camera": ride.pictures, "lidar": ride.scans}
-        self.readings: dict[Sensor, Any] = {sensor: readers[sensor]() for sensor in SUFFIXES if sensor in kinds}  # type: ignore[misc,operator]
+        readers: dict[Sensor, Any] = {"camera": ride.pictures, "lidar": ride.scans}
+        self.readings = {sensor: reader() for sensor, reader in readers.items() if sensor in kinds}
         if not self.readings:
             raise InputError(f"{ride.path}: it has no camera and no lidar, so there is nothing to label")
         first_ns, last_ns = ride.span_ns

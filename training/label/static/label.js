@@ -109,7 +109,9 @@ function prepareSoon() {
 
 async function goTo(wanted) {
   say("");
-  for (const name of sensors().filter((each) => frames[each]?.to_carry)) await act("carry", { sensor: name });
+  for (const name of sensors().filter((each) => frames[each]?.to_carry)) {
+    await act("carry", { sensor: name }).catch((error) => say(`Not carried: ${error.message}`, true));
+  }
   moment = Math.min(Math.max(wanted, ride.first), ride.last);
   refining = false;
   await showFrames();
