@@ -11,21 +11,34 @@ from deltarig.core.errors import InputError
 
 
 def infer(
-    task: Annotated[Literal["sound", "sidewalk"], typer.Argument(case_sensitive=False)],
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Sound files, or KITTI-style .bin scans.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where sidewalk writes STEM.npy.")] = None,
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours.")] = None,
+    task: Annotated[Literal["sound", "tags", "sidewalk", "street"], typer.Argument(case_sensitive=False)],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Sound files, photos, or KITTI-style .bin scans.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For STEM.csv of a sound, STEM.png of a photo, STEM.npy of a scan."),
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours, or YAMNet's folder.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Classify sound files, or find the sidewalk in lidar scans."""
+    """Classify or tag sound files, or find the sidewalk in photos and lidar scans."""
     from deltarig.core.streams import resolve
     from deltarig.perception.model import load_model
 
-    stems = Counter(file.stem for file in {file.resolve() for file in files})
-    if out and task == "sidewalk" and (twice := [stem for stem, count in stems.items() if count > 1]):
+    steps = {file: "street" if task == "sidewalk" and file.suffix.lower() != ".bin" else task for file in files}
+    names = Counter((step, stem) for step, stem, _ in {(step, f.stem, f.resolve()) for f, step in steps.items()})
+    if out and (twice := [stem for (_, stem), count in names.items() if count > 1]):
         raise InputError(f"two files are named {twice[0]}, so one result would replace the other; run them apart")
-    loaded, infer_file = load_model(task, model), resolve(f"deltarig.perception.{task}:infer_file")
-    results = [infer_file(loaded, file, out) for file in files]
+    models = {
+        step: resolve("deltarig.perception.tags:Yamnet")(model) if step == "tags" else load_model(step, model)
+        for step in set(steps.values())
+    }
+    results = [
+        resolve(f"deltarig.perception.{steps[file]}:infer_file")(models[steps[file]], file, out) for file in files
+    ]
     if as_json:
         print_json(results)
     else:
@@ -35,4 +48,5 @@ def infer(
 def _in_words(result: dict[str, Any]) -> str:
     if "label" in result:
         return f"{result['label']} ({result['scores'][result['label']]:.0%})"
-    return ", ".join(f"{name} {count:,}" for name, count in result["classes"].items() if count) + " points"
+    counts = ", ".join(f"{name} {count:,}" for name, count in result["classes"].items() if count)
+    return f"{counts} {'points' if 'points' in result else 'pixels'}"

@@ -22,6 +22,7 @@ from deltarig.cli import (
     report_page,
     rides,
     status,
+    train,
     trajectory,
 )
 from deltarig.core.errors import DeltarigError
@@ -50,6 +51,7 @@ app.command()(pull.pull)
 app.command(hidden=True)(pull.serve_pull)
 app.command()(process.process)
 app.command()(label.label)
+app.command()(train.train)
 fleet.app.command()(fleet_rides.find)
 fleet.app.command()(fleet_rides.process)
 app.command("eval")(evaluate.evaluate)

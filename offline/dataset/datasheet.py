@@ -53,8 +53,10 @@ def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list
         figures = f"{len(errors_ms)} | {np.median(errors_ms):.1f} ms | {errors_ms.max():.1f} ms"
         yield f"| {name.removesuffix('_error_ns')} | {figures} |"
     yield from ["", "## Labels", "", "Masks and sound classes are model-labelled; nobody has checked them.", ""]
-    used = {"sidewalk": any(name.endswith("_mask") for row in samples for name in row), "sound": bool(clips)}
-    for card in (card for step in used if used[step] for card in _cards(ride, step)):
+    parts = {name.rpartition("_")[2] for row in samples for name in row}
+    used = {"sidewalk": "labels" in parts, "sound": bool(clips)}
+    cards = [card for step in used if used[step] for card in _cards(ride, step)]
+    for card in cards + ([read_card(MODELS / "street.json")] if parts & {"left", "frame"} else []):
         data = "; ".join(f"{each['name']} ({each['credit']})" for each in card.get("training_data", []))
         text = f"{card['task']} model {card['sha256'][:12]}. Trained on: {data}. Licence: {card.get('licence')}"
         yield f"- {_plain(text)}"

@@ -14,6 +14,7 @@ from deltarig.offline.dataset.samples import REACH_NS
 from deltarig.offline.ride import Ride
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import mask_png, segment
+from deltarig.perception.street import segment_picture
 
 Cells = dict[str, Any]
 CLOUD_STEP = 2  # the stereo cloud has every second pixel of every second row; the depth image has them all
@@ -29,6 +30,14 @@ class SampleFiles:
     def model(self) -> Model:
         """For scans that have no mask in the ride."""
         return load_model("sidewalk")
+
+    @cached_property
+    def street_model(self) -> Model:
+        return load_model("street")
+
+    def _with_mask(self, part: str, rgb: np.ndarray) -> dict[str, tuple[str, Any]]:
+        """A ride has masks for key frames alone, so a sample's is made here."""
+        return {part: (".jpg", _jpeg(rgb)), "mask": (".png", mask_png(segment_picture(self.street_model, rgb)))}
 
     def _put(self, stream: str, part: str, number: int, suffix: str, data: Any) -> Cells:
         name = f"{stream}/{part}/{number:06d}{suffix}"
@@ -59,7 +68,7 @@ class SampleFiles:
         if not (picture := self._ride.pictures(stream).near(stamp_ns, REACH_NS)):
             return {}
         cells, left = self._placed(stream, picture.stamp_ns, stamp_ns), picture.left
-        parts = {"left": (".jpg", _jpeg(left))}
+        parts = self._with_mask("left", left)
         if (right := picture.right) is not None:
             parts["right"] = ".jpg", _jpeg(right)
         lens = self._ride.calibration.lens(picture.record.channel.sensor)
@@ -85,7 +94,7 @@ class SampleFiles:
             numbers = [number for number, stamp_ns in left.items() if video.covers(stamp_ns)]
             for number, found in zip(numbers, video.frames_at([left[each] for each in numbers]), strict=True):
                 if found:
-                    cells = self._put("video", "frame", number, ".jpg", _jpeg(found[1]))
+                    cells = self._all("video", number, self._with_mask("frame", found[1]))
                     yield number, {"video_error_ns": found[0] - left.pop(number), **cells}
 
 

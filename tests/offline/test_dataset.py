@@ -10,6 +10,7 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from commands import rows
 from deltarig.offline import open_ride
@@ -60,6 +61,9 @@ def test_the_files_agree_with_the_ride_and_with_each_other(made):
     assert np.median(cloud.reshape(-1, 4)[labels == 2, 2]) == pytest.approx(-1.26, abs=0.1)  # the sidewalk, below
     depth_mm = cv2.imread(out / sample["camera_depth"], cv2.IMREAD_UNCHANGED)
     assert depth_mm.shape == cv2.imread(out / sample["camera_left"]).shape[:2] and depth_mm.dtype == np.uint16
+    mask = np.asarray(Image.open(out / sample["camera_mask"]))
+    assert mask.shape == depth_mm.shape and mask[-1, mask.shape[1] // 2] == 2  # the sidewalk, just ahead
+    assert "street model" in (out / "DATASHEET.md").read_text()
     head, points = (out / sample["camera_cloud"]).read_bytes().split(b"end_header\n")
     assert f"vertex {len(points) // 15}\n".encode() in head and len(points) // 15 == np.count_nonzero(
         depth_mm[::2, ::2]

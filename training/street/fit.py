@@ -85,7 +85,7 @@ class Trainer:
         self._device, self._checkpoint, self._say = best_device(), checkpoint, say
         self._on_gpu = self._device.type == "cuda"
         self._batch, self._size = (24, (HEIGHT, WIDTH)) if self._on_gpu else (4, (256, 320))
-        self._network = network.to(self._device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self._network = network.to(self._device, memory_format=torch.channels_last).train()
         self._average, self.kept = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
         self._held_out, self.progress = held_out.to(self._device), Progress()
         # What is pretrained moves more slowly than what is new.
