@@ -23,8 +23,8 @@ def jobs() -> list[tuple[str, float, Callable[[], object]]]:
     hits = Scene().cast(1.0, rays, (0, 0, 1.3))
     xyz_m = (rays * np.where(hits.range_m < 100, hits.range_m, 0)[..., None]).astype(np.float32)
     chance = np.random.default_rng(0)
-    rgb, samples = chance.integers(256, size=(384, 512, 3), dtype=np.uint8), chance.normal(0, 0.1, 5 * 48_000)
-    samples = samples.astype(np.float32)
+    rgb = chance.integers(256, size=(384, 512, 3), dtype=np.uint8)
+    samples = chance.normal(0, 0.1, (5 * 48_000, 1)).astype(np.float32)
     sidewalk, street, sound = map(load_model, ("sidewalk", "street", "sound"))
     return [
         ("lidar scan, 128 x 1024", 25, lambda: segment(sidewalk, xyz_m, hits.reflectivity)),

@@ -7,7 +7,8 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +21,16 @@ from deltarig.training.sidewalk_data import SINGLES, TEST_FOLDERS, TRAINING_FOLD
 from deltarig.training.sidewalk_examples import make_examples
 from deltarig.training.sidewalk_score import WITHIN_M, confusion, figures, unseen_streets
 
+if TYPE_CHECKING:
+    from deltarig.training.sidewalk_network import Network
+
 LICENCE = "CC BY-NC-SA 4.0: no commercial use, as its training data requires"
 
 
 class Effort(NamedTuple):
-    examples: int = 2500
-    steps: int = 3000
-    batch: int = 8
+    examples: int = 21_120
+    steps: int = 10_240
+    batch: int = 32
 
 
 def training_data(folders: Sequence[str]) -> list[dict[str, str]]:
@@ -37,7 +41,7 @@ def training_data(folders: Sequence[str]) -> list[dict[str, str]]:
             "licence": "CC BY-NC-SA",
         },
         {
-            "name": "KITTI 3D objects: pedestrians of the first two thirds of the frames",
+            "name": "KITTI 3D objects, the first two thirds of the frames: pedestrians, and scans without labels",
             "credit": "A. Geiger, P. Lenz and R. Urtasun, 2012",
             "licence": "CC BY-NC-SA",
         },
@@ -56,30 +60,37 @@ def score(model: Model, data: Path, held_out: Sequence[str]) -> dict[str, Any]:
     return {"within_m": WITHIN_M, **{name: figures(matrix) for name, matrix in counts.items()}}
 
 
-def fit(data: Path, work: Path, out: Path, held_out: Sequence[str], effort: Effort) -> dict[str, Any]:
-    """Train, or go on from the checkpoint in `work`; then write the model and return its figures."""
+def fit(data: Path, work: Path, held_out: Sequence[str], effort: Effort) -> Network:
+    """Train, or go on from the checkpoint in `work`."""
     # Not at the top: each process that makes examples imports this file.
-    from deltarig.training.export import export_model
     from deltarig.training.sidewalk_trainer import train
 
     folders = [folder for folder in TRAINING_FOLDERS if folder not in held_out]
     name = "-".join([*folders, str(effort.examples)])
     work.mkdir(parents=True, exist_ok=True)
-    make = partial(make_examples, data, folders, effort.examples, work / f"{name}.npy")
+    examples = make_examples(data, folders, effort.examples, work / f"{name}.npy")
+    return train(examples, effort.steps, effort.batch, work / f"{name}-{effort.steps}x{effort.batch}.pt")
+
+
+def write(network: Network, data: Path, out: Path, held_out: Sequence[str], effort: Effort) -> dict[str, Any]:
+    """Write the model with its figures in its card, and return them."""
+    from deltarig.training.export import export_model
+
     export = partial(
         export_model,
-        train(make(), effort.steps, effort.batch, work / f"{name}-{effort.steps}x{effort.batch}.pt"),
+        network,
         view_from_above(*semantic_kitti(data, SINGLES)[0][:2]).grid[None],
         task="sidewalk",
         classes=CLASSES,
         input={"features": FEATURES, "reach_m": REACH_M},
-        training_data=training_data(folders),
+        training_data=training_data([folder for folder in TRAINING_FOLDERS if folder not in held_out]),
         licence=LICENCE,
         layers_m=LAYERS_M,
         training=effort._asdict(),
     )
-    export(work / "unscored.onnx", figures={})
-    scores = score(load_model("sidewalk", work / "unscored.onnx"), data, held_out)
+    with TemporaryDirectory() as folder:
+        export(unscored := Path(folder, "sidewalk.onnx"), figures={})
+        scores = score(load_model("sidewalk", unscored), data, held_out)
     export(out, figures=scores)
     return scores
 
@@ -104,7 +115,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if given.score:
             scores = score(load_model("sidewalk", given.score), given.data, given.validate)
         else:
-            scores = fit(given.data, given.work, out, given.validate, effort)
+            network = fit(given.data, given.work, given.validate, effort)
+            scores = write(network, given.data, out, given.validate, effort)
     except DeltarigError as error:
         parser.exit(2, f"{error}\n")
     print(json.dumps(scores, indent=2))

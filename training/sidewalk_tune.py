@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -123,7 +124,7 @@ def fine_tune(labels: list[Labelled], out: Path, *, work: Path, start: Path | No
                     "weights": copy.deepcopy(trainer.average.state_dict()),
                 }
             trainer.save(checkpoint, best=best)
-            print(f"step {trainer.steps} of {steps}: held-out mean IoU {scores['sidewalk_mean_iou']:.3f}", flush=True)
+            print(f"step {trainer.steps} of {steps}: held-out IoU {scores['sidewalk_mean_iou']:.3f}", file=sys.stderr)
 
     network.load_state_dict(best["weights"])
     own = {"name": f"{len(taught)} of the user's labelled scans", "credit": "the user", "licence": "the user's"}
