@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 POINT_BYTES = 16  # x, y, z in metres and intensity, as float32
-PHOTO_SUFFIXES = {".bmp", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 
 def segment(model: Model, xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.ndarray:
@@ -121,8 +120,6 @@ def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]
 
 
 def _read_points(path: Path) -> np.ndarray:
-    if path.suffix.lower() in PHOTO_SUFFIXES:
-        raise InputError(f"{path}: no sidewalk model for photos ships yet; give a KITTI-style .bin scan")
     if path.suffix.lower() != ".bin":
         raise InputError(f"{path}: not a KITTI-style .bin scan")
     try:

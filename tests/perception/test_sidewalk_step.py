@@ -173,7 +173,6 @@ def test_a_bin_file_gives_a_class_per_point_in_its_order(model, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "complaint"),
     [
-        ("photo.JPG", b"\xff\xd8", "no sidewalk model for photos"),
         ("scan.pcd", bytes(32), "not a KITTI-style"),
         ("missing.bin", None, "cannot read"),
         ("empty.bin", b"", "0 bytes are no scan"),
