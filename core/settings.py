@@ -186,7 +186,7 @@ class Settings(Table):
     @property
     def running_steps(self) -> list[str]:
         """The chosen steps that have a sensor to work on."""
-        return [name for name, step in STEPS.items() if name in self.perception.steps and self.sensors_of(step.anchor)]
+        return [name for name, step in STEPS.items() if name in self.perception.steps and step.sensors(self.sensors_of)]
 
     @property
     def services(self) -> list[str]:

@@ -183,6 +183,17 @@ STEPS = {
         instead="imu_samples",
         period_s=1,
     ),
+    "light": Step(
+        _P + "light:LightMeter",
+        "camera",
+        ("camera_exposure",),
+        one_each=False,
+        every_input=False,
+        sheds=False,
+        instead="lux",
+        period_s=1,
+        has_model=False,
+    ),
 }
 DEFAULT_STEPS = tuple(name for name, step in STEPS.items() if not step.optional)
 

@@ -72,12 +72,14 @@ def _drive(child: Child, settings: Settings, name: str) -> None:
 def _perceive(child: Child, settings: Settings, name: str) -> None:
     os.nice(WORKER_NICENESS)
     step, session = STEPS[name], child.session
-    inputs = {(kind, sensor) for kind in (step.anchor, *step.context) for sensor in settings.sensors_of(kind)}
+    sensors = step.sensors(settings.sensors_of)
+    inputs = {(kind, sensor) for kind in step.anchors for sensor in settings.sensors_of(kind) if sensor in sensors}
+    inputs |= {(kind, sensor) for kind in step.context for sensor in settings.sensors_of(kind)}
     topics = [topic(stream_name(kind, sensor), step.stamps_only) for kind, sensor in inputs]
     listener = Listener(child.bus, {sensor for _, sensor in inputs}, topics, step.backlog)  # queues while we load
     child.promise(time.monotonic() + LOAD_S)
     try:
-        runner = Runner(name, session, settings.sensors_of(step.anchor), settings.perception.models.get(name))
+        runner = Runner(name, session, sensors, settings.perception.models.get(name))
     except DeltarigError as error:
         session.problem("model", str(error))
         while session.alive():

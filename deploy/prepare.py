@@ -96,7 +96,8 @@ def harm_to_rides(settings: Settings) -> str:
 
 
 def _streams(settings: Settings, kinds: list[str]) -> list[str]:
-    return [stream_name(kind, sensor) for kind in kinds for sensor in settings.sensors_of(kind)]
+    of = {kind: STEPS[kind].sensors(settings.sensors_of) for kind in STEPS}
+    return [stream_name(kind, sensor) for kind in kinds for sensor in of.get(kind, settings.sensors_of(kind))]
 
 
 def compile_ahead(path: Path) -> None:
@@ -104,7 +105,7 @@ def compile_ahead(path: Path) -> None:
     import numpy as np
 
     from deltarig.perception.model import load_model
-    from deltarig.perception.sidewalk import segment
+    from deltarig.perception.sidewalk import warm_up
     from deltarig.perception.sound import check_model, classify
 
     settings = load_settings(path)
@@ -116,11 +117,10 @@ def compile_ahead(path: Path) -> None:
         nearest(np.zeros(1, np.int64), np.zeros(1, np.int64))
         layout, size = Layout(32, 32, 12, 0, 12, 16, 64), 12_544  # the code is the same for every profile
         encode(bytearray(b"\xff" * size), [size], layout, [0] * 64, fields_of("RNG19_RFL8_SIG16_NIR16", 12))
-    for step in [step for step in settings.running_steps if not STEPS[step].stamps_only]:
+    for step in [step for step in settings.running_steps if STEPS[step].has_model and not STEPS[step].stamps_only]:
         model = load_model(step, settings.perception.models.get(step))
         if step == "sidewalk":
-            ground_m = np.random.default_rng(0).uniform((-20, -20, -1.02), (20, 20, -1), (20_000, 3))
-            segment(model, ground_m.astype(np.float32), np.ones(len(ground_m), np.uint8))
+            warm_up(model)
         elif step == "sound":
             check_model(model)
             classify(model, np.random.default_rng(0).random((48_000, 2), np.float32), 48_000)

@@ -31,7 +31,8 @@ DEVICES = {
     "imu": "deltarig.sim.witmotion:SimImu",
     "audio": "deltarig.sim.microphone:SimMicrophone",
 }
-ALL_DEVICES = {**DEVICES, "health": "deltarig.sim.jetson:SimJetson"}  # the others run only when they are named
+# The others run only when they are named.
+ALL_DEVICES = {**DEVICES, "health": "deltarig.sim.jetson:SimJetson", "lux": "deltarig.sim.lux:SimLux"}
 
 
 class Rig:

@@ -160,7 +160,8 @@ class Truth:
         sent |= {"camera": len(devices["camera"].feed.span)} if "camera" in devices else {}
         sent |= {"audio": len(devices["audio"].feed.span[::CHUNK])} if "audio" in devices else {}
         audits = {name: self._audit_sensor(ride, name, count) for name, count in sent.items()}
-        return audits | {step: _audit_step(ride, step) for step in self._rig.settings.running_steps}
+        steps = [step for step in self._rig.settings.running_steps if STEPS[step].every_input]
+        return audits | {step: _audit_step(ride, step) for step in steps}
 
     def _audit_sensor(self, ride, name, sent):
         unit = CHUNKS_PER_BLOCK if name == "audio" else 1

@@ -18,7 +18,7 @@ from deltarig.kernels.lidar_features import classes_at, view_from_above
 from deltarig.perception.model import MODELS, Model, load_model
 from deltarig.perception.sidewalk import segment, warm_up
 from deltarig.training.export import export_model
-from deltarig.training.labelled import MODEL_LABELLED, Labelled
+from deltarig.training.labelled import UNCHECKED, Labelled
 from deltarig.training.sidewalk_batches import mirrored
 from deltarig.training.sidewalk_data import IGNORED, Cloud
 from deltarig.training.sidewalk_examples import EXAMPLE, example
@@ -39,7 +39,7 @@ def split(labels: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
     """To learn from, and to hold out: the last fifth of the checked scans, since neighbours are near copies."""
     if len(labels) < 2:
         raise InputError(f"training needs two labelled scans or more, to hold one out; there are {len(labels)}")
-    checked = [label for label in labels if label.about.get("source") != MODEL_LABELLED]
+    checked = [label for label in labels if label.about.get("source") not in UNCHECKED]
     judges = checked if len(checked) > 1 else labels
     held_out = judges[-min(max(len(judges) // 5, 1), MOST_HELD_OUT) :]
     return [label for label in labels if label not in held_out], held_out

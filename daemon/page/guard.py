@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 MAX_HEAD_BYTES, MAX_BODY_BYTES = 16_384, 8_192
 OPEN_PATH = "/healthz"
 COOKIE_S = 400 * 86_400  # the most that browsers grant
-NO_TOKEN = "This page needs the unit's token. Scan the unit's QR code, or send the header Authorization: Bearer TOKEN."
+NO_TOKEN = "This page needs its token. Open its link or QR code, or send the header Authorization: Bearer TOKEN."
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
     " base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

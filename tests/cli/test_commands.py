@@ -12,6 +12,7 @@ from rides import contents, write_ride
 from support import real_data
 
 STREAMS = {"lidar", "lidar_imu", "camera", "gnss", "gnss_fix", "gnss_time", "imu", "audio", "sync", "sidewalk", "sound"}
+STREAMS |= {"street", "surface", "light"}
 
 
 @pytest.fixture(scope="module")

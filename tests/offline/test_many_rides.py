@@ -25,8 +25,9 @@ from support import wait_for
 def test_results_go_beside_the_raw_data_and_are_made_once(stored_ride, tmp_path):
     path = shutil.copytree(stored_ride, tmp_path / stored_ride.name, ignore=shutil.ignore_patterns("derived"))
     raw = contents(path)
-    assert process(open_ride(path)) == [("sync", 80, True), ("sidewalk", 80, True), ("sound", 2, True)]
-    assert [outcome.fresh for outcome in process(open_ride(path))] == [False] * 3
+    counts = {"sync": 80, "sidewalk": 80, "street": 8, "sound": 2, "surface": 8, "light": 8}
+    assert set(process(open_ride(path))) == {(step, count, True) for step, count in counts.items()}
+    assert set(process(open_ride(path))) == {(step, count, False) for step, count in counts.items()}
     assert facts("process", path, "--step", "Sound", "--again")[0]["steps"][0]["fresh"]
     ride = open_ride(path)
     assert raw.items() <= contents(path).items() and verify(ride).damage == ride.losses == []

@@ -16,7 +16,7 @@ from deltarig.perception.model import Model, load_model
 from deltarig.training import sidewalk_data
 from deltarig.training.evaluate.pictures import sound_picture
 from deltarig.training.evaluate.scoring import Classified, Score, Segmented, score_classification, score_segmentation
-from deltarig.training.labelled import MODEL_LABELLED, UNKNOWN, Sensor, labelled
+from deltarig.training.labelled import UNCHECKED, UNKNOWN, Sensor, labelled
 from deltarig.training.sidewalk_score import WITHIN_M
 
 Case = tuple[str, np.ndarray, np.ndarray]  # a name, a photo or points, and their classes
@@ -54,8 +54,10 @@ def evaluate(task: str, data: Path, public: str = "", model_file: Path | None = 
 
 def _own(folder: Path, sensor: Sensor) -> Iterator[Case]:
     """A model's own labels would only show that it agrees with itself."""
-    if not (items := [item for item in labelled(folder, sensor) if item.about.get("source") != MODEL_LABELLED]):
-        raise InputError(f"{folder / sensor}: no labels, other than model-labelled ones, which are not scored")
+    if not (items := [item for item in labelled(folder, sensor) if item.about.get("source") not in UNCHECKED]):
+        raise InputError(
+            f"{folder / sensor}: no labels, other than model-labelled or carried ones, which are not scored"
+        )
     return ((item.name, *item.read()) for item in items)
 
 

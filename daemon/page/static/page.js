@@ -19,7 +19,7 @@ const MEANINGS = {
   "paused": "No sensor is being stored",
   "not recording": "Nothing is being stored",
 };
-const UNRATED = ["gnss_fix", "gnss_time", "sync", "sound", "health"]; // they repeat another, or have a tile
+const UNRATED = ["gnss_fix", "gnss_time", "camera_exposure", "surface", "light", "sync", "sound", "health"]; // they repeat another, or have a tile
 
 const $ = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
