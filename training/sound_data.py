@@ -2,6 +2,7 @@
 
 import csv
 import io
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ import soxr
 from deltarig.core.errors import InputError
 from deltarig.kernels.log_mel import RATE_HZ
 from deltarig.perception.sound import OTHER
+from deltarig.training.sound_ride import scoring_noise
 
 CREDIT = {
     "name": "ESC-50, folds 1 to 4",
@@ -69,13 +71,26 @@ def _in_pink_noise(samples: np.ndarray, snr_db: float) -> tuple[np.ndarray, int]
     return (samples + pink[:, None] * (samples.std() / pink.std() * 10 ** (-snr_db / 20))).astype(np.float32), RATE_HZ
 
 
+def _ride(samples: np.ndarray, *levels_db: float) -> np.ndarray:
+    """Wind, tyres and motor at these levels against the clip's own. Each clip has one of 32 rides."""
+    gains = samples.std() * 10 ** (np.array(levels_db, np.float32) / 20)
+    return (scoring_noise(zlib.crc32(samples.tobytes()) % 32) * gains[:, None]).sum(0)[: len(samples), None]
+
+
 def _loudest_second(samples: np.ndarray) -> tuple[np.ndarray, int]:
     return max(np.array_split(samples, 5), key=np.var), RATE_HZ
 
 
+RIDE_ALONE = "ride noise alone"
+
 # For scoring only: training sees none of them. Each gives samples and their rate.
 CONDITIONS: dict[str, Callable[[np.ndarray], tuple[np.ndarray, int]]] = {
     "as stored": lambda samples: (samples, RATE_HZ),
+    "wind as loud": lambda samples: (samples + _ride(samples, 0, -np.inf, -np.inf), RATE_HZ),
+    "tyres 10 dB below": lambda samples: (samples + _ride(samples, -np.inf, -10, -np.inf), RATE_HZ),
+    "motor 10 dB below": lambda samples: (samples + _ride(samples, -np.inf, -np.inf, -10), RATE_HZ),
+    "wind 5, tyres and motor 15 dB below": lambda samples: (samples + _ride(samples, -5, -15, -15), RATE_HZ),
+    RIDE_ALONE: lambda samples: (_ride(samples, -5, -15, -15), RATE_HZ),
     "40 dB quieter, 48 kHz, 24 bit": lambda samples: _stored(samples / 100, 48_000, "WAV", "PCM_24"),
     "MP3 at 44.1 kHz": lambda samples: _stored(samples, 44_100, "MP3", "MPEG_LAYER_III"),
     "pink noise 20 dB below": lambda samples: _in_pink_noise(samples, 20),

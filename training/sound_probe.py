@@ -1,24 +1,15 @@
-"""The quick method, minutes on one core: the pretrained layers stay as they are, and only a linear head is fitted."""
-
-from typing import NamedTuple
+"""A linear head on the pretrained layers as they are. It errs on other clips than the fine-tuned network does."""
 
 import torch
 from torch import Tensor, nn
 
 from deltarig.kernels.log_mel import to_picture
-from deltarig.training.sound_fit import augment
+from deltarig.training.sound_augment import augment
 from deltarig.training.sound_network import Weights, backbone
 
-TAPS = (5, 8, 12, 14, 17)  # the layers that end a stage: early ones know texture, late ones shape
+TAPS = (5, 8, 12, 14, 15)  # early layers know texture, late ones shape; later ones would not fit in the file
 PITCH_RANGES = 4
-AUGMENTED_COPIES = 3
-
-
-class Probe(NamedTuple):
-    decay: float
-
-    def __str__(self) -> str:
-        return f"probe-decay{self.decay:g}"
+DECAY, STEPS = 0.01, 200
 
 
 def _over_time(cells: Tensor, ranges: int) -> list[Tensor]:
@@ -31,7 +22,8 @@ def _over_time(cells: Tensor, ranges: int) -> list[Tensor]:
 class Statistics(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.layers = backbone({**weights, "conv_stem.weight": weights["conv_stem.weight"].sum(1, True)}, (2, 2)).eval()
+        grey = {**weights, "conv_stem.weight": weights["conv_stem.weight"].sum(1, True)}
+        self.layers = backbone(grey, (2, 2))[: TAPS[-1] + 1].eval()
 
     def forward(self, pictures: Tensor) -> Tensor:
         cells, parts = pictures * 4 - 2, _over_time(pictures, 32)
@@ -39,21 +31,21 @@ class Statistics(nn.Module):
             cells = layer(cells)
             if number in TAPS:
                 parts += _over_time(cells, PITCH_RANGES)
-        return torch.cat(parts + _over_time(cells, 1), 1)
+        return torch.cat(parts, 1)
 
 
 @torch.no_grad()
-def examples(power: Tensor, targets: Tensor, weights: Weights) -> tuple[Tensor, Tensor]:
+def examples(power: Tensor, targets: Tensor, weights: Weights, copies: int) -> tuple[Tensor, Tensor]:
     """Statistics and soft targets of one fold's clips and augmented copies of them. Clips mix within it alone."""
     torch.manual_seed(0)
     statistics = Statistics(weights).to(power.device, memory_format=torch.channels_last)
-    orders = [torch.randperm(len(power)) for _ in range(AUGMENTED_COPIES)]
-    copies = [(to_picture(power, torch)[:, None], targets), *(augment(power[rows], targets[rows]) for rows in orders)]
-    pictures, soft_targets = map(torch.cat, zip(*copies, strict=True))
-    return torch.cat([statistics(batch) for batch in pictures.split(4)]), soft_targets
+    orders = [torch.randperm(len(power)) for _ in range(copies)]
+    sets = [(to_picture(power, torch)[:, None], targets), *(augment(power[rows], targets[rows]) for rows in orders)]
+    pictures, soft_targets = map(torch.cat, zip(*sets, strict=True))
+    return torch.cat([statistics(batch) for batch in pictures.split(256 if power.is_cuda else 4)]), soft_targets
 
 
-def fit_head(features: Tensor, targets: Tensor, weights: Weights, probe: Probe) -> nn.Module:
+def fit_probe(features: Tensor, targets: Tensor, weights: Weights) -> nn.Module:
     """Logistic regression on standardised statistics."""
     scale = nn.BatchNorm1d(features.shape[1], eps=1e-4).to(features.device).eval().requires_grad_(False)
     scale.running_var, scale.running_mean = torch.var_mean(features, 0)
@@ -61,13 +53,10 @@ def fit_head(features: Tensor, targets: Tensor, weights: Weights, probe: Probe) 
     head = nn.Linear(features.shape[1], targets.shape[1], device=features.device)
     for parameter in head.parameters():
         nn.init.zeros_(parameter)
-    optimizer = torch.optim.LBFGS(head.parameters(), max_iter=80, history_size=10, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
+    optimizer = torch.optim.Adam(head.parameters())
+    for step in range(STEPS):
+        optimizer.param_groups[0]["lr"] = 3e-3 * (1 - step / STEPS)
         optimizer.zero_grad()
-        value = nn.functional.cross_entropy(head(standard), targets) + probe.decay * head.weight.square().sum()
-        value.backward()
-        return value
-
-    optimizer.step(loss)
+        (nn.functional.cross_entropy(head(standard), targets) + DECAY * head.weight.square().sum()).backward()
+        optimizer.step()
     return nn.Sequential(Statistics(weights), scale, head).to(features.device).eval()
