@@ -1,9 +1,11 @@
-"""The street model: `speed` on one core, a plain `baseline` on the test photos, and `fine-tune` on 20 frames."""
+"""The street model: `speed` on one core, a plain `baseline` on the test photos, and fine-tuning on 20 frames."""
 
 import argparse
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from deltarig.sim.camera import MOUNT_M, pixel_rays
 from deltarig.sim.scene import Scene
 
 TARGET_MS = 50
+LEAST_GAIN = 0.01
 
 
 def speed(_: Path) -> bool:
@@ -57,8 +60,8 @@ def baseline(data: Path) -> bool:
     return True
 
 
-def fine_tune(data: Path) -> bool:
-    """Every second one of the first 40 frames of CamVid's test sequence teaches. From the 51st on, they judge."""
+def fine_tune(taught: Iterable[int], judged: Sequence[int], data: Path) -> bool:
+    """On these frames of CamVid's test sequence, which are a second apart."""
     from deltarig.cli.train import train
     from deltarig.training.labelled import Labelled
     from deltarig.training.street.__main__ import figures_of
@@ -67,17 +70,24 @@ def fine_tune(data: Path) -> bool:
     frames = public(data, "camvid", "test")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for number, pair in enumerate(frames[:40:2]):
-            Labelled(folder, "camera", f"{number:02d}").write(*pair, {"source": "imported"})
+        for number in taught:
+            Labelled(folder, "camera", f"{number:03d}").write(*frames[number], {"source": "imported"})
         train("street", [folder], folder / "tuned.onnx")
-        before, after = (figures_of(load_model("street", file), frames[50:]) for file in (None, folder / "tuned.onnx"))
+        others = [frames[number] for number in judged]
+        before, after = (figures_of(load_model("street", file), others) for file in (None, folder / "tuned.onnx"))
     show("before", before)
     show("after", after)
-    return after["sidewalk_mean_iou"] > before["sidewalk_mean_iou"]
+    return after["sidewalk_mean_iou"] > before["sidewalk_mean_iou"] + LEAST_GAIN
 
 
 if __name__ == "__main__":
-    trials = {"speed": speed, "baseline": baseline, "fine-tune": fine_tune}
+    spread = [n for n in range(100) if n % 20 in (0, 2, 4, 6)], [n for n in range(100) if 10 <= n % 20 <= 16]
+    trials = {
+        "speed": speed,
+        "baseline": baseline,
+        "tune-spread": partial(fine_tune, *spread),
+        "tune-start": partial(fine_tune, range(0, 40, 2), range(50, 101)),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=trials, nargs="?", default="speed")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder that holds images/")

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from deltarig.core.log.folder import read_json
@@ -63,7 +64,8 @@ def train(options: argparse.Namespace) -> None:
 
 def figures_of(model: Model, pairs: list[Pair]) -> dict[str, Any]:
     """Through the file and the code that a unit runs, at each photo's own size."""
-    return segmentation_figures(sum(confusion(classes, segment_picture(model, rgb)) for rgb, classes in pairs))
+    counts = [confusion(classes, segment_picture(model, rgb)) for rgb, classes in pairs]
+    return segmentation_figures(np.sum(counts, axis=0))
 
 
 def score(data: Path, file: Path) -> None:

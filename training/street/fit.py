@@ -84,7 +84,7 @@ class Trainer:
         """Goes on from `checkpoint` if it exists."""
         self._device, self._checkpoint, self._say = best_device(), checkpoint, say
         self._on_gpu = self._device.type == "cuda"
-        self._batch, self._size = (24, (HEIGHT, WIDTH)) if self._on_gpu else (4, (256, 320))
+        self._batch = 24 if self._on_gpu else 2  # whole frames: more but smaller crops did worse
         self._network = network.to(self._device, memory_format=torch.channels_last).train()
         self._average, self.kept = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
         self._held_out, self.progress = held_out.to(self._device), Progress()
@@ -148,7 +148,7 @@ class Trainer:
         pictures, classes = augment(
             torch.stack([frames.pictures[index] for frames, index in picks]),
             torch.stack([frames.classes[index] for frames, index in picks]),
-            self._size,
+            (HEIGHT, WIDTH),
             stage.strength,
         )
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._on_gpu):

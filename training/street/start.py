@@ -45,7 +45,7 @@ def from_model(path: Path | None) -> Start:
         network = OnnxNetwork(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path}: only a MobileNetV3 model can learn on, and {error}; use --backbone") from error
-    return Start(network, 3e-4, model.card)
+    return Start(network, 1e-4, model.card)
 
 
 def from_backbone(name: str) -> Start:
