@@ -71,7 +71,6 @@ deploy-trial: test-packages
 
 models: model-sound model-sidewalk model-street model-surface
 
-model-sound: EFFORT ?= --quick
 model-sound model-sidewalk model-street model-surface: model-%: install-train
 	$(BIN)/python -m deltarig.training.$* --data $(DATA) $(EFFORT)
 

@@ -10,7 +10,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from deltarig.core.streams import STEPS
 from deltarig.offline import open_ride
 from deltarig.offline.process import process
 from desk_rides import usual_ride
@@ -20,7 +19,7 @@ MOST_S, MOST_MB = 40, 10
 
 def main() -> int:
     ride = Path(sys.argv[1]) if sys.argv[1:] else usual_ride()
-    process(open_ride(ride), list(STEPS))  # minutes the first time; without its results there is less to draw
+    process(open_ride(ride))  # minutes the first time; without its results there is less to draw
     with tempfile.TemporaryDirectory() as scratch:
         out, began_s = Path(scratch, "report.html"), time.monotonic()
         subprocess.run([Path(sys.executable).with_name("deltarig"), "report", ride, "--out", out], check=True)

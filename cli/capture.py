@@ -34,7 +34,7 @@ def demo(
     seconds: Annotated[float, typer.Option(min=1, metavar="N", help="How long to ride.")] = 20,
     out: LogDir = Path("demo-rides"),
 ) -> None:
-    """Record a ride on five simulated sensors, with the real daemon and both models."""
+    """Record a ride on five simulated sensors, with the real daemon and its models."""
     from deltarig.cli.demo import run_demo
 
     run_demo(seconds, out)

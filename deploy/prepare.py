@@ -107,6 +107,8 @@ def compile_ahead(path: Path) -> None:
     from deltarig.perception.model import load_model
     from deltarig.perception.sidewalk import warm_up
     from deltarig.perception.sound import check_model, classify
+    from deltarig.perception.street import segment_picture
+    from deltarig.perception.tags import Yamnet
 
     settings = load_settings(path)
     if settings.sensors_of("lidar"):
@@ -118,9 +120,14 @@ def compile_ahead(path: Path) -> None:
         layout, size = Layout(32, 32, 12, 0, 12, 16, 64), 12_544  # the code is the same for every profile
         encode(bytearray(b"\xff" * size), [size], layout, [0] * 64, fields_of("RNG19_RFL8_SIG16_NIR16", 12))
     for step in [step for step in settings.running_steps if STEPS[step].has_model and not STEPS[step].stamps_only]:
+        if step == "tags":
+            Yamnet(settings.perception.models.get(step))  # fetches the official file while there is a network
+            continue
         model = load_model(step, settings.perception.models.get(step))
         if step == "sidewalk":
             warm_up(model)
+        elif step == "street":
+            segment_picture(model, np.zeros((1, 1, 3), np.uint8))
         elif step == "sound":
             check_model(model)
             classify(model, np.random.default_rng(0).random((48_000, 2), np.float32), 48_000)

@@ -10,6 +10,7 @@ from deltarig.core.errors import InputError
 from deltarig.core.settings import load_settings
 from deltarig.deploy.machine import SHIPPED
 from deltarig.deploy.release import digest
+from deltarig.perception.tags import model_files
 
 
 class Shipment(NamedTuple):
@@ -31,7 +32,8 @@ def pack_settings(path: Path, units: int = 1) -> Shipment:
         return str(SHIPPED / folder / paths[0].name)
 
     for step, model in settings.perception.models.items():
-        tables["perception"]["models"][step] = ship(model, model.with_suffix(".json"))
+        parts = model_files(model) if step == "tags" else [model, model.with_suffix(".json")]
+        tables["perception"]["models"][step] = ship(*parts)
     for name, sensor in settings.sensors.items():
         if metadata := getattr(sensor, "metadata", None):
             tables["sensors"][name]["metadata"] = ship(metadata)

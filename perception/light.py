@@ -11,7 +11,7 @@ from deltarig.core.messages_pb2 import Exposure, Light
 from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.lux.driver import read_lux
-from deltarig.drivers.video.files import CODECS
+from deltarig.drivers.video.key_frame import decode_key_frame
 from deltarig.perception.recent import Recent
 
 SENSOR, EXPOSURE, PICTURE = "sensor", "exposure", "picture"
@@ -23,15 +23,7 @@ METER_LUX_S, F_NUMBER, BASE_ISO = 250, 1.8, 100  # an incident-light meter's con
 
 def brightness(record: Record) -> float:
     """The mean linear luminance of a key frame, from 0 to 1."""
-    import av
-
-    message = record.message
-    decoder: Any = av.CodecContext.create(CODECS[message.format], "r")
-    decoder.thread_count, decoder.options = 1, {"skip_loop_filter": "all"}
-    try:
-        frame = [*decoder.decode(av.Packet(message.data)), *decoder.decode(None)][0]
-    except (av.FFmpegError, IndexError) as error:
-        raise DamageError(f"key frame {record.sequence} of {record.channel.stream} does not decode") from error
+    frame = decode_key_frame(record)
     grey = frame.reformat(*GRID, "gray", interpolation="POINT", dst_color_range="JPEG", threads=1).to_ndarray()
     return float(((grey / 255) ** GAMMA).mean())
 

@@ -19,7 +19,7 @@ import psutil
 from commands import more_on_disk, on_disk, produced
 from deltarig.core.bus import STATUS_TOPIC, Listener, topic
 from deltarig.core.messages_pb2 import Packets
-from deltarig.core.streams import KINDS, STEPS
+from deltarig.core.streams import DEFAULT_STEPS, KINDS, STEPS
 from deltarig.core.verdict import HUNG
 from deltarig.drivers.ouster.packets import LIDAR
 from deltarig.kernels.cache import cache_folder
@@ -131,7 +131,7 @@ def everything_at_once(folder, full):
             shutil.copytree(folder / "rides", folder / "pulled", dirs_exist_ok=True)
         time.sleep(1)
 
-    with make_rig(folder, DEVICES if full else ["lidar"], STEPS) as rig, ExitStack() as load:
+    with make_rig(folder, DEVICES if full else ["lidar"], DEFAULT_STEPS) as rig, ExitStack() as load:
         truth = Truth(rig)
         truth.start()
         page = load.enter_context(closing(Listener(rig.bus, rig.settings.processes, EVERY_TOPIC)))
@@ -176,7 +176,7 @@ def a_frozen_listener_and_worker(folder, full):
     def memory_mb():
         return sum(child.memory_full_info().uss for child in psutil.Process(rig.daemon.pid).children()) / 1e6
 
-    with make_rig(folder, DEVICES if full else ["lidar"], STEPS if full else ["sync"]) as rig:
+    with make_rig(folder, DEVICES if full else ["lidar"], DEFAULT_STEPS if full else ["sync"]) as rig:
         truth, worker = Truth(rig), "sidewalk" if full else "sync"
         truth.start()
         idle(rig, 15 * full)  # the lidar's codec loads

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from deltarig.core.errors import DeviceError, InputError
+from deltarig.core.errors import DeltarigError, DeviceError, InputError
 from deltarig.core.settings import Settings
 from deltarig.daemon.processes import LOAD_S
 from deltarig.deploy.doctor.finding import Finding
 from deltarig.drivers.video import encoders
 from deltarig.drivers.zed.driver import Settings as CameraSettings
 from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.tags import Yamnet
 
 BUILDING = "being built"
 GPU_LIBRARIES = {"tensorrt": "run `sudo apt install python3-libnvinfer`", "pycuda": "install the `cuda` extra"}
@@ -52,8 +53,17 @@ def _check_encoder(check: str, camera: CameraSettings) -> Finding:
 def check_models(settings: Settings) -> Iterator[Finding]:
     for step in settings.running_steps:
         path = settings.perception.models.get(step)
-        if path or (MODELS / f"{step}.onnx").exists():
+        if step == "tags":
+            yield check_tags(path)
+        elif path or (MODELS / f"{step}.onnx").exists():
             yield check_model(step, path)
+
+
+def check_tags(path: Path | None) -> Finding:
+    try:
+        return Finding("tags model", "ok", f"gives {len(Yamnet(path).classes)} tags in LiteRT, on the CPU")
+    except DeltarigError as error:
+        return Finding("tags model", "fail", str(error), "mend that, or take `tags` out of `perception.steps`")
 
 
 def check_model(step: str, path: Path | None) -> Finding:

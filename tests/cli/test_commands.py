@@ -6,6 +6,7 @@ import soundfile
 from PIL import Image
 
 from commands import deltarig, facts, refused, rows
+from deltarig.core.log.read import Segment
 from deltarig.drivers.ouster.pcap import read_datagrams
 from deltarig.sim.scene import Scene
 from rides import contents, write_ride
@@ -79,7 +80,7 @@ def test_verify_exits_with_1_for_damage(tmp_path):
     ride, _ = write_ride(tmp_path)
     assert facts("verify", ride)["ok"]
     with (ride / "000001.mcap").open("r+b") as file:
-        file.seek(20_000)
+        file.seek(Segment(ride / "000001.mcap").scan()[0].chunks[4].chunk_start_offset + 100)
         file.write(b"oops")
     assert "000001.mcap: a chunk fails its checksum" in deltarig("verify", ride, status=1).stdout
 

@@ -40,6 +40,15 @@ def test_models_travel_with_their_settings(tmp_path):
     assert (card, files[card]) == (onnx.with_suffix(".json"), (MODELS / "sound.json").read_bytes())
 
 
+def test_yamnet_travels_with_its_class_map(tmp_path):
+    for name in ("yamnet.tflite", "yamnet_class_map.csv"):
+        (tmp_path / name).write_text(name)
+    (tmp_path / "rig.toml").write_text('[perception.models]\ntags = "."')
+    text, (model, class_map) = pack_settings(tmp_path / "rig.toml")
+    assert tomli.loads(text)["perception"]["models"]["tags"] == f"/etc/deltarig/{model}"
+    assert class_map == model.with_name("yamnet_class_map.csv")
+
+
 @pytest.mark.parametrize(
     ("units", "settings", "cause"),
     [

@@ -7,7 +7,7 @@ import pytest
 
 import process_faults as faults
 from commands import more_on_disk
-from deltarig.core.streams import STEPS
+from deltarig.core.streams import DEFAULT_STEPS
 from deltarig.offline import open_ride
 from deltarig.sim.rig import DEVICES
 from process_rig import Truth, kill, torment
@@ -16,7 +16,7 @@ from support import wait_for
 
 
 def test_random_kills_and_pauses_leave_every_stream_accounted_for(tmp_path):
-    with faults.make_rig(tmp_path, DEVICES, STEPS) as rig:
+    with faults.make_rig(tmp_path, DEVICES, DEFAULT_STEPS) as rig:
         truth = Truth(rig)
         truth.start()
         for name in ("lidar", "sidewalk"):

@@ -21,7 +21,7 @@ def by_inputs(ride, step, anchor):
 
 
 def test_the_models_give_the_same_results_on_board_and_offline(tmp_path):
-    steps = {"sidewalk": "lidar", "sound": "audio"}
+    steps = {"sidewalk": "lidar", "street": "camera", "sound": "audio"}
     with Rig(steps.values(), perception={"steps": list(steps)}) as rig:
         rig.start_daemon()
         rig.await_processes()

@@ -9,14 +9,13 @@ import torch
 
 from deltarig.core.errors import InputError
 from deltarig.perception.sidewalk_classes import CLASSES, ROAD, SIDEWALK
-from deltarig.training.labelled import MODEL_LABELLED, Labelled
+from deltarig.training.labelled import MODEL_LABELLED, UNCHECKED, Labelled
 from deltarig.training.street import data
 from deltarig.training.street.data import Frames
 from deltarig.training.street.fit import Stage, Trainer, merit
 from deltarig.training.street.start import from_backbone, from_model
 from deltarig.training.street.write import SIMULATED, classes_missing, write_model
 
-UNCHECKED = {MODEL_LABELLED, "carried", "ridden"}  # sources of labels that nobody looked at one by one
 HELD_OUT_SHARE = 0.2
 PATIENCE = 4
 MOST_FRAMES = 10_000  # each takes 0.8 MB of memory
