@@ -156,6 +156,10 @@ def hear_file(hear: Hear, classes: Sequence[str], path: Path, out_dir: Path | No
         start_s += sound.duration_s
     if out_dir:
         try:
+            if (old := out_dir / f"{path.stem}.csv").exists() and not old.read_bytes().startswith(
+                b"start_s,duration_s"
+            ):
+                raise InputError(f"{old}: already there, and not one of our tables; choose another --out")
             out_dir.mkdir(parents=True, exist_ok=True)
             with (out_dir / f"{path.stem}.csv").open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows(rows)

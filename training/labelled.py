@@ -7,6 +7,7 @@ NAME.json beside either says where it came from
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,6 +50,11 @@ class Labelled:
     def about(self) -> dict[str, Any]:
         """`source`, and where known `ride`, `stream` and `stamp_ns`."""
         return read_json(self.file(".json"))
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the picture or the points, whatever their name."""
+        return hashlib.sha256(self.data_file.read_bytes()).hexdigest()[:12]
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """An RGB picture or N x 4 points, and their uint8 classes."""

@@ -18,7 +18,8 @@ from deltarig.kernels.lidar_features import classes_at, view_from_above
 from deltarig.perception.model import MODELS, Model, load_model
 from deltarig.perception.sidewalk import segment, warm_up
 from deltarig.training.export import export_model
-from deltarig.training.labelled import UNCHECKED, Labelled
+from deltarig.training.held_out import NO_BETTER, merit, require_both, seen, split
+from deltarig.training.labelled import Labelled
 from deltarig.training.sidewalk_batches import mirrored
 from deltarig.training.sidewalk_data import IGNORED, Cloud
 from deltarig.training.sidewalk_examples import EXAMPLE, example
@@ -33,16 +34,6 @@ MOST_EXAMPLES = 1000  # 0.5 GB
 MOST_HELD_OUT = 40
 CHECK_STEPS = 25
 PATIENCE_STEPS = 150
-
-
-def split(labels: list[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
-    """To learn from, and to hold out: the last fifth of the checked scans, since neighbours are near copies."""
-    if len(labels) < 2:
-        raise InputError(f"training needs two labelled scans or more, to hold one out; there are {len(labels)}")
-    checked = [label for label in labels if label.about.get("source") not in UNCHECKED]
-    judges = checked if len(checked) > 1 else labels
-    held_out = judges[-min(max(len(judges) // 5, 1), MOST_HELD_OUT) :]
-    return [label for label in labels if label not in held_out], held_out
 
 
 def _cloud(label: Labelled) -> Cloud:
@@ -77,11 +68,6 @@ def _score(network: Network, clouds: list[Cloud]) -> dict[str, Any]:
     return figures(confusion(clouds, classes))
 
 
-def _merit(scores: dict[str, Any]) -> float:
-    """Calling road sidewalk is the dangerous error, so it counts twice."""
-    return float(scores["sidewalk_mean_iou"] - (scores["road_as_sidewalk"] or 0))
-
-
 def _checkpoint(work: Path, labels: list[Labelled], start: Model, steps: int) -> Path:
     """Named for all that goes into it, so that no other training resumes it."""
     digest = hashlib.sha256(f"{start.sha256} {steps}".encode())
@@ -99,8 +85,11 @@ def fine_tune(labels: list[Labelled], out: Path, *, work: Path, start: Path | No
     start = start or MODELS / "sidewalk.onnx"
     model = load_model("sidewalk", start)
     warm_up(model)
-    taught, held_out = split(labels)
+    checked, unchecked, held_out = split(labels)
+    taught, held_out = checked + unchecked, held_out[-MOST_HELD_OUT:]
     clouds = [_cloud(label) for label in held_out]
+    require_both("training", (label.read()[1] for label in checked))
+    require_both("held-out (the last fifth)", (cloud.label for cloud in clouds))
     before = figures(confusion(clouds, partial(segment, model)))
     if before["sidewalk_mean_iou"] is None:
         raise InputError(f"the held-out scans, from {held_out[0].name} on, have no labels within {WITHIN_M:.0f} m")
@@ -117,7 +106,7 @@ def fine_tune(labels: list[Labelled], out: Path, *, work: Path, start: Path | No
         trainer.step((trainer.steps + 1) / steps)
         if trainer.steps % CHECK_STEPS == 0 or trainer.steps == steps:
             scores = _score(trainer.average, clouds)
-            if _merit(scores) > _merit(best["figures"]):
+            if merit(scores) > merit(best["figures"]):
                 best = {
                     "step": trainer.steps,
                     "figures": scores,
@@ -126,6 +115,8 @@ def fine_tune(labels: list[Labelled], out: Path, *, work: Path, start: Path | No
             trainer.save(checkpoint, best=best)
             print(f"step {trainer.steps} of {steps}: held-out IoU {scores['sidewalk_mean_iou']:.3f}", file=sys.stderr)
 
+    if not best["step"]:
+        print(NO_BETTER, file=sys.stderr)
     network.load_state_dict(best["weights"])
     own = {"name": f"{len(taught)} of the user's labelled scans", "credit": "the user", "licence": "the user's"}
     return export_model(
@@ -138,5 +129,6 @@ def fine_tune(labels: list[Labelled], out: Path, *, work: Path, start: Path | No
         training_data=[*model.card.get("training_data", []), own],
         licence=model.card.get("licence", "as the model that it started from"),
         figures={"within_m": WITHIN_M, "held_out_scans": len(held_out), "before": before, "after": best["figures"]},
+        seen_frames=seen(model.card, labels),
         training={"start": model.sha256, "steps": trainer.steps, "best_step": best["step"]},
     )

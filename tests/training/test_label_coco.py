@@ -133,3 +133,12 @@ def test_another_videos_frame_of_the_same_name_is_refused(tmp_path):
     import_coco(from_cvat(tmp_path / "one"), tmp_path / "labels")
     with pytest.raises(InputError, match="another picture of that name"):
         import_coco(from_cvat(tmp_path / "other", grey=200), tmp_path / "labels")
+
+
+def test_an_untouched_export_does_not_undo_newer_work(tmp_path):
+    frame, rgb = Labelled(tmp_path / "labels", "camera", "a"), np.zeros((8, 8, 3), np.uint8)
+    frame.write(rgb, np.ones((8, 8), np.uint8), {"source": "model-labelled"})
+    export_coco(frame.folder, tmp_path / "out")
+    frame.write(rgb, np.full((8, 8), 2, np.uint8), {"source": "clicked"})
+    assert import_coco(tmp_path / "out", frame.folder)["unchanged"] == 1
+    assert (frame.read()[1] == 2).all()

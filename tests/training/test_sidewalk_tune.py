@@ -11,12 +11,12 @@ from deltarig.perception.model import MODELS, load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
 from deltarig.training import sidewalk_tune
-from deltarig.training.labelled import MODEL_LABELLED, UNKNOWN, Labelled
+from deltarig.training.labelled import UNKNOWN, Labelled
 from deltarig.training.sidewalk_batches import Batch, shuffled
 from deltarig.training.sidewalk_network import network_of
 from deltarig.training.sidewalk_scans import Rig, simulated_scan
 from deltarig.training.sidewalk_trainer import Trainer
-from deltarig.training.sidewalk_tune import fine_tune, split
+from deltarig.training.sidewalk_tune import fine_tune
 
 
 def scan_of(seed):
@@ -71,7 +71,7 @@ def test_a_cut_training_resumes_and_learns_the_users_labels(tmp_path, monkeypatc
 
 def test_training_that_cannot_help_stops_early_and_keeps_the_start(tmp_path, monkeypatch):
     model = load_model("sidewalk")
-    labels = labels_in(tmp_path, lambda scan: segment(model, *scan[:2]), [MODEL_LABELLED] * 2)
+    labels = labels_in(tmp_path, lambda scan: segment(model, *scan[:2]), ["clicked"] * 2)
     monkeypatch.setattr(sidewalk_tune, "CHECK_STEPS", 1)
     monkeypatch.setattr(sidewalk_tune, "PATIENCE_STEPS", 2)
     card = fine_tune(labels, tmp_path / "own.onnx", work=tmp_path, start=None, steps=20)
@@ -82,12 +82,7 @@ def test_training_that_cannot_help_stops_early_and_keeps_the_start(tmp_path, mon
     )
 
 
-def test_checked_scans_are_held_out_before_model_labelled_ones(tmp_path):
-    labels = labels_in(tmp_path, lambda scan: scan.label, ["clicked", "imported", MODEL_LABELLED])
-    assert split(labels) == ([labels[0], labels[2]], [labels[1]])
-
-
-@pytest.mark.parametrize(("count", "label", "complaint"), [(1, ROAD, "two labelled scans"), (2, UNKNOWN, "no labels")])
+@pytest.mark.parametrize(("count", "label", "complaint"), [(1, ROAD, "2 or more"), (2, ROAD, "no sidewalk")])
 def test_too_few_labels_are_refused(tmp_path, count, label, complaint):
     labels = labels_in(tmp_path, lambda scan: np.full_like(scan.label, label), ["clicked"] * count)
     with pytest.raises(InputError, match=complaint):

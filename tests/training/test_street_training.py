@@ -16,6 +16,7 @@ from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CLASSES, ROAD, SIDEWALK
 from deltarig.perception.street import segment_picture
 from deltarig.sim.rig import Rig
+from deltarig.training.held_out import split
 from deltarig.training.labelled import MODEL_LABELLED, UNKNOWN, Labelled, labelled
 from deltarig.training.street.__main__ import figures_of
 from deltarig.training.street.augment import augment
@@ -23,7 +24,6 @@ from deltarig.training.street.class_tables import TABLES, as_ours
 from deltarig.training.street.data import Frames, public, simulated
 from deltarig.training.street.fit import Stage, Trainer, loss_of
 from deltarig.training.street.start import from_model
-from deltarig.training.street.tune import split
 from support import real_data
 
 

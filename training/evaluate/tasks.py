@@ -16,6 +16,7 @@ from deltarig.perception.model import Model, load_model
 from deltarig.training import sidewalk_data
 from deltarig.training.evaluate.pictures import sound_picture
 from deltarig.training.evaluate.scoring import Classified, Score, Segmented, score_classification, score_segmentation
+from deltarig.training.held_out import seen
 from deltarig.training.labelled import UNCHECKED, UNKNOWN, Sensor, labelled
 from deltarig.training.sidewalk_score import WITHIN_M
 
@@ -45,19 +46,22 @@ def evaluate(task: str, data: Path, public: str = "", model_file: Path | None = 
     if task == "sound":
         return score_classification(_sounds(model, data))
     if task == "street":
-        photos = _public_photos(data, public) if public else _own(data, "camera")
+        photos = _public_photos(data, public) if public else _own(data, "camera", model)
         return score_segmentation(Segmented(*case, street.segment_picture(model, case[1])) for case in photos)
     return score_segmentation(
-        _scan(model, *case) for case in (_public_scans(data, public) if public else _own(data, "lidar"))
+        _scan(model, *case) for case in (_public_scans(data, public) if public else _own(data, "lidar", model))
     )
 
 
-def _own(folder: Path, sensor: Sensor) -> Iterator[Case]:
-    """A model's own labels would only show that it agrees with itself."""
+def _own(folder: Path, sensor: Sensor, model: Model) -> Iterator[Case]:
+    """A model's own labels, or frames that it has learnt, would only flatter it."""
+    if not (folder / sensor).is_dir():
+        raise InputError(f"{folder}: has no folder {sensor!r}; name the folder that `deltarig label --out` was given")
     if not (items := [item for item in labelled(folder, sensor) if item.about.get("source") not in UNCHECKED]):
-        raise InputError(
-            f"{folder / sensor}: no labels, other than model-labelled or carried ones, which are not scored"
-        )
+        raise InputError(f"{folder / sensor}: no labels, other than model-labelled or carried ones")
+    learnt = set(seen(model.card))
+    if not (items := [item for item in items if item.fingerprint not in learnt]):
+        raise InputError(f"{folder}: the model was trained on all of these frames; score it on others")
     return ((item.name, *item.read()) for item in items)
 
 

@@ -73,6 +73,7 @@ def export_coco(folder: Path, target: Path) -> int:
             assert sheet
             archive.writestr(f"images/default/{name}", store.image_file(frame).read_bytes())
             images.append({"id": number, "file_name": name, "height": sheet.shape[0], "width": sheet.shape[1]})
+            store.remember_export(frame, sheet.classes())
             for each in _annotations(sheet.classes()):
                 annotations.append({"id": len(annotations) + 1, "image_id": number, **each})
         # CVAT takes category 0 to mean none.
@@ -116,10 +117,12 @@ def import_coco(source: Path, folder: Path) -> Counter[str]:
                 except InputError as error:
                     raise InputError(f"{source}: {photo.file_name}: {error}") from error
                 sheet = store.load(frame) or Sheet(shape=classes.shape)
-                if np.array_equal(sheet.classes(), classes):  # so a model's guess is not promoted by a round trip
+                # Only what was drawn since it left: the rest may be a model's guess, or outdated by now.
+                drawn = min((classes != known for known in (sheet.classes(), *store.exports(frame))), key=np.sum)
+                if not drawn.any():
                     counts["unchanged"] += 1
                     continue
-                sheet.edits.append(Edit(layer=layer(classes, np.ones(sheet.shape, bool)), source=IMPORTED))
+                sheet.edits.append(Edit(layer=layer(classes, drawn), source=IMPORTED))
                 changes[frame] = sheet, member
         for frame, (sheet, member) in changes.items():
             if member and not frame.data_file.exists():
@@ -138,7 +141,7 @@ def _opened(source: Path) -> Iterator[tuple[set[str], Callable[[str], bytes]]]:
             raise InputError(f"{source}: {name} is over {MOST_BYTES // 10**6} MB")
         return name
 
-    if source.suffix.lower() != ".zip":
+    if source.suffix.lower() != ".zip" and not zipfile.is_zipfile(source):
         root, paths = (source, source.rglob("*")) if source.is_dir() else (source.parent, [source])
         names = {path.relative_to(root).as_posix() for path in paths}
         yield names, lambda name: (root / allowed(name, (root / name).stat().st_size)).read_bytes()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,6 +91,17 @@ def _carry_out(frame: Labelled, sheet: Sheet) -> None:
 
 def _returns(frame: Labelled) -> np.ndarray:
     return np.asarray(Image.open(image_file(frame))) > 0
+
+
+def remember_export(frame: Labelled, classes: np.ndarray) -> None:
+    with replacing(_sheet_file(frame, f".{zlib.crc32(classes.tobytes()):08x}.png")) as file:
+        Image.fromarray(classes).save(file, "png")
+
+
+def exports(frame: Labelled) -> Iterator[np.ndarray]:
+    """The frame's classes as they were at each export."""
+    for path in (frame.folder / EDITS / frame.sensor).glob(f"{glob.escape(frame.name)}.????????.png"):
+        yield np.asarray(Image.open(path))
 
 
 def _sheet_file(frame: Labelled, suffix: str) -> Path:

@@ -14,9 +14,10 @@ from deltarig.core.log.folder import read_json
 from deltarig.perception.model import MODELS, Model, load_model
 from deltarig.perception.street import segment_picture
 from deltarig.training.evaluate.measures import confusion, segmentation_figures
+from deltarig.training.held_out import merit
 from deltarig.training.sound_network import BACKBONE
 from deltarig.training.street.data import PUBLIC, Frames, Pair, public, simulated
-from deltarig.training.street.fit import Stage, Trainer, merit
+from deltarig.training.street.fit import Stage, Trainer
 from deltarig.training.street.network import StreetNetwork, backbone_weights
 from deltarig.training.street.write import SIMULATED, classes_missing, write_model
 

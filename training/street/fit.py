@@ -17,6 +17,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.evaluate.measures import confusion, segmentation_figures
+from deltarig.training.held_out import merit
 from deltarig.training.labelled import UNKNOWN
 from deltarig.training.street.augment import augment
 from deltarig.training.street.data import HEIGHT, WIDTH, Frames
@@ -52,11 +53,6 @@ class Progress:
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def merit(figures: dict[str, Any]) -> float:
-    """Calling road sidewalk is the dangerous error, so it counts a second time. A figure may be undefined."""
-    return (figures["sidewalk_mean_iou"] or 0) - (figures["road_as_sidewalk"] or 0)
 
 
 def loss_of(scores: Tensor, classes: Tensor) -> Tensor:

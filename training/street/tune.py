@@ -1,6 +1,5 @@
 """Fine-tune a street model on a user's own labels."""
 
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,31 +7,17 @@ from typing import Any
 import torch
 
 from deltarig.core.errors import InputError
-from deltarig.perception.sidewalk_classes import CLASSES, ROAD, SIDEWALK
-from deltarig.training.labelled import MODEL_LABELLED, UNCHECKED, Labelled
+from deltarig.perception.sidewalk_classes import CLASSES
+from deltarig.training.held_out import NO_BETTER, merit, require_both, seen, split
+from deltarig.training.labelled import MODEL_LABELLED, Labelled
 from deltarig.training.street import data
 from deltarig.training.street.data import Frames
-from deltarig.training.street.fit import Stage, Trainer, merit
+from deltarig.training.street.fit import Stage, Trainer
 from deltarig.training.street.start import from_backbone, from_model
 from deltarig.training.street.write import SIMULATED, classes_missing, write_model
 
-HELD_OUT_SHARE = 0.2
 PATIENCE = 4
 MOST_FRAMES = 10_000  # each takes 0.8 MB of memory
-
-
-def split(labels: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled], list[Labelled]]:
-    """Checked, unchecked and held-out labels. Neighbours are near copies, so the held-out ones are one stretch."""
-    sources = {each: each.about.get("source") for each in labels}
-    checked = [each for each in labels if sources[each] not in UNCHECKED]
-    if len(checked) < 2:
-        raise InputError(f"training needs 2 or more clicked or imported frames, and there are {len(checked)}")
-    first = len(checked) - math.ceil(len(checked) * HELD_OUT_SHARE)
-    unchecked = [each for each in labels if sources[each] in UNCHECKED]
-    # What was carried from a held-out frame would give its labels away.
-    stretch = set(labels[labels.index(checked[first - 1]) + 1 :])
-    unchecked = [each for each in unchecked if each not in stretch or sources[each] != "carried"]
-    return checked[:first], unchecked, checked[first:]
 
 
 def _frames(labels: Sequence[Labelled]) -> Frames:
@@ -56,10 +41,8 @@ def fine_tune(
         raise InputError(f"training takes {MOST_FRAMES:,} frames at most, not {len(labels) + simulated:,}")
     checked, unchecked, held_out = split(labels)
     own, judge = _frames(checked), _frames(held_out)
-    for part, frames in {"training": own, "held-out (the last fifth)": judge}.items():
-        for number in (SIDEWALK, ROAD):  # with one alone, calling everything that would pass for perfect
-            if not (frames.classes == number).any():
-                raise InputError(f"the {part} frames have no {CLASSES[number]} labelled; label both sidewalk and road")
+    require_both("training", own.classes)
+    require_both("held-out (the last fifth)", judge.classes)
     others = [Frames.of(data.in_folder(folder, table, MOST_FRAMES)) for table, folder in public]
     broad = others + ([Frames.of(data.simulated(simulated))] if simulated else [])
     torch.manual_seed(0)
@@ -77,7 +60,7 @@ def fine_tune(
 
     before, after = trainer.progress.history[0], trainer.progress.best
     if merit(after) <= merit(before):
-        say("nothing did better on the held-out frames than the start, so the model keeps those weights")
+        say(NO_BETTER)
     terms = {"credit": "their owner", "licence": "as their owner states"}
     added = [{"name": f"Own labels: {len(checked)} checked frames, {len(unchecked)} model-labelled", **terms}]
     added += [{"name": f"{folder.name}, with {table} classes", **terms} for table, folder in public]
@@ -90,6 +73,7 @@ def fine_tune(
         licence=inherited.get("licence", "as its backbone and its training data require"),
         figures={"held_out": after, "held_out_before": {name: before[name] for name in before if name in after}},
         classes_without_real_data=[name for name in classes_missing([own, *others]) if name in missing],
+        seen_frames=seen(inherited, labels),
         training={
             "start": inherited.get("sha256"),
             "held_out_frames": len(held_out),

@@ -1,0 +1,1 @@
+"""A ride as one georeferenced point cloud."""

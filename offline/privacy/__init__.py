@@ -1,0 +1,1 @@
+"""Keep people and private places out of what is passed around."""

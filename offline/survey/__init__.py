@@ -1,0 +1,1 @@
+"""Where a wheelchair cannot pass, and what blocks it."""
