@@ -119,6 +119,18 @@ class PanelSettings(Table):
         return self
 
 
+class Zone(Table):
+    """A place that stays out of every export and report."""
+
+    lat_deg: float = Field(ge=-90, le=90)
+    lon_deg: float = Field(ge=-180, le=180)
+    radius_m: float = Field(gt=0)
+
+
+class PrivacySettings(Table):
+    zones: list[Zone] = Field(default_factory=list)
+
+
 class Mount(Table):
     """Where a sensor sits in the body frame: x forward, y left, z up, from the ground under the scooter."""
 
@@ -159,6 +171,7 @@ class Settings(Table):
     perception: PerceptionSettings = Field(default_factory=PerceptionSettings)
     web: WebSettings = Field(default_factory=WebSettings)
     panel: PanelSettings = Field(default_factory=PanelSettings)
+    privacy: PrivacySettings = Field(default_factory=PrivacySettings)
     sensors: dict[str, Annotated[SerializeAsAny[SensorSettings], BeforeValidator(_by_driver)]] = Field(
         default_factory=dict
     )

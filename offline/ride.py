@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from operator import attrgetter
@@ -18,7 +18,7 @@ from deltarig.core.log.segment import FORMAT_VERSION, Tally
 from deltarig.core.messages_pb2 import Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.streams import KINDS
-from deltarig.core.withholding import PARKED, PAUSED
+from deltarig.core.withholding import ON_PURPOSE
 from deltarig.offline.readers.camera import Depths, Pictures
 from deltarig.offline.readers.frames import Frame, Frames
 from deltarig.offline.readers.lidar import Masks, Scans
@@ -47,6 +47,8 @@ Reader = TypeVar("Reader", bound=Readings[Any])
 
 class Ride(Storage):
     """A whole ride, as `open_ride` gives it, or the part that `between` and `only` leave."""
+
+    hidden_ns: Sequence[tuple[int, int]] = ()  # what `privacy.public` took out: each from, and up to
 
     def __init__(self, path: Path, files: dict[int, Path]) -> None:
         super().__init__(path, files)
@@ -87,10 +89,19 @@ class Ride(Storage):
         return self if self.window_ns == ALWAYS else self._part(ALWAYS, self._chosen)
 
     def _part(self, window_ns: tuple[int, int], chosen: tuple[str, ...] | None) -> Ride:
-        part = object.__new__(Ride)
+        part = object.__new__(type(self))
         shared = {name: value for name, value in vars(self.whole).items() if name not in ("streams", "_frames")}
         vars(part).update(shared, window_ns=window_ns, _chosen=chosen, _readers={})
         return part
+
+    @property
+    def shown_ns(self) -> list[tuple[int, int]]:
+        """The spans of this part's window that are not hidden."""
+        return [self.window_ns]
+
+    def shows(self, first_ns: int, last_ns: int | None = None) -> bool:
+        """Whether nothing is hidden at this stamp, or from it to another."""
+        return not any(start <= (last_ns or first_ns) and first_ns < end for start, end in self.hidden_ns)
 
     @property
     def _offered(self) -> dict[str, Stream]:
@@ -253,12 +264,12 @@ class Ride(Storage):
     @property
     def losses(self) -> list[Loss]:
         """Every reading that was produced and is not here, other than by eviction or on purpose."""
-        return [loss for loss in self._absences if loss.stage not in (PAUSED, PARKED)]
+        return [loss for loss in self._absences if loss.stage not in ON_PURPOSE]
 
     @property
     def withheld(self) -> list[Loss]:
         """The readings that were left out while the ride was paused, or the scooter parked."""
-        return [loss for loss in self._absences if loss.stage in (PAUSED, PARKED)]
+        return [loss for loss in self._absences if loss.stage in ON_PURPOSE]
 
     def rate_hz(self, stream: str) -> float | None:
         """Readings a second, while the stream ran. Those that were withheld count too."""

@@ -87,6 +87,6 @@ class Frames:
                 matches[name] = Match(item.stamp_ns, item.stamp_ns - at_ns, item.record, item, ride)
         for name, track in self._tracks.items():
             found = track.nearest(at_ns, range(len(track)), lambda _, record: record.stamps.stamp_ns)
-            if found and abs(found.stamp_ns - at_ns) <= REACH_NS:
+            if found and abs(found.stamp_ns - at_ns) <= REACH_NS and ride.shows(found.stamp_ns):
                 matches[name] = Match(found.stamp_ns, found.stamp_ns - at_ns, found.record, None, ride)
         return Frame(at_ns, matches)

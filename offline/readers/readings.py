@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from deltarig.core.errors import DamageError, InputError
@@ -38,10 +39,11 @@ class Readings(Generic[Item]):
     def __init__(self, ride: Ride, stream: str) -> None:
         self.ride, self.stream = ride, stream
         self._track = track = Track(ride, stream)
-        start_ns, end_ns = ride.window_ns
-        self._numbers = range(
-            track.before(start_ns) if start_ns > 0 else 0, track.before(end_ns) if end_ns < 2**63 else len(track)
-        )
+        self._ranges = [
+            range(track.before(start_ns) if start_ns > 0 else 0, track.before(end_ns) if end_ns < 2**63 else len(track))
+            for start_ns, end_ns in ride.shown_ns
+        ]
+        self._numbers: Sequence[int] = self._ranges[0] if len(self._ranges) == 1 else list(chain(*self._ranges))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.ride, self.stream)
@@ -75,7 +77,8 @@ class Readings(Generic[Item]):
 
     def near(self, stamp_ns: int, reach_ns: int = 2**64) -> Item | None:
         """The nearest, if it is within reach."""
-        found = self._track.nearest(int(stamp_ns), self._numbers, self._stamps_of)
+        each = (self._track.nearest(int(stamp_ns), numbers, self._stamps_of) for numbers in self._ranges)
+        found = min(filter(None, each), key=lambda near: abs(near.stamp_ns - int(stamp_ns)), default=None)
         within = found and abs(found.stamp_ns - int(stamp_ns)) <= reach_ns
         return self._item(self, found.number, found.record) if found and within else None
 

@@ -16,4 +16,4 @@ def load(ride: Ride) -> Trajectory:
     """The body's trajectory over the whole ride. Raises `InputError` if the ride has no position at all."""
     from deltarig.offline.trajectory.stored import cached
 
-    return cached(ride.whole)
+    return ride.whole.trajectory if ride.hidden_ns else cached(ride.whole)
