@@ -91,14 +91,19 @@ def process(
     raise typer.Exit(int(any(report.errors for report in reports)))
 
 
+def circle_of(near: str) -> list[float]:
+    circle = _numbers("--near", near, "LAT,LON,METRES")
+    if circle and not (abs(circle[0]) <= 90 and circle[2] >= 0):
+        raise InputError(f"--near {near}: the latitude comes first, and the distance cannot be negative")
+    return circle
+
+
 def _search(log_dir: Path, units: list[str] | None, since: str, until: str, area: str, near: str) -> "list[Entry]":
     from deltarig.offline.fleet.catalogue import Area, Search, catalogue
 
-    box, circle = _numbers("--area", area, "S,W,N,E"), _numbers("--near", near, "LAT,LON,METRES")
+    box, circle = _numbers("--area", area, "S,W,N,E"), circle_of(near)
     if box and not -90 <= box[0] <= box[2] <= 90:
         raise InputError(f"--area {area}: the south edge must be below the north one, and both within 90 degrees")
-    if circle and not (abs(circle[0]) <= 90 and circle[2] >= 0):
-        raise InputError(f"--near {near}: the latitude comes first, and the distance cannot be negative")
     search = Search(
         units or (),
         _day("--since", since),

@@ -11,6 +11,7 @@ from deltarig.cli import (
     calibrate,
     capture,
     doctor,
+    erase,
     evaluate,
     export,
     fleet,
@@ -39,6 +40,7 @@ app.command()(capture.demo)
 app.command("import")(capture.import_files)
 for command in (rides.rides, rides.info, rides.verify, rides.keep, infer.infer):
     app.command()(command)
+app.command()(erase.erase)
 app.command()(export.export)
 app.command()(align.align)
 app.command()(calibrate.calibrate)

@@ -8,6 +8,8 @@ from deltarig.core.records import Record
 Reason = Literal["paused", "parked"]
 PAUSED: Final = "paused"
 PARKED: Final = "parked"
+ERASED: Final = "erased"  # at a desk, after the ride
+ON_PURPOSE: Final = PAUSED, PARKED, ERASED
 LEAD_NS = 6_000_000_000  # kept of the time before a parked scooter moves; video has 5 s from its first key frame
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Record
-from deltarig.core.withholding import PARKED, PAUSED
+from deltarig.core.withholding import ON_PURPOSE
 
 
 def describe_loss(loss: Loss) -> str:
-    if loss.stage in (PAUSED, PARKED):
+    if loss.stage in ON_PURPOSE:
         return f"{loss.readings} readings of {loss.stream} withheld ({loss.stage})"
     return f"{'about ' * loss.estimated}{loss.readings} readings of {loss.stream} lost (stage: {loss.stage})"
 

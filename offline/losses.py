@@ -14,16 +14,18 @@ from deltarig.core.session import DEVICE
 from deltarig.core.source import LOSS_SPAN_NS
 from deltarig.core.streams import KINDS, STEPS, stream_name
 from deltarig.core.verdict import RESTARTED
+from deltarig.core.withholding import ERASED
 
 if TYPE_CHECKING:
     from deltarig.offline.ride import Ride, Stream
+    from deltarig.offline.storage import Cut
 
 KILLED, UNEXPLAINED, PERCEPTION = "killed", "unexplained", "perception"
 
 
 def account(ride: Ride) -> list[Loss]:
     """The losses that were logged, and those that the ride shows but that nobody lived to log."""
-    stored = [event.loss for _, event in ride.events if event.HasField("loss")]
+    stored = [event.loss for _, event in ride.events if event.HasField("loss")] + erased(ride.cuts)
     found = _joined(stored)
     ends = {event.run_end.run: event.run_end.messages for _, event in ride.events if event.HasField("run_end")}
     # Where segments are gone, so are messages, and the events that told of losses among them.
@@ -39,10 +41,26 @@ def account(ride: Ride) -> list[Loss]:
     for step in (step for step in steps if step in STEPS and STEPS[step].every_input):
         for anchor in (stream for stream in ride.streams.values() if stream.kind == STEPS[step].anchor):
             name = stream_name(step, anchor.sensor)
-            told = [loss for loss in found if loss.stream == name]
+            told = [loss for loss in found if (loss.stream, loss.stage) == (anchor.name, ERASED)]
+            told += [loss for loss in found if loss.stream == name]
             found = [loss for loss in found if loss.stream != name or loss.stage == UNEXPLAINED]
             found += _unmade(ride, step, anchor, told, ends)
     return sorted(found, key=lambda loss: loss.first_ns)
+
+
+def erased(cuts: Iterable[Cut]) -> list[Loss]:
+    return _joined(
+        Loss(
+            stream=cut.stream,
+            run=cut.run,
+            stage=ERASED,
+            readings=cut.tally.readings,
+            messages=cut.tally.messages,
+            first_ns=cut.tally.first_ns,
+            last_ns=cut.tally.last_ns,
+        )
+        for cut in cuts
+    )
 
 
 def _joined(losses: Iterable[Loss]) -> list[Loss]:

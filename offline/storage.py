@@ -13,14 +13,16 @@ from typing import Any
 
 from deltarig.core.log import folder
 from deltarig.core.log.read import Segment
-from deltarig.core.log.segment import Tally
+from deltarig.core.log.segment import Tally, unpack_tally
 from deltarig.core.messages_pb2 import Event
 from deltarig.core.records import Channel, Record
 from deltarig.core.streams import CLOCK, EVENTS, KINDS, STEPS
+from deltarig.core.withholding import ERASED
 from deltarig.offline import beside
 from deltarig.offline.refit import Refit
 
 MAX_SEGMENTS = 10**6
+ERASED_FILE = "erased.json"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,25 @@ class Stream:
         """The spans between its runs: the device was away, or its driver was."""
         runs = sorted(self.runs.values(), key=attrgetter("first_ns"))
         return [(one.last_ns, after.first_ns) for one, after in pairwise(runs) if after.first_ns > one.last_ns]
+
+
+@dataclass
+class Cut:
+    """Consecutive messages of one run, which were erased from a segment."""
+
+    stream: str
+    kind: str
+    run: str
+    tally: Tally
+
+    @property
+    def sequences(self) -> range:
+        return range(self.tally.first_sequence, self.tally.last_sequence + 1)
+
+
+def cuts_of(segment: Segment) -> list[Cut]:
+    listed = segment.header.get(ERASED, [])
+    return [Cut(each["stream"], each["kind"], each["run"], unpack_tally(each["tally"])) for each in listed]
 
 
 def streams_of(tallies: Iterable[tuple[Channel, Tally]]) -> dict[str, Stream]:
@@ -116,6 +137,15 @@ class Storage:
         """How many of its segments the ring took."""
         return sum(file.suffix == folder.EVICTED for file in self.files.values())
 
+    @cached_property
+    def cuts(self) -> list[Cut]:
+        """What `deltarig erase` has taken."""
+        return [cut for segment in self.segments for cut in cuts_of(segment)]
+
+    @property
+    def half_erased(self) -> bool:
+        return folder.read_json(self.path / ERASED_FILE).get("finished") is False
+
     @property
     def settings(self) -> dict[str, Any]:
         """Those that it was recorded with; empty for an import."""
@@ -124,7 +154,8 @@ class Storage:
     @property
     def absent(self) -> list[str]:
         """Sensors that were in the settings and of which the ride has nothing."""
-        return [name for name in self.settings.get("sensors", {}) if name not in self._all_streams]
+        recorded = {*self._all_streams, *(cut.stream for cut in self.cuts)}
+        return [name for name in self.settings.get("sensors", {}) if name not in recorded]
 
     def segments_of(self, stream: str) -> list[Segment]:
         """Where a stream is read from: the newest reprocessed results, or else the ride's own segments."""
@@ -145,7 +176,8 @@ class Storage:
     @cached_property
     def _whole_span_ns(self) -> tuple[int, int]:
         streams = self._all_streams.values()
-        totals = [stream.total for stream in [stream for stream in streams if stream.is_data] or streams]
+        erased = [cut.tally for cut in self.cuts if KINDS[cut.kind].sensor]  # so that seconds keep their meaning
+        totals = erased + [stream.total for stream in streams if stream.is_data] or [each.total for each in streams]
         ends = (max(total.last_ns, total.last_arrival_ns) for total in totals)
         return min((total.first_ns for total in totals), default=0), max(ends, default=0)
 

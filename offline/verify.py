@@ -60,6 +60,7 @@ def verify(ride: Ride) -> Findings:
             findings.gnss[name] = fixes
     findings.damage += ride.damage
     findings.damage += [describe_loss(loss) for loss in ride.losses if loss.stage == UNEXPLAINED]
+    findings.flaws += ["an erasure was cut short; run the same `deltarig erase` again"] * ride.half_erased
     findings.flaws += _shortfalls(ride, findings)
     findings.flaws += [f"{span.first_s:.1f} to {span.last_s:.1f} s: {span.text}" for span in sorted(_spans(ride))]
     findings.delays = imu_delays(ride)

@@ -12,7 +12,10 @@ from typing import BinaryIO
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
+from deltarig.core.log.read import Segment
+from deltarig.core.withholding import ERASED
 from deltarig.offline.pull.listing import STAGING, UnitRide, UnitSegment, segment_name
+from deltarig.offline.storage import ERASED_FILE
 
 
 class Desk:
@@ -45,6 +48,14 @@ class Desk:
         except FileNotFoundError:
             return False
         return (stat.st_size, stat.st_mtime_ns) == (segment.size, _stamp_ns(segment))
+
+    def erased(self, ride: str, segment: UnitSegment) -> bool:
+        """Then our copy differs from the unit's on purpose."""
+        path = self.path(ride, segment)
+        return path.with_name(ERASED_FILE).exists() and path.exists() and ERASED in Segment(path).header
+
+    def lacks(self, ride: str, segment: UnitSegment) -> bool:
+        return not (self.holds(ride, segment) or self.erased(ride, segment))
 
     def settle(self, copy: Path, ride: str, segment: UnitSegment) -> None:
         """Put a verified copy on the disk, under its real name."""

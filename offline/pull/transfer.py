@@ -19,6 +19,7 @@ from deltarig.offline.pull import fleet
 from deltarig.offline.pull.desk import Desk, digest_of, start_writing_out
 from deltarig.offline.pull.link import Link, Remote, UnitError, connect
 from deltarig.offline.pull.listing import Selection, UnitRide, UnitSegment
+from deltarig.offline.storage import ERASED_FILE
 
 SPARE_BYTES = 1_000_000  # of the desk's disk, for the small files
 WRITE_OUT_BYTES = 1 << 24
@@ -80,7 +81,7 @@ def preview(remote: Remote, log_dir: Path, selection: Selection) -> list[dict[st
             "evicted_segments": len(ride.evicted),
             "bytes": ride.open_bytes + sum(segment.size for segment in ride.segments),
             "unpulled_bytes": ride.unpulled_bytes,
-            "absent_bytes": ride.open_bytes + sum(each.size for each in ride.segments if not desk.holds(ride.id, each)),
+            "absent_bytes": ride.open_bytes + sum(each.size for each in ride.segments if desk.lacks(ride.id, each)),
         }
         for ride in rides
     ]
@@ -102,16 +103,31 @@ class _Pull:
         chosen = selection.of(listed)
         self._outcome.rides = [ride.id for ride in chosen]
         wanted = {
-            ride.id: [each for each in ride.segments if check or not (each.pulled and desk.holds(ride.id, each))]
+            ride.id: [
+                each
+                for each in ride.segments
+                if (check or not (each.pulled and desk.holds(ride.id, each))) and not desk.erased(ride.id, each)
+            ]
             for ride in chosen
         }
         self._total = sum(segment.size for segments in wanted.values() for segment in segments)
-        with self._syncer:
-            for ride in chosen:
-                self._ride(ride, wanted[ride.id])
-            self._mark_synced(leave=0)
+        try:
+            with self._syncer:
+                for ride in chosen:
+                    self._ride(ride, wanted[ride.id])
+                self._mark_synced(leave=0)
+        finally:
+            self._erase_again(chosen)
         if vanished := desk.unfinished(other_than={ride.id for ride in listed}):
             self._note_evicted(self._link.ask("evicted", rides=vanished))
+
+    def _erase_again(self, rides: list[UnitRide]) -> None:
+        for path in (self._desk.log_dir / ride.id for ride in rides):
+            if (path / ERASED_FILE).exists():
+                from deltarig.offline.erase import erase_again
+
+                if erase_again(path):
+                    self._outcome.notes.append(f"{path.name}: what was erased is taken out of its new segments too")
 
     def _refuse_own_folder(self) -> None:
         """There every segment would verify against itself, and the ring would take the only copy."""

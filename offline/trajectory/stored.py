@@ -14,6 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from deltarig.core.errors import InputError
+from deltarig.core.streams import STEPS
 from deltarig.core.withholding import PAUSED
 from deltarig.kernels.cache import cache_folder
 from deltarig.offline import beside, calibration
@@ -57,6 +58,7 @@ def work_out(ride: Ride, mounts: dict[str, np.ndarray]) -> Trajectory:
     ]
     notes += [f"{each} is not on the ride's clock, and is left out" for each in unaligned]
     pauses = [(each.first_ns, each.last_ns) for each in ride.withheld if each.stage == PAUSED]
+    pauses += [(cut.tally.first_ns, cut.tally.last_ns) for cut in ride.cuts if cut.kind not in STEPS]
     choices: list[Stream | None] = [*inputs.imus(ride)]
     for imu in choices or [None]:
         made = estimate(

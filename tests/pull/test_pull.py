@@ -188,3 +188,13 @@ def test_mistakes_are_named(unit, desk):
     assert pull(replace(unit.remote, config="/absent.toml"), desk).error == "/absent.toml: No such file or directory"
     (unit.home / "key.pub").write_text("")
     assert "ssh-copy-id" in pull(unit.remote, desk).error
+
+
+def test_a_pull_does_not_bring_back_what_was_erased(unit, desk, tmp_path):
+    copy = desk / write_ride(unit.log_dir)[0].name
+    deltarig("pull", "unit", desk)
+    deltarig("erase", copy, "--start", 1, "--end", 3, "--yes", XDG_CACHE_HOME=str(tmp_path))
+    left = list(open_ride(copy).records())
+    (copy / "000001.mcap").unlink()
+    assert "pulled 1 segment(s)" in deltarig("pull", "unit", desk, "--check").stdout
+    assert list(open_ride(copy).records()) == left

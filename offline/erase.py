@@ -1,0 +1,224 @@
+"""Erase time spans from a stored ride. Nothing else ever replaces a closed segment."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from deltarig.core.errors import InputError
+from deltarig.core.log import folder
+from deltarig.core.log.read import Segment
+from deltarig.core.log.repair import repair_ride
+from deltarig.core.log.segment import Tally
+from deltarig.core.log.write import SegmentWriter
+from deltarig.core.records import Record
+from deltarig.core.streams import CLOCK, EVENTS, STEPS
+from deltarig.core.withholding import ERASED
+from deltarig.kernels.cache import cache_folder
+from deltarig.offline import beside
+from deltarig.offline.fleet.catalogue import CATALOGUE_FILE
+from deltarig.offline.pull.listing import STAGING
+from deltarig.offline.ride import Ride, open_ride
+from deltarig.offline.storage import ERASED_FILE, Cut, cuts_of
+from deltarig.offline.trajectory.inputs import is_aligned, read_fixes
+from deltarig.offline.trajectory.track import Origin
+
+Span = tuple[int, int]  # stamps: from, and up to
+REACH_NS = 30_000_000_000  # no message is stamped further than this from what it holds
+PLACED_RESULT_NS = 5_000_000_000  # a result with a position sums up this long, and may not name all that it used
+SPARED = ("calibration", "alignment")  # in derived/: mounts, lenses and clock offsets tell nothing of a moment
+DRAFTS = ".erasing"
+
+
+@dataclass
+class Plan:
+    """What an erasure will take. Making one writes nothing."""
+
+    ride: Ride
+    spans_ns: list[Span]  # with those of earlier erasures, which may be unfinished
+    cuts: dict[Segment, list[Cut]] = field(default_factory=dict)  # of each segment that must be replaced
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.cuts) or self.ride.half_erased
+
+    @property
+    def derived(self) -> list[Path]:
+        found = (self.ride.path / beside.DERIVED).glob("*")
+        return sorted(path for path in found if path.name.partition(".")[0] not in SPARED)
+
+    def beyond_reach(self) -> Iterator[str]:
+        """Where some of it may live on."""
+        for name, stream in self.ride.streams.items():
+            if not is_aligned(stream):
+                yield f"{name} is not on the ride's clock, so what goes of it may be another moment"
+        if beside.newest(self.ride.path, "alignment"):
+            yield "the action camera's files are not part of the ride, and stay as they are"
+        for path in (segment.path for segment in self.cuts):
+            if path.is_symlink() or path.stat().st_nlink > 1:
+                yield f"{path.name} is linked to a file elsewhere, which keeps the old contents"
+        if self.ride.missing:
+            yield "this copy lacks some of the ride's files; erase a place again once they are here"
+
+
+def open_for_erasing(path: Path) -> Ride:
+    ride = open_ride(path)
+    if not path.is_dir():
+        raise InputError(f"{path}: this is one segment; name the ride's folder")
+    if folder.is_locked(path):
+        raise InputError(f"{path}: it is being recorded, or erased by another command; wait for that to end")
+    return ride
+
+
+def spans_near(ride: Ride, lat_deg: float, lon_deg: float, radius_m: float) -> list[Span] | None:
+    """Each visit, from the last fix outside to the next, or to the ride's own ends. None if it has no position."""
+    if not len(fixes := read_fixes(ride)):
+        return None
+    at_m = Origin(lat_deg, lon_deg, 0.0).to_world(fixes["geodetic"] * (1, 1, 0))
+    # A leg leads to each fix, and one more away from the last.
+    start_m, step_m = np.r_[at_m[:1], at_m], np.diff(at_m, axis=0, prepend=at_m[:1], append=at_m[-1:])
+    share = np.clip(-(start_m * step_m).sum(axis=1) / np.maximum((step_m**2).sum(axis=1), 1e-9), 0, 1)
+    touches = np.linalg.norm(start_m + share[:, None] * step_m, axis=1) <= radius_m
+    ends_inside = np.linalg.norm([start_m, start_m + step_m], axis=2).min(axis=0) <= radius_m
+    stamps_ns = [ride.span_ns[0] - REACH_NS, *fixes["stamp_ns"].tolist(), ride.span_ns[1] + 1]
+    spans, erased = [], [cut.tally.first_ns for cut in ride.cuts if cut.kind == "gnss"]
+    for leg in np.flatnonzero(touches):
+        first_ns, last_ns = stamps_ns[leg : leg + 2]
+        # The leg across an earlier erasure is no new visit, or each run would take a little more.
+        if ends_inside[leg] or not any(first_ns < each < last_ns for each in erased):
+            spans.append((first_ns, last_ns))
+    return _merged(spans)
+
+
+def plan(ride: Ride, spans_ns: Iterable[Span] = ()) -> Plan:
+    earlier = folder.read_json(ride.path / ERASED_FILE).get("spans_ns", [])
+    made, gone = Plan(ride, _merged([*spans_ns, *earlier])), _Gone(ride.cuts)
+    for segment in ride.segments:
+        if not any(_may_hold(made.spans_ns, channel.run, tally, gone) for channel, tally in segment.tallies.items()):
+            continue
+        cuts: list[Cut] = []
+        # Results come last, since they go with their inputs.
+        for _, stream in sorted({(channel.kind in STEPS, channel.stream) for channel in segment.tallies}):
+            for record in segment.records([stream]):
+                if gone.is_needed_by(record) or _tells_of(made.spans_ns, ride.refit(record)):
+                    gone.add(record)
+                    _extend(cuts, record)
+        # An unreadable chunk may hold some of the span, and a new segment leaves it out.
+        if cuts or any(_overlaps(made.spans_ns, *span) for span in segment.damage_ns.values()):
+            made.cuts[segment] = cuts
+    return made
+
+
+def carry_out(planned: Plan) -> None:
+    """The spans are noted first, so that after a cut any later run finishes the job."""
+    path = planned.ride.path
+    with folder.locked(path):
+        folder.write_json(path / ERASED_FILE, {"spans_ns": planned.spans_ns, "finished": False})
+        _forget(planned)
+        shutil.rmtree(drafts := path / DRAFTS, ignore_errors=True)
+        drafts.mkdir()
+        for segment, cuts in planned.cuts.items():
+            _replace(segment, cuts, planned.ride, drafts)
+        drafts.rmdir()
+        _forget(planned)  # a reader may have filled a cache meanwhile
+        folder.write_json(path / ERASED_FILE, {"spans_ns": planned.spans_ns, "finished": True})
+
+
+def erase_again(path: Path) -> bool:
+    """Take what was erased from a ride out of segments that it has gained since. True if there was any."""
+    if needed := (planned := plan(open_ride(path))).is_needed:
+        carry_out(planned)
+    return needed
+
+
+class _Gone:
+    """The messages that are erased, by this run or an earlier one."""
+
+    def __init__(self, cuts: Iterable[Cut]) -> None:
+        self._sequences: dict[str, set[int]] = {}
+        for cut in cuts:
+            self._sequences.setdefault(cut.run, set()).update(cut.sequences)
+
+    def add(self, record: Record) -> None:
+        self._sequences.setdefault(record.channel.run, set()).add(record.sequence)
+
+    def has(self, run: str, sequence: int) -> bool:
+        return sequence in self._sequences.get(run, ())
+
+    def is_needed_by(self, record: Record) -> bool:
+        builds_on_one = not record.key and self.has(record.channel.run, record.sequence - 1)
+        return builds_on_one or any(self.has(each.run, each.sequence) for each in record.trailer.inputs)
+
+
+def _may_hold(spans_ns: list[Span], run: str, tally: Tally, gone: _Gone) -> bool:
+    near = _overlaps(spans_ns, tally.first_ns - REACH_NS, tally.last_ns + REACH_NS)
+    return near or gone.has(run, tally.first_sequence - 1)
+
+
+def _tells_of(spans_ns: list[Span], record: Record) -> bool:
+    kind = record.channel.kind
+    if kind == CLOCK or (kind == EVENTS and not record.message.HasField("mark")):
+        return False  # book-keeping, which the rest of the ride needs
+    first_ns, last_ns = record.stamp_ns, max(record.stamps.stamp_ns, default=record.stamp_ns)
+    if kind == "audio":
+        last_ns += record.message.samples * 10**9 // json.loads(record.channel.info)["rate_hz"] - 1
+    elif kind == "gnss":
+        last_ns = max(last_ns, record.arrival_ns)  # the bytes may end with the start of the next fix
+    elif kind in STEPS and "gnss_fix" in STEPS[kind].context:
+        first_ns, last_ns = first_ns - PLACED_RESULT_NS, last_ns + PLACED_RESULT_NS
+    return _overlaps(spans_ns, first_ns, last_ns)
+
+
+def _overlaps(spans_ns: list[Span], first_ns: int, last_ns: int) -> bool:
+    return any(start_ns <= last_ns and first_ns < end_ns for start_ns, end_ns in spans_ns)
+
+
+def _merged(spans_ns: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start_ns, end_ns in sorted(map(tuple, spans_ns)):
+        if merged and start_ns <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end_ns)
+        else:
+            merged.append((start_ns, end_ns))
+    return merged
+
+
+def _extend(cuts: list[Cut], record: Record) -> None:
+    channel = record.channel
+    if cuts and (cuts[-1].run, cuts[-1].sequences.stop) == (channel.run, record.sequence):
+        cuts[-1].tally = cuts[-1].tally.then(Tally.of(record))
+    else:
+        cuts.append(Cut(channel.stream, channel.kind, channel.run, Tally.of(record)))
+
+
+def _replace(segment: Segment, cuts: list[Cut], ride: Ride, drafts: Path) -> None:
+    """The new segment says what it lacks, so one rename changes both the data and the account of it."""
+    every = [*cuts_of(segment), *cuts]
+    header = {**(segment.header or ride.about), ERASED: [asdict(cut) for cut in every]}
+    gone, streams = _Gone(every), {channel.stream for channel in segment.tallies}
+    writer = SegmentWriter(drafts / segment.path.with_suffix(folder.OPEN).name, header)
+    for place in segment.places(streams):
+        records = segment.records_at(place, streams)
+        writer.append(each for each in records if not gone.has(each.channel.run, each.sequence))
+    writer.close()
+    if segment.path.suffix == folder.OPEN:
+        repair_ride(ride.path)  # or the ride would look like a copy in part
+    folder.publish(writer.path.with_suffix(folder.CLOSED), segment.path.with_suffix(folder.CLOSED))
+    segment.path.with_suffix(folder.OPEN).unlink(missing_ok=True)
+
+
+def _forget(planned: Plan) -> None:
+    """Remove what was worked out from the ride. Cached trajectories do not name their ride, so all of them go."""
+    path = planned.ride.path.resolve()
+    parts = (path.parent / STAGING).glob(f"*/{path.name}.*")
+    for each in [*planned.derived, path.parent / CATALOGUE_FILE, *parts, *cache_folder("trajectories").glob("*.npz")]:
+        if each.is_dir() and not each.is_symlink():
+            shutil.rmtree(each)
+        else:
+            each.unlink(missing_ok=True)
+        folder.sync_folder(each.parent)
