@@ -10,11 +10,14 @@ from deltarig.cli.output import print_notes, showing_progress
 from deltarig.cli.rides import RidePath
 from deltarig.core.errors import InputError
 
-Format = Literal["raw", "csv", "dataset", "ros2", "kitti", "geojson"]
+Format = Literal["raw", "csv", "dataset", "ros2", "kitti", "geojson", "laz"]
 FORMAT_HELP = (
     "raw: what the devices sent. csv: a table per stream. dataset: samples along the route. "
-    "ros2: a bag. kitti: the odometry layout. geojson: the route, for a map."
+    "ros2: a bag. kitti: the odometry layout. geojson: the route, for a map. laz: a 3D map."
 )
+Anonymize = Annotated[
+    bool, typer.Option("--anonymize", "--anonymise", help="Blur people and vehicles, and leave sound out.")
+]
 
 
 def export(
@@ -30,6 +33,7 @@ def export(
     spacing: Annotated[
         float | None, typer.Option(metavar="METRES", help="Between a data set's samples.  [default: 4]")
     ] = None,
+    anonymize: Anonymize = False,
 ) -> None:
     """Write a ride out as files that other tools read."""
     from deltarig.offline import open_ride
@@ -50,7 +54,7 @@ def export(
     if streams:
         part = part.only(*(",".join(streams).replace(",", " ").split() or [""]))
     with showing_progress() as progress:
-        made, notes = write(part, form, out, Options(progress, spacing or Options.spacing_m))
+        made, notes = write(part, form, out, Options(progress, spacing or Options.spacing_m, anonymize))
     print_notes(notes + ["the ride holds nothing that this format can carry"] * (not made))
     for path in made:
         print(path)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from deltarig.cli.export import Anonymize
 from deltarig.cli.output import AsJson, duration, print_json, print_notes, print_table, showing_progress
 from deltarig.cli.process import Models, Steps, chosen_steps, models_by_step
 from deltarig.core.errors import InputError
@@ -54,6 +55,7 @@ def process(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Exports go to DIR/RIDE/FORMAT.")] = None,
     spacing: Annotated[float, typer.Option(min=0.1, metavar="METRES", help="Between a data set's samples.")] = 4.0,
+    anonymize: Anonymize = False,
     steps: Steps = None,
     models: Models = None,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="By default, one for each core.")] = None,
@@ -76,7 +78,8 @@ def process(
         raise InputError("--format and --out go together")
     if not (rides := [log_dir / entry.id for entry in _search(log_dir, units, since, until, area, near)]):
         raise InputError(f"{log_dir}: no ride matches")
-    order, reports = Order(names, models_by_step(models, names), forms, (out or Path()).absolute(), spacing), []
+    order = Order(names, models_by_step(models, names), forms, (out or Path()).absolute(), spacing, anonymize)
+    reports = []
     with showing_progress() as progress:
         for report in run(rides, order, workers, scheduler):
             reports.append(report)

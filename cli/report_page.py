@@ -13,7 +13,8 @@ from deltarig.cli.rides import RidePath
 def report(
     ride: RidePath,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, the ride's name with .html.")] = None,
-    no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Leave them out: nobody is blurred.")] = False,
+    no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Leave out photos and scans.")] = False,
+    no_blur: Annotated[bool, typer.Option("--no-blur", help="Show people and vehicles as they are.")] = False,
     tiles: Annotated[
         str | None,
         typer.Option(metavar="URL", help="The base map that a reader may ask for, with {z}/{x}/{y}; OpenStreetMap's."),
@@ -26,7 +27,7 @@ def report(
     opened = open_ride(ride)
     out = out or Path(f"{ride.resolve().name}.html")
     with showing_progress() as progress:
-        notes = write_report(opened, out, pictures=not no_pictures, tiles=tiles, progress=progress)
+        notes = write_report(opened, out, pictures=not no_pictures, blur=not no_blur, tiles=tiles, progress=progress)
     print_notes(notes)
     print(out)
 

@@ -10,8 +10,11 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.streams import resolve
+from deltarig.offline.privacy import blurred, hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
 
@@ -23,7 +26,10 @@ FORMATS = {
     "ros2": "deltarig.offline.exports.ros2:write",
     "kitti": "deltarig.offline.exports.kitti:write",
     "geojson": "deltarig.offline.exports.geojson:write",
+    "laz": "deltarig.offline.mapping.laz:write",
 }
+# These write every picture through `Options.shown`, or none, and no sound under `anonymize`.
+CAN_ANONYMIZE = "dataset", "ros2", "kitti", "csv", "geojson", "laz"
 LEAST_SPACING_M = 0.1
 UNFINISHED = ".unfinished-"
 SYNCS_AT_ONCE = 16  # the disk then commits many small files together
@@ -33,16 +39,21 @@ SYNCS_AT_ONCE = 16  # the disk then commits many small files together
 class Options:
     progress: Progress = quietly
     spacing_m: float = 4.0  # between a data set's samples
+    anonymize: bool = False
 
     def __post_init__(self) -> None:
         if not self.spacing_m >= LEAST_SPACING_M:
             raise InputError(f"samples are at least {LEAST_SPACING_M} m apart, not {self.spacing_m:g} m")
 
+    def shown(self, rgb: np.ndarray) -> np.ndarray:
+        """A picture as it may be written."""
+        return blurred(rgb) if self.anonymize else rgb
+
 
 def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tuple[list[Path], list[str]]:
     """Returns the files and folders made in `out`, and notes for the user. None appears until all are whole.
 
-    For a part of a ride, pass `ride.between(start_s, end_s).only(*streams)`.
+    For a part of a ride, pass `ride.between(start_s, end_s).only(*streams)`. Privacy zones are left out.
     """
     if form not in FORMATS:
         raise InputError(f"no format {form!r}; there are {', '.join(FORMATS)}")
@@ -50,9 +61,12 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
         raise InputError(f"{out}: not a folder")
     if out.resolve() == ride.path.resolve():
         raise InputError(f"{out}: this is the ride's own folder; export to another")
+    if options.anonymize and form not in CAN_ANONYMIZE:
+        _refuse_pictures_and_sound(ride, form)
     try:
+        ride = public(ride)
         with _drafting(out.resolve()) as draft:
-            notes = resolve(FORMATS[form])(ride, draft, options)
+            notes = hiding_notes(ride) + resolve(FORMATS[form])(ride, draft, options)
             made = [out / entry.name for entry in sorted(draft.iterdir())]
             options.progress("saving", 1.0)
     except OSError as error:
@@ -62,6 +76,11 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
         cause = f"the {form} format needs {error.name}, of the `desk` extra: run `make install`"
         raise DeltarigError(cause) from error
     return made, notes + [f"damage was passed over: {text}" for text in ride.damage]
+
+
+def _refuse_pictures_and_sound(ride: Ride, form: str) -> None:
+    if names := ", ".join(name for name, stream in ride.streams.items() if stream.kind in ("camera", "audio")):
+        raise InputError(f"the {form} format cannot anonymise {names}; choose other --streams, or another format")
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from deltarig.offline.export import Options
 from deltarig.offline.ride import Ride
 from deltarig.perception.model import MODELS, read_card
 from deltarig.perception.sidewalk_classes import CLASSES
@@ -17,11 +18,17 @@ from deltarig.perception.sidewalk_classes import CLASSES
 Rows = list[dict[str, Any]]
 
 USAGE = Path(__file__).with_name("static") / "datasheet.md"
+AS_RECORDED = "**Nothing is anonymised.** Pictures may show faces and number plates, and clips may hold speech."
+ANONYMISED = (
+    "**People and vehicles are blurred by a model, which misses some:** look through the pictures. "
+    "Sound is left out. Depth, masks and lidar images are as they were, and show people's shapes."
+)
 
 
-def datasheet(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list[str]) -> str:
-    usage = USAGE.read_text("utf-8").format(classes=", ".join(f"{n} {name}" for n, name in enumerate(CLASSES)))
-    return "\n".join([*_lines(ride, samples, clips, spacing_m, notes), "", usage])
+def datasheet(ride: Ride, samples: Rows, clips: Rows, options: Options, notes: list[str]) -> str:
+    classes = ", ".join(f"{n} {name}" for n, name in enumerate(CLASSES))
+    usage = USAGE.read_text("utf-8").format(classes=classes, people=ANONYMISED if options.anonymize else AS_RECORDED)
+    return "\n".join([*_lines(ride, samples, clips, options.spacing_m, notes), "", usage])
 
 
 def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list[str]) -> Iterator[str]:

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from deltarig.offline.dataset.samples import REACH_NS
+from deltarig.offline.export import Options
 from deltarig.offline.ride import Ride
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import mask_png, segment
@@ -23,8 +24,8 @@ PLY_PROPERTIES = ["float x", "float y", "float z", "uchar red", "uchar green", "
 
 
 class SampleFiles:
-    def __init__(self, ride: Ride, out: Path) -> None:
-        self._ride, self._out = ride, out
+    def __init__(self, ride: Ride, out: Path, options: Options = Options()) -> None:
+        self._ride, self._out, self._shown = ride, out, options.shown
 
     @cached_property
     def model(self) -> Model:
@@ -35,9 +36,9 @@ class SampleFiles:
     def street_model(self) -> Model:
         return load_model("street")
 
-    def _with_mask(self, part: str, rgb: np.ndarray) -> dict[str, tuple[str, Any]]:
+    def _with_mask(self, part: str, rgb: np.ndarray, shown: np.ndarray) -> dict[str, tuple[str, Any]]:
         """A ride has masks for key frames alone, so a sample's is made here."""
-        return {part: (".jpg", _jpeg(rgb)), "mask": (".png", mask_png(segment_picture(self.street_model, rgb)))}
+        return {part: (".jpg", _jpeg(shown)), "mask": (".png", mask_png(segment_picture(self.street_model, rgb)))}
 
     def _put(self, stream: str, part: str, number: int, suffix: str, data: Any) -> Cells:
         name = f"{stream}/{part}/{number:06d}{suffix}"
@@ -68,9 +69,9 @@ class SampleFiles:
         if not (picture := self._ride.pictures(stream).near(stamp_ns, REACH_NS)):
             return {}
         cells, left = self._placed(stream, picture.stamp_ns, stamp_ns), picture.left
-        parts = self._with_mask("left", left)
+        parts = self._with_mask("left", left, shown := self._shown(left))
         if (right := picture.right) is not None:
-            parts["right"] = ".jpg", _jpeg(right)
+            parts["right"] = ".jpg", _jpeg(self._shown(right))
         lens = self._ride.calibration.lens(picture.record.channel.sensor)
         if picture.logged_depth or (lens and right is not None):
             parts["depth"] = ".png", _encoded(".png", depth_mm := picture.depth_mm())
@@ -79,7 +80,7 @@ class SampleFiles:
             from deltarig.offline.calibration.stereo import depth_to_points
 
             thinned = np.s_[::CLOUD_STEP, ::CLOUD_STEP]
-            parts["cloud"] = ".ply", _ply(depth_to_points(depth_mm, lens)[thinned], left[thinned])
+            parts["cloud"] = ".ply", _ply(depth_to_points(depth_mm, lens)[thinned], shown[thinned])
         return cells | self._all(stream, number, parts)
 
     def _all(self, stream: str, number: int, parts: dict[str, tuple[str, Any]]) -> Cells:
@@ -94,7 +95,7 @@ class SampleFiles:
             numbers = [number for number, stamp_ns in left.items() if video.covers(stamp_ns)]
             for number, found in zip(numbers, video.frames_at([left[each] for each in numbers]), strict=True):
                 if found:
-                    cells = self._all("video", number, self._with_mask("frame", found[1]))
+                    cells = self._all("video", number, self._with_mask("frame", found[1], self._shown(found[1])))
                     yield number, {"video_error_ns": found[0] - left.pop(number), **cells}
 
 

@@ -21,6 +21,7 @@ from deltarig.offline.dataset.sounds import write_clips
 from deltarig.offline.events import describe_loss
 from deltarig.offline.export import Options
 from deltarig.offline.exports.common import is_aligned, mount_notes
+from deltarig.offline.privacy import hiding_notes
 from deltarig.offline.ride import Ride
 
 MOST_THREADS = 8  # each holds a scan and a stereo pair
@@ -52,10 +53,12 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     notes += _add_files(around, kinds, samples, out, options)
     clips = []
     for stream in (name for name, kind in kinds.items() if kind == "audio"):
-        for row in write_clips(ride, stream, out):
+        for row in write_clips(ride, stream, out, options.anonymize):
             middle_ns = row["stamp_ns"] + round(row["duration_s"] * 5e8)
             clips.append({**_moment(ride, middle_ns), **_time(ride, row["stamp_ns"]), **row})
             options.progress("sounds", (ride.seconds(middle_ns) - ride.seconds(ride.span_ns[0])) / ride.duration_s)
+    if options.anonymize and clips:
+        notes.append("sound is left out, as it may hold speech; the clips' classes and levels remain")
     options.progress("index", 1)
     write_index(samples, out / "index")
     if clips:
@@ -67,7 +70,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     ]
     gaps[MOST_GAPS:] = [f"and {len(gaps) - MOST_GAPS} more losses"] * (len(gaps) > MOST_GAPS)
     (out / "DATASHEET.md").write_text(
-        datasheet(ride, samples, clips, options.spacing_m, notes + gaps + ride.damage), "utf-8"
+        datasheet(ride, samples, clips, options, hiding_notes(ride) + notes + gaps + ride.damage), "utf-8"
     )
     write_checksums(out)
     return notes
@@ -99,7 +102,7 @@ def _state(ride: Ride, stamp_ns: int) -> Cells:
 
 def _add_files(ride: Ride, kinds: dict[str, str], samples: list[Cells], out: Path, options: Options) -> list[str]:
     """Decoders, stereo matching and encoders all release the GIL, so samples are made side by side."""
-    files, notes = SampleFiles(ride, out), []
+    files, notes = SampleFiles(ride, out, options), []
     writers = {"lidar": files.scan, "camera": files.picture}
 
     def add(sample: Cells) -> None:

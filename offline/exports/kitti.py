@@ -69,7 +69,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     for kind, group in groupby(frames, attrgetter("kind")):
         name = next(name for n in count(0 if kind.posed else FIRST_WITHOUT_POSES) if (name := f"{n:02d}") not in taken)
         taken.add(name)
-        length = _write_sequence(ride, out, name, group, lidar, camera)
+        length = _write_sequence(ride, out, name, group, lidar, camera, options)
         if not kind.posed:
             notes.append(f"sequence {name} ({length} scans) has no position, so no poses and no correction for motion")
         if camera and not kind.pictured:
@@ -92,7 +92,9 @@ def _frames(ride: Ride, scans: Iterable[Scan], lidar: str, camera: str | None) -
         yield Frame(Kind(breaks, posed, picture is not None), scan, picture)
 
 
-def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], lidar: str, camera: str | None) -> int:
+def _write_sequence(
+    ride: Ride, out: Path, name: str, frames: Iterable[Frame], lidar: str, camera: str | None, options: Options
+) -> int:
     """Returns its length."""
     folder, calibration = out / "sequences" / name, ride.calibration
     body_from_optical = calibration.body_from(camera or lidar) @ CAMERA_FROM_OPTICAL
@@ -109,7 +111,7 @@ def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], l
                 if kind.posed:
                     poses = files.enter_context(_made(out / "poses" / f"{name}.txt").open("w"))
                     first_from_world = np.linalg.inv(ride.pose(first_ns) @ body_from_optical)
-            _write_frame(folder, f"{index:06d}", Frame(kind, scan, picture), labelled)
+            _write_frame(folder, f"{index:06d}", Frame(kind, scan, picture), labelled, options)
             print(f"{(scan.stamp_ns - first_ns) / 1e9:.6f}", file=times)
             error_s = "" if picture is None else f"{(picture.stamp_ns - scan.stamp_ns) / 1e9:.6f}"
             print(index, scan.stamp_ns, ride.utc(scan.stamp_ns) if ride.utc else "", error_s, sep=",", file=stamps)
@@ -118,7 +120,7 @@ def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], l
     return index + 1
 
 
-def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool) -> None:
+def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool, options: Options) -> None:
     kind, scan, picture = frame
     points = scan.corrected() if kind.posed else scan.points()
     _made(folder / "velodyne" / f"{stem}.bin").write_bytes(points.astype("<f4").tobytes())
@@ -127,7 +129,7 @@ def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool) -> None:
         _made(folder / "labels" / f"{stem}.label").write_bytes(SEMANTIC_KITTI[classes].tobytes())
     for eye, rgb in {"image_2": picture.left, "image_3": picture.right}.items() if picture else ():
         if rgb is not None:
-            png = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1]
+            png = cv2.imencode(".png", cv2.cvtColor(options.shown(rgb), cv2.COLOR_RGB2BGR))[1]
             _made(folder / eye / f"{stem}.png").write_bytes(png.tobytes())
 
 

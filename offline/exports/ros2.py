@@ -33,8 +33,8 @@ IN_OTHER_TOPICS = ("gnss_fix", "gnss_time", "pulse", "sync", "sidewalk")
 class Topics:
     """Each method gives one stream's messages in order of time."""
 
-    def __init__(self, ride: Ride) -> None:
-        self.ride = ride
+    def __init__(self, ride: Ride, options: Options) -> None:
+        self.ride, self.options = ride, options
         self.clock: Callable[[int], int] = ride.utc or int
 
     def of(self, stream: str) -> Iterator[Message] | None:
@@ -87,7 +87,7 @@ class Topics:
             for eye, rgb in (("left", picture.left), ("right", picture.right)):
                 if rgb is not None:
                     head = ros.header(time_ns, f"{name}_{eye}_optical")
-                    yield Message(time_ns, f"/{name}/{eye}/image/compressed", ros.jpeg(head, rgb))
+                    yield Message(time_ns, f"/{name}/{eye}/image/compressed", ros.jpeg(head, self.options.shown(rgb)))
                     yield Message(
                         time_ns, f"/{name}/{eye}/camera_info", ros.lens(head, lens, rgb.shape, eye == "right")
                     )
@@ -119,7 +119,7 @@ class Topics:
 
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
-    topics = Topics(ride)
+    topics = Topics(ride, options)
     sources = {name: messages for name in ride.streams if (messages := topics.of(name))}
     mounted = [name for name in sources if ride.streams[name].kind != "sound"]
     others = [s.name for s in ride.streams.values() if s.is_data and s.kind not in IN_OTHER_TOPICS]

@@ -13,12 +13,15 @@ from pathlib import Path
 
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log import folder
+from deltarig.core.settings import Zone
 from deltarig.core.streams import DEFAULT_STEPS
 from deltarig.offline.beside import DERIVED, fingerprint
 from deltarig.offline.export import Options, export
 from deltarig.offline.exports.common import has_position
+from deltarig.offline.privacy import public
+from deltarig.offline.privacy.zones import desk_zones
 from deltarig.offline.process import process
-from deltarig.offline.ride import open_ride
+from deltarig.offline.ride import Ride, open_ride
 
 CONNECT_S = 10
 NEED_A_POSITION = "dataset", "geojson"
@@ -33,6 +36,8 @@ class Order:
     formats: Sequence[str] = ()
     out: Path = Path()  # gets RIDE/FORMAT/
     spacing_m: float = Options().spacing_m
+    anonymize: bool = False
+    zones: Sequence[Zone] = field(default_factory=desk_zones)  # a cluster's workers may not have the desk's file
 
 
 @dataclass
@@ -68,26 +73,33 @@ def do_ride(path: Path, order: Order) -> Report:
 
 def _export(path: Path, form: str, order: Order, report: Report) -> None:
     """A stamp beside each export names what it was made from. Only a folder with one is ours to replace."""
+    ride = public(open_ride(path), [*order.zones, *desk_zones()])
     (home := order.out / path.name).mkdir(parents=True, exist_ok=True)
     target, stamp, draft = home / form, home / f".{form}.json", home / f".{form}.unfinished"
     with folder.locked(home):
-        if target.exists() and folder.read_json(stamp) == _sources(path, form, order):
+        if target.exists() and folder.read_json(stamp) == _sources(ride, form, order):
             report.kept.append(form)
             return
         if target.exists() and not stamp.exists():
             raise InputError(f"{target}: already there, and not made by this command; remove it")
         shutil.rmtree(draft, ignore_errors=True)
-        report.notes += export(open_ride(path), form, draft, Options(spacing_m=order.spacing_m))[1]
+        report.notes += export(ride, form, draft, Options(spacing_m=order.spacing_m, anonymize=order.anonymize))[1]
         folder.write_json(stamp, {})
         shutil.rmtree(target, ignore_errors=True)
         folder.publish(draft, target)
-        folder.write_json(stamp, _sources(path, form, order))
+        folder.write_json(stamp, _sources(ride, form, order))
     report.made.append(form)
 
 
-def _sources(path: Path, form: str, order: Order) -> dict[str, object]:
-    files = fingerprint([*folder.segment_files(path).values(), *(path / DERIVED).glob("[!.]*")])
-    return {"files": files, "deltarig": version("deltarig"), "spacing_m": order.spacing_m * (form == "dataset")}
+def _sources(ride: Ride, form: str, order: Order) -> dict[str, object]:
+    files = fingerprint([*folder.segment_files(ride.path).values(), *(ride.path / DERIVED).glob("[!.]*")])
+    return {
+        "files": files,
+        "deltarig": version("deltarig"),
+        "spacing_m": order.spacing_m * (form == "dataset"),
+        "anonymize": order.anonymize,
+        "hidden_ns": list(map(list, ride.hidden_ns)),
+    }
 
 
 def run(rides: Sequence[Path], order: Order, workers: int | None = None, scheduler: str = "") -> Iterator[Report]:

@@ -11,7 +11,7 @@ from deltarig.perception.sidewalk_classes import BICYCLE, CAR, PERSON
 from deltarig.perception.street import fitted
 
 # Chosen by `benchmarks/anonymising.py choose`, which sees no test photo.
-LEAST_CHANCE = 0.02
+LEAST_CHANCE = 0.003
 MARGIN = 0.02  # of the picture's height
 CELLS = 16  # along the shorter side: nothing finer than one is left of what is blurred
 

@@ -15,6 +15,7 @@ from typing import Any
 from deltarig.core.errors import InputError
 from deltarig.offline.exports.route import route_table
 from deltarig.offline.info import info
+from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.report.files import replacing
 from deltarig.offline.report.layers import route_data
@@ -35,14 +36,21 @@ ENDINGS = {
 
 
 def write_report(
-    ride: Ride, out: Path, *, pictures: bool = True, tiles: str | None = None, progress: Progress = quietly
+    ride: Ride,
+    out: Path,
+    *,
+    pictures: bool = True,
+    blur: bool = True,
+    tiles: str | None = None,
+    progress: Progress = quietly,
 ) -> list[str]:
     """Returns notes for the user. `tiles` is the address of the base map that a reader may ask for."""
     base_map = _base_map(tiles or OPENSTREETMAP)
     with replacing(out, SIGNATURE, "deltarig report") as draft:
-        data = _gather(ride, pictures, progress)
+        data = _gather(public(ride), pictures, blur, progress)
         draft.write_text(render(data | {"base_map": base_map}), "utf-8", newline="\n")
-    shared = ["faces and number plates are not blurred; --no-pictures leaves the pictures out"]
+    state = "blurred by a model that misses some, so look before you share it" if blur else "not blurred"
+    shared = [f"people and vehicles are {state}; --no-pictures leaves the pictures out"]
     return data["notes"] + shared * any(series["photo"] for series in data["pictures"])
 
 
@@ -69,11 +77,11 @@ def _base_map(tiles: str) -> dict[str, str]:
     return {"tiles": tiles, "origin": origin[0], "host": origin[1], "credit": credit}
 
 
-def _gather(ride: Ride, pictures: bool, progress: Progress) -> dict[str, Any]:
+def _gather(ride: Ride, pictures: bool, blur: bool, progress: Progress) -> dict[str, Any]:
     """Only what the page shows: no path of this machine, and none of the unit's settings."""
     progress("route", 0)
     route, notes = _route(ride, progress)
-    series, more = pictures_along(ride, route, progress) if pictures else ([], [])
+    series, more = pictures_along(ride, route, progress, blur) if pictures else ([], [])
     facts = info(ride)
     counted = [stream for name, stream in facts["streams"].items() if ride.streams[name].is_data]
     return {
@@ -87,8 +95,9 @@ def _gather(ride: Ride, pictures: bool, progress: Progress) -> dict[str, Any]:
         "route": route,
         "pictures": series,
         "pictures_wanted": pictures,
+        "blurred": blur,
         "scan_classes": dict(zip(CLASSES, COLOURS, strict=True)) if _is_segmented(ride) else None,
-        "notes": notes + more + _cautions(facts),
+        "notes": [f"Privacy: {note}." for note in hiding_notes(ride)] + notes + more + _cautions(facts),
         **timeline(ride),
     }
 

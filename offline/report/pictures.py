@@ -13,6 +13,7 @@ from PIL import Image
 
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.withholding import PAUSED
+from deltarig.offline.privacy import blurred
 from deltarig.offline.progress import Progress
 from deltarig.offline.readers.readings import Item, Readings
 from deltarig.offline.report.scan_picture import draw_scan
@@ -41,7 +42,7 @@ def places_s(duration_s: float, route: dict[str, Any] | None, marks_s: list[floa
 
 
 def pictures_along(
-    ride: Ride, route: dict[str, Any] | None, progress: Progress
+    ride: Ride, route: dict[str, Any] | None, progress: Progress, blur: bool = True
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """A series for each camera, lidar and the action camera, and notes on what could not be shown."""
     seconds = places_s(ride.duration_s, route, [ride.seconds(stamp_ns) for stamp_ns, _ in ride.marks])
@@ -64,7 +65,8 @@ def pictures_along(
             for shot in shots(wanted.tolist()):
                 progress(f"pictures: {name}", (done := done + 1) / total)
                 if shot:
-                    found[round(ride.seconds(shot[0]), 2)] = _data_url(shot[1], BUDGET_BYTES // total)
+                    image = _photo(shot[1], blur) if is_photo else shot[1]
+                    found[round(ride.seconds(shot[0]), 2)] = _data_url(image, BUDGET_BYTES // total)
         except (DamageError, InputError) as error:
             notes.append(f"Pictures of {name} are missing: {cause(ride, error)}.")
         if found:
@@ -105,7 +107,7 @@ def _near(readings: Readings[Item], stamps_ns: list[int], draw: Callable[[Item],
 
 
 def _camera(ride: Ride, stream: str, stamps_ns: list[int]) -> Shots:
-    return _near(ride.pictures(stream), stamps_ns, lambda picture: _photo(picture.left))
+    return _near(ride.pictures(stream), stamps_ns, lambda picture: Image.fromarray(picture.left))
 
 
 def _lidar(ride: Ride, stream: str, stamps_ns: list[int]) -> Shots:
@@ -117,11 +119,12 @@ def _action(ride: Ride, stamps_ns: list[int]) -> Shots:
     for video in ride.videos:
         covered = [ns for ns in stamps_ns if video.covers(ns)]
         stamps_ns = [ns for ns in stamps_ns if ns not in covered]
-        yield from (frame and (frame[0], _photo(frame[1])) for frame in video.frames_at(covered))
+        yield from (frame and (frame[0], Image.fromarray(frame[1])) for frame in video.frames_at(covered))
 
 
-def _photo(rgb: np.ndarray) -> Image.Image:
-    image = Image.fromarray(rgb)
+def _photo(image: Image.Image, blur: bool) -> Image.Image:
+    if blur:  # before it is made small, so that the model sees all that it can
+        image = Image.fromarray(blurred(np.asarray(image)))
     image.thumbnail(PHOTO_PX)
     return image
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from deltarig.core.messages_pb2 import Loss
-from deltarig.core.streams import STEPS, stream_name
+from deltarig.core.streams import KINDS, STEPS, stream_name
 from deltarig.core.withholding import PAUSED
 from deltarig.offline.events import describe, describe_loss
 from deltarig.offline.ride import Ride, Stream
@@ -59,7 +59,7 @@ def _missing_segments(ride: Ride) -> Iterator[dict[str, Any]]:
     """A run's tally spans the segments that are gone from its middle, so their time would pass for recorded."""
     end_ns, following = 0, 0
     for segment in ride.segments:
-        tallies = [tally for channel, tally in segment.tallies.items() if ride.streams[channel.stream].is_data]
+        tallies = [tally for channel, tally in segment.tallies.items() if KINDS[channel.kind].sensor]
         if tallies and segment.path.stem.isdigit():
             if end_ns and (count := int(segment.path.stem) - following) > 0:
                 first_ns = min(tally.first_ns for tally in tallies)

@@ -14,6 +14,7 @@ from deltarig.core.errors import DamageError, DeltarigError, InputError
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.events import describe
 from deltarig.offline.exports.route import route_table
+from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.readers.lidar import Scan
@@ -43,6 +44,7 @@ def write_recording(ride: Ride, out: Path, frames: int, progress: Progress = qui
     """With at most `frames` of each lidar and camera, evenly spread. Returns notes for the user."""
     if not any(stream.is_data for stream in ride.streams.values()):
         raise InputError(f"{ride.path}: no readings in this time range; the ride lasts {ride.whole.duration_s:.1f} s")
+    ride = public(ride)
     with replacing(out, SIGNATURE, "Rerun recording") as draft:
         recording = rr.RecordingStream("deltarig")
         recording.save(draft)
@@ -51,7 +53,7 @@ def write_recording(ride: Ride, out: Path, frames: int, progress: Progress = qui
             recording.flush()
         finally:
             recording.disconnect()
-    return notes + [f"damage was passed over: {text}" for text in ride.damage]
+    return hiding_notes(ride) + notes + [f"damage was passed over: {text}" for text in ride.damage]
 
 
 def show(recording: Path) -> None:

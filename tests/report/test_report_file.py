@@ -34,7 +34,7 @@ def decoded(url):
 def test_the_command_names_the_file_after_the_ride_and_tells_no_path_or_setting(ride, tmp_path):
     done = deltarig("report", ride, cwd=tmp_path)
     assert done.stdout == f"{ride.name}.html\n"
-    assert "not blurred" in done.stderr
+    assert "are blurred by a model" in done.stderr
     report, opened = tmp_path / done.stdout.strip(), open_ride(ride)
     assert str(tmp_path) not in report.read_text("utf-8")
     assert opened.settings["sensors"]["gnss"]["port"] not in report.read_text("utf-8")

@@ -19,7 +19,8 @@ function showFacts() {
   $("#footer").textContent = [
     "Made by deltarig.",
     route && `Position: ${route.source}. The route runs from A to B, and north is up.`,
-    ride.pictures.some((series) => series.photo) && "Faces and number plates are not blurred.",
+    ride.pictures.some((series) => series.photo) &&
+      (ride.blurred ? "People and vehicles are blurred by a model, which misses some." : "Faces and number plates are not blurred."),
   ].filter(Boolean).join(" ");
 }
 
