@@ -28,8 +28,8 @@ FORMATS = {
     "geojson": "deltarig.offline.exports.geojson:write",
     "laz": "deltarig.offline.mapping.laz:write",
 }
-# These write every picture through `Options.shown`, or none, and no sound under `anonymize`.
-CAN_ANONYMIZE = "dataset", "ros2", "kitti", "csv", "geojson", "laz"
+# Under `anonymize`, these write no picture that is not blurred, and no sound.
+CAN_ANONYMIZE = "dataset", "ros2", "kitti", "laz", "csv", "geojson"
 LEAST_SPACING_M = 0.1
 UNFINISHED = ".unfinished-"
 SYNCS_AT_ONCE = 16  # the disk then commits many small files together

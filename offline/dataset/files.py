@@ -24,7 +24,7 @@ PLY_PROPERTIES = ["float x", "float y", "float z", "uchar red", "uchar green", "
 
 
 class SampleFiles:
-    def __init__(self, ride: Ride, out: Path, options: Options = Options()) -> None:
+    def __init__(self, ride: Ride, out: Path, options: Options) -> None:
         self._ride, self._out, self._shown = ride, out, options.shown
 
     @cached_property

@@ -20,6 +20,7 @@ from deltarig.drivers.video.encoders import X264
 from deltarig.drivers.video.frames import Scaler, VideoWriter
 from deltarig.kernels.best_class import best_class
 from deltarig.offline.dataset.files import SampleFiles
+from deltarig.offline.export import Options
 from deltarig.perception.model import load_model
 from deltarig.perception.runner import Runner
 from deltarig.perception.sidewalk import read_mask
@@ -127,7 +128,7 @@ def test_infer_takes_a_4k_photo_and_never_writes_over_its_input(view, tmp_path):
 
 def test_a_data_set_has_a_mask_for_the_action_cameras_frame(model, view, tmp_path):
     video = SimpleNamespace(covers=lambda _: True, frames_at=lambda stamps: [(each, view.rgb) for each in stamps])
-    ((_, cells),) = SampleFiles(SimpleNamespace(videos=[video]), tmp_path).video_frames([5])
+    ((_, cells),) = SampleFiles(SimpleNamespace(videos=[video]), tmp_path, Options()).video_frames([5])
     assert np.array_equal(Image.open(tmp_path / cells["video_mask"]), segment_picture(model, view.rgb))
     assert Image.open(tmp_path / cells["video_frame"]).size == view.label.shape[::-1]
 
