@@ -13,3 +13,11 @@ def stored_ride(tmp_path_factory):
     from deltarig.sim.stored import store_ride
 
     return store_ride(tmp_path_factory.mktemp("stored"), 8)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_personal_settings(tmp_path_factory):
+    """A developer's own privacy zones must not change what the tests see."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
