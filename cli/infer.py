@@ -11,20 +11,20 @@ from deltarig.core.errors import InputError
 
 
 def infer(
-    task: Annotated[Literal["sound", "tags", "sidewalk", "street"], typer.Argument(case_sensitive=False)],
+    task: Annotated[Literal["sound", "tags", "sidewalk", "street", "objects"], typer.Argument(case_sensitive=False)],
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Sound files, photos, or KITTI-style .bin scans.")
     ],
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="For STEM.csv of a sound, STEM.png of a photo, STEM.npy of a scan."),
+        typer.Option(metavar="DIR", help="For STEM.csv of a sound, STEM.png of a photo, STEM.npy or .txt of a scan."),
     ] = None,
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours, or YAMNet's folder.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Classify or tag sound files, or find the sidewalk in photos and lidar scans."""
+    """Classify or tag sound files, find the sidewalk in photos and scans, or road users in scans."""
     from deltarig.core.streams import resolve
     from deltarig.perception.model import load_model
 
@@ -48,5 +48,8 @@ def infer(
 def _in_words(result: dict[str, Any]) -> str:
     if "label" in result:
         return f"{result['label']} ({result['scores'][result['label']]:.0%})"
+    if "objects" in result:
+        found = Counter(one["class"] for one in result["objects"])
+        return ", ".join(f"{name} {count}" for name, count in found.items()) or "no road users"
     counts = ", ".join(f"{name} {count:,}" for name, count in result["classes"].items() if count)
     return f"{counts} {'points' if 'points' in result else 'pixels'}"

@@ -165,6 +165,39 @@ class Surface(_message.Message):
     lon_deg: float
     def __init__(self, label: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., roughness_m_s2: _Optional[float] = ..., peak_m_s2: _Optional[float] = ..., shocks: _Optional[int] = ..., speed_m_s: _Optional[float] = ..., roughness_15kmh_m_s2: _Optional[float] = ..., lat_deg: _Optional[float] = ..., lon_deg: _Optional[float] = ...) -> None: ...
 
+class Objects(_message.Message):
+    __slots__ = ("objects",)
+    class Box(_message.Message):
+        __slots__ = ("label", "score", "track", "x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad", "speed_m_s", "course_rad")
+        LABEL_FIELD_NUMBER: _ClassVar[int]
+        SCORE_FIELD_NUMBER: _ClassVar[int]
+        TRACK_FIELD_NUMBER: _ClassVar[int]
+        X_M_FIELD_NUMBER: _ClassVar[int]
+        Y_M_FIELD_NUMBER: _ClassVar[int]
+        Z_M_FIELD_NUMBER: _ClassVar[int]
+        LENGTH_M_FIELD_NUMBER: _ClassVar[int]
+        WIDTH_M_FIELD_NUMBER: _ClassVar[int]
+        HEIGHT_M_FIELD_NUMBER: _ClassVar[int]
+        YAW_RAD_FIELD_NUMBER: _ClassVar[int]
+        SPEED_M_S_FIELD_NUMBER: _ClassVar[int]
+        COURSE_RAD_FIELD_NUMBER: _ClassVar[int]
+        label: str
+        score: float
+        track: int
+        x_m: float
+        y_m: float
+        z_m: float
+        length_m: float
+        width_m: float
+        height_m: float
+        yaw_rad: float
+        speed_m_s: float
+        course_rad: float
+        def __init__(self, label: _Optional[str] = ..., score: _Optional[float] = ..., track: _Optional[int] = ..., x_m: _Optional[float] = ..., y_m: _Optional[float] = ..., z_m: _Optional[float] = ..., length_m: _Optional[float] = ..., width_m: _Optional[float] = ..., height_m: _Optional[float] = ..., yaw_rad: _Optional[float] = ..., speed_m_s: _Optional[float] = ..., course_rad: _Optional[float] = ...) -> None: ...
+    OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    objects: _containers.RepeatedCompositeFieldContainer[Objects.Box]
+    def __init__(self, objects: _Optional[_Iterable[_Union[Objects.Box, _Mapping]]] = ...) -> None: ...
+
 class Exposure(_message.Message):
     __slots__ = ("exposure_percent", "gain_percent", "time_s", "gain")
     EXPOSURE_PERCENT_FIELD_NUMBER: _ClassVar[int]

@@ -134,6 +134,7 @@ _KNOWN = {
     "sidewalk": Kind(
         "lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False, heavy=True
     ),
+    "objects": Kind("lidar", _ours("Objects"), "scans", table=_P + "objects:table", synced=False, heavy=True),
     "street": Kind(
         "camera", _foxglove("CompressedImage"), "masks", table=_P + "street:table", synced=False, heavy=True
     ),
@@ -170,6 +171,7 @@ STEPS = {
         _P + "sync:Sync", "lidar", tuple(name for name, kind in KINDS.items() if kind.synced), True, sheds=False
     ),
     "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", backlog=20),
+    "objects": Step(_P + "objects:Objects", "lidar", backlog=20, optional=True),
     "street": Step(_P + "street:Street", "camera", one_each=False, every_input=False, period_s=1),
     "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",), one_each=False),
     "tags": Step(_P + "tags:Tagger", "audio", ("gnss_fix",), one_each=False, optional=True),

@@ -104,6 +104,7 @@ def compile_ahead(path: Path) -> None:
     """Fill the cache, by running each kernel and model that these settings need."""
     import numpy as np
 
+    from deltarig.perception import objects
     from deltarig.perception.model import load_model
     from deltarig.perception.sidewalk import warm_up
     from deltarig.perception.sound import check_model, classify
@@ -126,6 +127,8 @@ def compile_ahead(path: Path) -> None:
         model = load_model(step, settings.perception.models.get(step))
         if step == "sidewalk":
             warm_up(model)
+        elif step == "objects":
+            objects.warm_up(model)
         elif step == "street":
             segment_picture(model, np.zeros((1, 1, 3), np.uint8))
         elif step == "sound":

@@ -1,0 +1,111 @@
+"""The objects step: people, cyclists and vehicles in every scan, as boxes with a track and a speed."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deltarig.core import messages_pb2
+from deltarig.core.clock import SECOND_NS
+from deltarig.core.errors import InputError
+from deltarig.core.records import Record
+from deltarig.core.source import Source
+from deltarig.drivers.ouster.packets import read_scan
+from deltarig.perception.model import Model, load_model
+from deltarig.perception.sidewalk import _read_points
+
+BOX = ("x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad")
+KITTI_TYPES = {"pedestrian": "Pedestrian", "cyclist": "Cyclist", "vehicle": "Car"}
+MOVING_M_S = 0.7  # from this speed on, a box points the way that it moves
+
+
+class Follower:
+    """Scans in, messages out."""
+
+    def __init__(self, model: Model) -> None:
+        from deltarig.perception.objects_track import Tracker
+
+        self._model, self._tracker = model, Tracker()
+
+    def follow(self, time_s: float, xyz_m: np.ndarray) -> messages_pb2.Objects:
+        from deltarig.perception.objects_detect import CLASSES, detect, find_seeds
+
+        seeds, message = find_seeds(xyz_m.reshape(-1, 3)), messages_pb2.Objects()
+        found = detect(self._model, seeds)
+        tracks = self._tracker.update(time_s, seeds, found)
+        for kind, score, box, (track, velocity) in zip(*found, tracks, strict=True):
+            one = message.objects.add(label=CLASSES[kind], score=score, track=track, **dict(zip(BOX, box, strict=True)))
+            if velocity is not None:
+                one.speed_m_s, one.course_rad = math.hypot(*velocity), math.atan2(velocity[1], velocity[0])
+                if one.speed_m_s > MOVING_M_S and math.cos(one.course_rad - one.yaw_rad) < 0:
+                    one.yaw_rad = math.remainder(one.yaw_rad + math.pi, math.tau)
+        return message
+
+
+def warm_up(model: Model) -> None:
+    """Compile every kernel, and refuse an unfit model, before the ride."""
+    follower, ground_m = Follower(model), np.array([(4, 0, -1), (0, 4, -1), (-4, -4, -1)], np.float32)
+    for time_s in (0.0, 0.1):
+        follower.follow(time_s, ground_m)
+
+
+class Objects:
+    def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
+        self._model = load_model("objects", model, source.note)
+        warm_up(self._model)
+        self._follower = Follower(self._model)
+        self._outlet = source.open("objects", self._model.card, sensor=sensor)
+
+    def feed(self, record: Record) -> None:
+        message = self._follower.follow(record.stamp_ns / SECOND_NS, read_scan(record).xyz_m)
+        stamps = record.stamps.of_result(record.arrival_ns)
+        self._outlet.send(message, stamps, inputs=[record.identity], model=self._model.sha256)
+
+    def finish(self) -> None:
+        """Each scan is done when it is fed."""
+
+
+def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    """A row per box."""
+    for record in records:
+        if boxes := record.message.objects:
+            yield {
+                "stamp_ns": [record.stamp_ns] * len(boxes),
+                "arrival_ns": [record.arrival_ns] * len(boxes),
+                "scan": [record.trailer.inputs[0].sequence] * len(boxes),
+                **{name: [getattr(box, name) for box in boxes] for name in ("track", "label", "score", *BOX)},
+                **{
+                    name: [getattr(box, name) if box.HasField(name) else None for box in boxes]
+                    for name in ("speed_m_s", "course_rad")
+                },
+            }
+
+
+def kitti_label(label: str, score: float, box: Iterable[float]) -> str:
+    """For a camera at the lidar's origin that looks along its x. There is no picture, so no 2D box."""
+    x, y, z, length, width, height, yaw = box
+    turn = math.remainder(-yaw - math.pi / 2, math.tau)
+    alpha = math.remainder(turn - math.atan2(-y, x), math.tau)
+    numbers = (alpha, -1, -1, -1, -1, height, width, length, -y, height / 2 - z, x, turn)
+    return f"{KITTI_TYPES[label]} -1 -1 {' '.join(f'{number:.2f}' for number in numbers)} {score:.4f}\n"
+
+
+def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]:
+    """The boxes of a KITTI-style scan. With `out_dir`, write STEM.txt there, as KITTI labels."""
+    found = Follower(model).follow(0.0, _read_points(path)[:, :3]).objects
+    objects: list[dict[str, Any]] = [
+        {"class": one.label, "score": round(one.score, 4), "box": [round(getattr(one, name), 3) for name in BOX]}
+        for one in found
+    ]
+    result: dict[str, Any] = {"file": str(path), "objects": objects}
+    if out_dir is not None:
+        target = out_dir / f"{path.stem}.txt"
+        try:
+            out_dir.mkdir(parents=True, exist_ok=True)
+            target.write_text("".join(kitti_label(*one.values()) for one in objects), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"{target}: cannot write the labels: {error.strerror or error}") from error
+        result["output"] = str(target)
+    return result
