@@ -17,11 +17,13 @@ from deltarig.core.log.repair import repair_ride
 from deltarig.core.log.segment import Tally
 from deltarig.core.log.write import SegmentWriter
 from deltarig.core.records import Record
+from deltarig.core.settings import Zone
 from deltarig.core.streams import CLOCK, EVENTS, STEPS
 from deltarig.core.withholding import ERASED
 from deltarig.kernels.cache import cache_folder
 from deltarig.offline import beside
 from deltarig.offline.fleet.catalogue import CATALOGUE_FILE
+from deltarig.offline.privacy.zones import MARGIN_NS, named_within
 from deltarig.offline.pull.listing import STAGING
 from deltarig.offline.ride import Ride, open_ride
 from deltarig.offline.storage import ERASED_FILE, Cut, cuts_of
@@ -70,6 +72,8 @@ def open_for_erasing(path: Path) -> Ride:
     ride = open_ride(path)
     if not path.is_dir():
         raise InputError(f"{path}: this is one segment; name the ride's folder")
+    if (link := path / beside.DERIVED).is_symlink():
+        raise InputError(f"{link}: is a link, and erasing would empty {link.resolve()}; remove the link first")
     if folder.is_locked(path):
         raise InputError(f"{path}: it is being recorded, or erased by another command; wait for that to end")
     return ride
@@ -77,8 +81,10 @@ def open_for_erasing(path: Path) -> Ride:
 
 def spans_near(ride: Ride, lat_deg: float, lon_deg: float, radius_m: float) -> list[Span] | None:
     """Each visit, from the last fix outside to the next, or to the ride's own ends. None if it has no position."""
+    named_ns = named_within(ride, [Zone.model_construct(lat_deg=lat_deg, lon_deg=lon_deg, radius_m=radius_m)])
+    named = [(stamp_ns, stamp_ns + 1) for stamp_ns in named_ns.tolist()]
     if not len(fixes := read_fixes(ride)):
-        return None
+        return _merged(named) or None
     at_m = Origin(lat_deg, lon_deg, 0.0).to_world(fixes["geodetic"] * (1, 1, 0))
     # A leg leads to each fix, and one more away from the last.
     start_m, step_m = np.r_[at_m[:1], at_m], np.diff(at_m, axis=0, prepend=at_m[:1], append=at_m[-1:])
@@ -86,11 +92,12 @@ def spans_near(ride: Ride, lat_deg: float, lon_deg: float, radius_m: float) -> l
     touches = np.linalg.norm(start_m + share[:, None] * step_m, axis=1) <= radius_m
     ends_inside = np.linalg.norm([start_m, start_m + step_m], axis=2).min(axis=0) <= radius_m
     stamps_ns = [ride.span_ns[0] - REACH_NS, *fixes["stamp_ns"].tolist(), ride.span_ns[1] + 1]
-    spans, erased = [], [cut.tally.first_ns for cut in ride.cuts if cut.kind == "gnss"]
+    spans, erased = named, [cut.tally for cut in ride.cuts if cut.kind == "gnss"]
     for leg in np.flatnonzero(touches):
         first_ns, last_ns = stamps_ns[leg : leg + 2]
         # The leg across an earlier erasure is no new visit, or each run would take a little more.
-        if ends_inside[leg] or not any(first_ns < each < last_ns for each in erased):
+        gone_ns = [each.last_ns - each.first_ns for each in erased if first_ns < each.first_ns < last_ns]
+        if ends_inside[leg] or not gone_ns or last_ns - first_ns - sum(gone_ns) > 2 * MARGIN_NS:
             spans.append((first_ns, last_ns))
     return _merged(spans)
 
@@ -118,6 +125,9 @@ def carry_out(planned: Plan) -> None:
     """The spans are noted first, so that after a cut any later run finishes the job."""
     path = planned.ride.path
     with folder.locked(path):
+        shown, planned = planned, plan(open_ride(path), planned.spans_ns)
+        if (planned.spans_ns, list(planned.cuts.values())) != (shown.spans_ns, list(shown.cuts.values())):
+            raise InputError(f"{path}: it has changed meanwhile, so nothing was erased from it; run the command again")
         folder.write_json(path / ERASED_FILE, {"spans_ns": planned.spans_ns, "finished": False})
         _forget(planned)
         shutil.rmtree(drafts := path / DRAFTS, ignore_errors=True)

@@ -72,7 +72,9 @@ class Ride(Storage):
         if start_s is not None and end_s is not None and end_s < start_s:
             raise InputError(f"the time range ends at {end_s:g} s, before it starts at {start_s:g} s")
         ends = zip((start_s, end_s), ALWAYS, strict=True)
-        return self.during(*(limit if s is None else self._whole_span_ns[0] + round(s * 1e9) for s, limit in ends))
+        return self.during(
+            *(limit if s is None else self._whole_span_ns[0] + round(max(-1e9, min(s, 1e9)) * 1e9) for s, limit in ends)
+        )
 
     def during(self, start_ns: int, end_ns: int) -> Ride:
         """The same, by stamps."""

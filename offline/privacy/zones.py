@@ -39,16 +39,21 @@ def clearance_m(zones: Sequence[Zone], lat_deg: np.ndarray, lon_deg: np.ndarray)
     return np.asarray(np.min(np.array(apart_m) - [[zone.radius_m] for zone in zones], axis=0))
 
 
+def named_within(ride: Ride, zones: Sequence[Zone]) -> np.ndarray:
+    """When a receiver named a place in a zone. One without a fix may repeat where it last was, so every row counts."""
+    stamps_ns = [np.zeros(0, np.int64)]
+    for stream in (name for name, stream in ride.streams.items() if stream.kind == "gnss"):
+        for batch in filter(len, ride.batches(stream)):
+            place = (batch[name].to_numpy(zero_copy_only=False) for name in ("lat_deg", "lon_deg"))
+            stamps_ns.append(batch["stamp_ns"].to_numpy()[clearance_m(zones, *place) <= 0])
+    return np.concatenate(stamps_ns)
+
+
 def hidden_spans(ride: Ride, zones: Sequence[Zone]) -> Spans:
     """When the trajectory or any receiver was in a zone, and each time without a position that may have been."""
     track, (first_ns, last_ns) = ride.trajectory, ride.span_ns
     clear_m = clearance_m(zones, *track.geodetic(track.stamps_ns)[:2]) - track.accuracy_m
-    inside_ns = [track.stamps_ns[~(clear_m > 0)]]
-    for stream in (name for name, stream in ride.streams.items() if stream.kind == "gnss"):
-        # A receiver without a fix may repeat where it last was, so every row counts.
-        for batch in filter(len, ride.batches(stream)):
-            place = (batch[name].to_numpy(zero_copy_only=False) for name in ("lat_deg", "lon_deg"))
-            inside_ns.append(batch["stamp_ns"].to_numpy()[clearance_m(zones, *place) <= 0])
+    inside_ns = [track.stamps_ns[~(clear_m > 0)], named_within(ride, zones)]
     spans = runs(np.unique(np.concatenate(inside_ns)), 2 * MARGIN_NS).tolist()
 
     for start_ns, end_ns in outside(track.spans_ns.tolist()):

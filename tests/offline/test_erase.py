@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from commands import deltarig, refused
+from deltarig.core.errors import InputError
 from deltarig.core.log import folder
 from deltarig.kernels.cache import cache_folder
 from deltarig.offline import beside, erase, open_ride
@@ -105,3 +106,13 @@ def test_a_second_run_finishes_one_that_was_cut(tmp_path, monkeypatch, close):
     assert open_ride(path).half_erased and not open_ride(path).damage
     ride = erasing(path, 0, 4.6)
     assert (list(ride.records()), ride.withheld) == (list(whole.records()), whole.withheld) and not ride.half_erased
+
+
+def test_a_plan_that_another_erasure_has_outdated_takes_nothing(path):
+    ride = open_ride(path)
+    waiting = erase.plan(ride, [ride.between(5, 6).window_ns])
+    erasing(path, 1, 2)
+    before = contents(path)
+    with pytest.raises(InputError, match="changed meanwhile"):
+        erase.carry_out(waiting)
+    assert contents(path) == before
