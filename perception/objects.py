@@ -14,7 +14,7 @@ from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.ouster.packets import read_scan
 from deltarig.perception.model import Model, load_model
-from deltarig.perception.sidewalk import _read_points
+from deltarig.perception.sidewalk import read_points
 
 BOX = ("x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad")
 KITTI_TYPES = {"pedestrian": "Pedestrian", "cyclist": "Cyclist", "vehicle": "Car"}
@@ -94,7 +94,7 @@ def kitti_label(label: str, score: float, box: Iterable[float]) -> str:
 
 def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]:
     """The boxes of a KITTI-style scan. With `out_dir`, write STEM.txt there, as KITTI labels."""
-    found = Follower(model).follow(0.0, _read_points(path)[:, :3]).objects
+    found = Follower(model).follow(0.0, read_points(path)[:, :3]).objects
     objects: list[dict[str, Any]] = [
         {"class": one.label, "score": round(one.score, 4), "box": [round(getattr(one, name), 3) for name in BOX]}
         for one in found

@@ -105,7 +105,7 @@ def picture(scan_record: Record, mask_record: Record) -> Image:
 
 def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]:
     """Segment a KITTI-style scan. With `out_dir`, write STEM.npy there: a class per point, in the file's order."""
-    points = _read_points(path)
+    points = read_points(path)
     classes = segment(model, points[:, :3], points[:, 3])
     result: dict[str, Any] = {"file": str(path), "points": len(points), "classes": _counts(classes)}
     if out_dir is not None:
@@ -119,7 +119,7 @@ def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]
     return result
 
 
-def _read_points(path: Path) -> np.ndarray:
+def read_points(path: Path) -> np.ndarray:
     if path.suffix.lower() != ".bin":
         raise InputError(f"{path}: not a KITTI-style .bin scan")
     try:
