@@ -23,6 +23,7 @@ from deltarig.cli import (
     report_page,
     rides,
     status,
+    survey,
     train,
     trajectory,
 )
@@ -47,6 +48,7 @@ app.command()(calibrate.calibrate)
 app.command()(trajectory.trajectory)
 app.command()(report_page.report)
 app.command()(report_page.view)
+app.command()(survey.survey)
 app.command()(status.status)
 app.command()(doctor.doctor)
 app.command()(pull.pull)

@@ -1,0 +1,80 @@
+"""Survey rides, and write the result into a folder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from deltarig.core.errors import InputError
+from deltarig.offline.export import UNFINISHED
+from deltarig.offline.exports.common import is_aligned, mount_notes
+from deltarig.offline.privacy import hiding_notes, public
+from deltarig.offline.progress import Progress, quietly
+from deltarig.offline.ride import Ride
+from deltarig.offline.survey.files import write_geojson, write_geopackage
+from deltarig.offline.survey.findings import Finding, Row, merged, survey_ride
+from deltarig.offline.survey.limits import Limits
+from deltarig.offline.survey.page import page
+from deltarig.offline.survey.pictures import add_pictures
+from deltarig.offline.survey.stretches import STRETCH_M
+
+NAMES = ("pictures", "survey.gpkg", "survey.geojson", "survey.html")
+MOST_PICTURES = 500
+
+
+def write_survey(
+    rides: Sequence[Ride], out: Path, limits: Limits, progress: Progress = quietly
+) -> tuple[list[Finding], list[str]]:
+    """Returns the findings in order of rank, and notes for the user. No file appears until all are whole."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: not a folder")
+    if taken := [name for name in NAMES if (out / name).exists()]:
+        raise InputError(f"{out / taken[0]}: already there; remove it or choose another --out")
+    rides = [public(ride) for ride in sorted({ride.id: ride for ride in rides}.values(), key=_age)]
+    notes = [f"{ride.id}: {note}" for ride in rides for note in _checked(ride)]
+    out.mkdir(parents=True, exist_ok=True)
+    rows: list[Row] = []
+    findings: list[Finding] = []
+    for number, ride in enumerate(rides):
+        own_rows, own_findings = survey_ride(ride, number, limits, progress)
+        rows += own_rows
+        findings += own_findings
+        if own_rows and sum(row.seen for row in own_rows) < len(own_rows) / 4:
+            notes.append(f"{ride.id}: most stretches show no sidewalk; if they have one, check the mounts")
+        notes += [f"{ride.id}: damage was passed over: {text}" for text in ride.damage]
+    if not rows:
+        raise InputError(f"nothing to survey: no ride has scans along {STRETCH_M:g} m of route outside privacy zones")
+    rows, findings = merged(rows, findings, limits)
+    for number, ride in enumerate(rides):
+        add_pictures(ride, [each for each in findings[:MOST_PICTURES] if each.row.ride == number], progress)
+    if len(findings) > MOST_PICTURES:
+        notes.append(f"only the first {MOST_PICTURES} findings have pictures")
+    names = [ride.id for ride in rides]
+    with TemporaryDirectory(prefix=UNFINISHED, dir=out) as scratch:
+        pictures, package, labels, html = drafts = [Path(scratch, name) for name in NAMES]
+        pictures.mkdir()
+        for rank, finding in enumerate(findings, 1):
+            if finding.jpeg:
+                (pictures / f"{rank}.jpg").write_bytes(finding.jpeg)
+        write_geopackage(package, rows, findings, names, limits)
+        write_geojson(labels, findings, names)
+        html.write_text(page(rows, findings, names, limits), "utf-8")
+        for draft in drafts:
+            draft.rename(out / draft.name)
+    return findings, notes
+
+
+def _age(ride: Ride) -> int:
+    """Rides with no date count as the oldest, in the order given."""
+    return int(ride.utc(ride.span_ns[0])) if ride.utc else 0
+
+
+def _checked(ride: Ride) -> list[str]:
+    """Refuses a ride that cannot be surveyed, before any work is done."""
+    lidar, track = ride.stream_of("lidar").name, ride.trajectory
+    if not is_aligned(ride, lidar):
+        raise InputError(f"{ride.path}: its scans had no date, so they are not in step with its route")
+    if "fused" not in track.source:
+        raise InputError(f"{ride.path}: a survey needs an IMU to take out the lean, and the route is {track.source}")
+    return mount_notes(ride, [lidar]) + hiding_notes(ride)

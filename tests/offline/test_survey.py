@@ -1,0 +1,125 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from commands import deltarig, refused
+from deltarig.offline.survey.findings import Finding, Row, merged
+from deltarig.offline.survey.limits import MEASURES, Limits, Measure
+from deltarig.offline.survey.page import page
+from deltarig.offline.survey.plan import measure
+from deltarig.offline.survey.stretches import Cloud
+from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
+from deltarig.sim.barriers import BarrierScene
+from deltarig.sim.scene import EAST_M_PER_DEG, START_LON_DEG
+from deltarig.sim.stored import store_ride
+
+chance = np.random.default_rng(0)
+
+
+def street(height=lambda x, y: 0 * x, is_road=lambda x, y: y > 1, seen=lambda x, y: x < 9, things=()):
+    """A sidewalk 2 m wide with a kerb of 12 cm on its left. A thing is its two corners, and how long it stays."""
+    x, y = chance.uniform((-4, -1), (4, 3), (150_000, 2)).T
+    road = is_road(x, y)
+    z = height(x, y) - 0.12 * road + chance.normal(0, 0.002, len(x))
+    rows = [np.column_stack([x, y, z, np.where(road, ROAD, SIDEWALK), chance.integers(-8, 8, len(x)) / 2])[seen(x, y)]]
+    for low, high, stays_s in things:
+        points = chance.uniform(low, high, (8000, 3))
+        rows.append(np.column_stack([points, np.full(8000, BACKGROUND), chance.integers(0, 5, 8000) * stays_s / 4]))
+    table = np.concatenate(rows)
+    return measure(Cloud(*table[np.argsort(table[:, 4])].T)).get("right")
+
+
+def test_slopes_and_the_kerb_are_measured():
+    found = street(lambda x, y: 0.06 * x - 0.03 * y).measures
+    assert found["slope_percent"].value == pytest.approx(6, abs=0.2)
+    assert found["cross_slope_percent"].value == pytest.approx(3, abs=0.1)
+    assert found["kerb_m"].value == pytest.approx(0.12, abs=0.005)
+    assert Limits().verdict("step_m", found["step_m"]) == "pass"
+
+
+def test_a_step_is_told_from_a_kerb_with_no_ramp():
+    stepped = street(lambda x, y: 0.08 * (x > 1))
+    assert stepped.measures["step_m"].value == pytest.approx(0.08, abs=0.01)
+    assert stepped.places["step_m"][0] == pytest.approx(1, abs=0.15)
+    crossing = street(is_road=lambda x, y: (y > 1) | (x > 1)).measures
+    assert crossing["crossing_kerb_m"].value == pytest.approx(0.12, abs=0.01)
+    assert "clear_width_m" not in crossing
+
+
+def test_a_ramp_is_found():
+    ramp = street(lambda x, y: -0.11 * np.clip(y, 0, 1) * (np.abs(x - 1) < 0.75) * (y < 1)).ramp
+    assert ramp == pytest.approx((1, 1), abs=0.3)
+
+
+def test_what_stays_is_in_the_way_and_what_passes_is_not():
+    box = (0, -0.7, 0), (0.5, 0.3, 1)
+    blocked, passed = street(things=[(*box, 4)]), street(things=[(*box, 0.5)])
+    assert blocked.measures["clear_width_m"].value == pytest.approx(0.7, abs=0.05)
+    assert blocked.obstacles == [pytest.approx((0.25, -0.2, 0.5, 1, 1), abs=0.05)]
+    assert passed.measures["clear_width_m"].value == pytest.approx(2, abs=0.05)
+    assert not passed.obstacles
+
+
+def test_a_low_sign_is_headroom_and_no_obstacle():
+    found = street(things=[((0, -0.5, 1.9), (0.1, 0.5, 2.4), 4)])
+    assert found.measures["headroom_m"].value == pytest.approx(1.9, abs=0.03)
+    assert not found.obstacles
+
+
+def test_hidden_ground_is_unknown():
+    found = street(seen=lambda x, y: (np.abs(x) > 1) | (y > 1))
+    assert Limits().verdict("clear_width_m", found.measures["clear_width_m"]) == "unknown"
+
+
+def test_scans_that_disagree_about_the_ground_measure_nothing():
+    assert street(lambda x, y: 0.1 * (chance.random(len(x)) < 0.3)) is None
+
+
+def rides_over_one_place(*widths_m):
+    rows, findings, place = [], [], np.array([52.0, 4.0, 0.0])
+    for ride, width_m in enumerate(widths_m):
+        measures = dict.fromkeys(MEASURES, Measure()) | {"cross_slope_percent": Measure.about(1, 0.1)}
+        measures["clear_width_m"] = width = Measure.about(width_m, 0.05) if width_m else Measure()
+        here = place + np.array([ride * 2e-6, 0, 0])
+        rows.append(Row(ride, 0, "right", np.tile(here, (3, 1)), measures))
+        if 0 < width_m < 0.9:
+            findings.append(Finding(rows[-1], "clear_width_m", "fail", width, np.zeros(3), here, 3))
+    return merged(rows, findings, Limits())
+
+
+@pytest.mark.parametrize(
+    ("widths_m", "status"), [((0.5, 0.5), "lasting"), ((0.5, 2), "passing"), ((2, 0.5), "new"), ((0.5, 0), "seen once")]
+)
+def test_rides_merge_by_place(widths_m, status):
+    (row,), (finding,) = rides_over_one_place(*widths_m)
+    assert (row.ride, finding.status) == (1, status)
+
+
+def test_a_rides_name_stays_text():
+    assert "<script" not in page(*rides_over_one_place(0.5), ["<script>"], Limits())
+
+
+def test_the_command_finds_a_gate_that_is_too_narrow(tmp_path):
+    scene, out, limits = BarrierScene(0, 4), tmp_path / "out", tmp_path / "limits.toml"
+    ride = store_ride(tmp_path / "log", 8, ["lidar", "gnss", "imu", "camera"], scene=scene, fps=2)
+    limits.write_text("clear_width = 1")
+    assert "did you mean 'clear_width_m'" in refused("survey", ride, "--out", out, "--limits", limits)
+    limits.write_bytes(b"\xef\xbb\xbfclear_width_m = 1\r\n")
+    deltarig("survey", ride, "--out", out, "--limits", limits)
+
+    features = json.loads((out / "survey.geojson").read_text())["features"]
+    gates = [each for each in features if each["properties"]["kind"] == "clear_width_m"]
+    assert gates[0] == features[0]
+    last = max(gates, key=lambda each: each["properties"]["distance_m"])
+    east_m = (last["geometry"]["coordinates"][0] - START_LON_DEG) * EAST_M_PER_DEG
+    assert east_m == pytest.approx(10 + scene.street.obstacles[0].x_m, abs=0.8)
+    assert last["properties"]["value"] == pytest.approx(scene.street.clear_width_m((0, 10)), abs=0.06)
+    assert (last["properties"]["label_type"], last["properties"]["verdict"]) == ("Obstacle", "fail")
+    assert (out / last["properties"]["picture"]).read_bytes().startswith(b"\xff\xd8")
+    with closing(sqlite3.connect(out / "survey.gpkg")) as package:
+        assert set(package.execute("select sound_dbfs, sound_dbfs_verdict from sidewalks")) == {(None, "unknown")}
+    assert "Too narrow to pass" in (out / "survey.html").read_text()
+    assert "already there" in refused("survey", ride, "--out", out)
