@@ -95,7 +95,7 @@ def cost(ride: Path) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["sidewalk", "road", "cost"])
-    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 110), metavar=("FIRST", "END"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(120, 140), metavar=("FIRST", "END"))
     parser.add_argument("--ride", type=Path, help="for the cost; by default, one simulated minute")
     given = parser.parse_args()
     if given.what == "cost":

@@ -129,12 +129,15 @@ class Plan:
     def obstacles(self) -> list[Obstacle]:
         within = cv2.erode(_opened(self.extent, 0.1, 0.4).astype(np.uint8), _box(0.02, 0.14)) > 0
         things = ndimage.label(_closed(self.solid & within, 0.5, 0.3), np.ones((3, 3)))[0]
+        clear = self.extent & (_summed(self.solid.astype(np.float32), 0.2, 0.1) == 0)
         owner, found = np.where(self.fixed, things.ravel()[self.cells], 0), []
         for number, (rows, columns) in enumerate(ndimage.find_objects(things), 1):
             row, column = (rows.start + rows.stop - 1) / 2, (columns.start + columns.stop - 1) / 2
             if OWN.start <= row < OWN.stop and len(heights_m := self.above_m[owner == number]) >= 25:
                 size_m = (rows.stop - rows.start) * CELL_M, (columns.stop - columns.start) * CELL_M
-                if min(size_m) > 0.05 and size_m[1] > 0.07:  # else a sliver of the wall or hedge that bounds the way
+                # A sliver or a corner of the wall that bounds the way has more of that wall before or after it.
+                ends = clear[[max(rows.start - 15, 0), min(rows.stop + 15, self.shape[0] - 1)], columns]
+                if min(size_m) > 0.05 and (size_m[1] > 0.4 or ends.mean(axis=1).min() > 0.8):
                     found.append(Obstacle(*self.place(row, column), *size_m, float(np.percentile(heights_m, 99))))
         return found
 

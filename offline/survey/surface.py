@@ -96,9 +96,9 @@ def fit(cloud: Cloud, band: Band) -> Surface | None:
             return None
         across += float(np.polyfit(y[used], off_m[used], 1)[0])
     # Scans that disagree about the ground would make steps and obstacles of it.
-    scattered = medians(slices, np.nan_to_num(np.abs(off_m)), len(ALONG_M), 4) > LEVEL_M / 2
+    scattered = medians(slices, np.nan_to_num(np.abs(off_m)), len(ALONG_M), 4) > LEVEL_M
     apart = walk & (np.abs(off_m) > LEVEL_M)
-    if scattered.mean() > 0.1 or apart.sum() > 0.25 * walk.sum() or np.mean(off_m[walk] > 3 * LEVEL_M) > 0.03:
+    if scattered.mean() > 0.1 or apart.sum() > 0.35 * walk.sum() or np.mean(off_m[walk] > 3 * LEVEL_M) > 0.06:
         return None
     profile_m[scattered] = np.nan
     # The views from before and from after differ by the trajectory's errors; what they share is the mount's.
