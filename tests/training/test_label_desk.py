@@ -147,6 +147,9 @@ def test_a_scan_goes_to_cvat_and_back_also_without_its_edits(desk, moment, tmp_p
     second = view.frame.read()[1]
     assert np.array_equal(second, np.where(first == UNKNOWN, ROAD, SIDEWALK))
     import_coco(tmp_path / "out.zip", desk.views.folder)
+    assert np.array_equal(view.frame.read()[1], second)  # nothing was drawn in CVAT, so the newer work stays
+    shutil.rmtree(desk.views.folder / store.EDITS)  # and with it, what was exported
+    import_coco(tmp_path / "out.zip", desk.views.folder)
     assert np.array_equal(view.frame.read()[1], first)
     desk.undo(view)
     assert np.array_equal(view.frame.read()[1], second)
