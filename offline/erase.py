@@ -27,7 +27,7 @@ from deltarig.offline.privacy.zones import MARGIN_NS, named_within
 from deltarig.offline.pull.listing import STAGING
 from deltarig.offline.ride import Ride, open_ride
 from deltarig.offline.storage import ERASED_FILE, Cut, cuts_of
-from deltarig.offline.trajectory.inputs import is_aligned, read_fixes
+from deltarig.offline.trajectory.inputs import read_fixes
 from deltarig.offline.trajectory.track import Origin
 
 Span = tuple[int, int]  # stamps: from, and up to
@@ -57,7 +57,7 @@ class Plan:
     def beyond_reach(self) -> Iterator[str]:
         """Where some of it may live on."""
         for name, stream in self.ride.streams.items():
-            if not is_aligned(stream):
+            if not stream.is_aligned:
                 yield f"{name} is not on the ride's clock, so what goes of it may be another moment"
         if beside.newest(self.ride.path, "alignment"):
             yield "the action camera's files are not part of the ride, and stay as they are"

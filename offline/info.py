@@ -1,6 +1,5 @@
 """The facts of a ride, and of a log folder's rides, as plain data."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ def _stream(ride: Ride, stream: Stream) -> dict[str, Any]:
         "rate_hz": ride.rate_hz(stream.name),
         "runs": len(stream.runs),
         "interrupted_s": round(sum(end - start for start, end in stream.interruptions_ns) / 1e9, 3) * stream.is_data,
-        "aligned": all(json.loads(channel.info).get("aligned", True) for channel in stream.runs),
+        "aligned": stream.is_aligned,
     }
 
 

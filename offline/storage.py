@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -36,6 +37,11 @@ class Stream:
     def is_data(self) -> bool:
         """As against book-keeping."""
         return bool(KINDS[self.kind].sensor)
+
+    @property
+    def is_aligned(self) -> bool:
+        """False for an imported file that could not be placed in time."""
+        return all(json.loads(channel.info).get("aligned", True) for channel in self.runs)
 
     @property
     def total(self) -> Tally:

@@ -81,10 +81,11 @@ class Store:
             for path in reversed(folder.segment_files(writer.ride).values()):
                 if path.suffix == folder.OPEN:  # not searched, which would take too long
                     within = time.monotonic_ns() < last_ns + LATE_NS
-                elif any(tally.last_arrival_ns >= first_ns for tally in Segment(path).tallies.values()):
-                    within = any(tally.first_ns <= last_ns for tally in Segment(path).tallies.values())
                 else:
-                    break
+                    tallies = Segment(path).tallies.values()
+                    if not any(tally.last_arrival_ns >= first_ns for tally in tallies):
+                        break
+                    within = any(tally.first_ns <= last_ns for tally in tallies)
                 if within:
                     path.with_suffix(folder.KEPT).touch()
             folder.sync_folder(writer.ride)

@@ -36,7 +36,13 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
         raise InputError(f"{ride.path}: no sample falls in this part of the ride; try a smaller --spacing")
     stamps_ns, notes = stamps_ns[kept], list(route.notes)
     samples = [
-        {"sample": number, **_moment(ride, stamp_ns), "distance_m": round(distance_m, 3), **_state(ride, stamp_ns)}
+        {
+            "sample": number,
+            **_time(ride, stamp_ns),
+            **_place(ride, stamp_ns),
+            "distance_m": round(distance_m, 3),
+            **_state(ride, stamp_ns),
+        }
         for number, (stamp_ns, distance_m) in enumerate(
             zip(stamps_ns.tolist(), distances_m[kept].tolist(), strict=True)
         )
@@ -55,7 +61,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     for stream in (name for name, kind in kinds.items() if kind == "audio"):
         for row in write_clips(ride, stream, out, options.anonymize):
             middle_ns = row["stamp_ns"] + round(row["duration_s"] * 5e8)
-            clips.append({**_moment(ride, middle_ns), **_time(ride, row["stamp_ns"]), **row})
+            clips.append({**_time(ride, row["stamp_ns"]), **_place(ride, middle_ns), **row})
             options.progress("sounds", (ride.seconds(middle_ns) - ride.seconds(ride.span_ns[0])) / ride.duration_s)
     if options.anonymize and clips:
         notes.append("sound is left out, as it may hold speech; the clips' classes and levels remain")
@@ -81,13 +87,11 @@ def _time(ride: Ride, stamp_ns: int) -> Cells:
     return {"stamp_ns": stamp_ns, "utc": utc}
 
 
-def _moment(ride: Ride, stamp_ns: int) -> Cells:
+def _place(ride: Ride, stamp_ns: int) -> Cells:
     at_ns = np.array([stamp_ns])
     place = zip(("lat_deg", "lon_deg", "height_m"), ride.trajectory.geodetic(at_ns), (9, 9, 3), strict=True)
     known = ride.trajectory.covers(at_ns)[0]
-    return _time(ride, stamp_ns) | {
-        name: round(float(value[0]), digits) if known else None for name, value, digits in place
-    }
+    return {name: round(float(value[0]), digits) if known else None for name, value, digits in place}
 
 
 def _state(ride: Ride, stamp_ns: int) -> Cells:

@@ -1,6 +1,5 @@
 """What several formats ask of a ride."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -23,8 +22,7 @@ def of_kind(ride: Ride, kind: str) -> list[str]:
 def is_aligned(ride: Ride, stream: str) -> bool:
     """False for an imported file that could not be placed in time, and for what was worked out from it."""
     streams = ride.whole.streams
-    runs = (run for each in streams.values() if each.sensor == streams[stream].sensor for run in each.runs)
-    return all(json.loads(run.info).get("aligned", True) for run in runs)
+    return all(each.is_aligned for each in streams.values() if each.sensor == streams[stream].sensor)
 
 
 def has_masks(ride: Ride, lidar: str) -> bool:

@@ -16,7 +16,6 @@ from deltarig.offline.calibration.model import moved
 from deltarig.offline.mapping.odometry import Lidar, world_from_lidar
 from deltarig.offline.mapping.voxels import PAINT_M, Voxels
 from deltarig.offline.privacy import blurred
-from deltarig.offline.trajectory.inputs import is_aligned
 from deltarig.offline.trajectory.track import Origin
 from deltarig.perception.sidewalk_classes import CLASSES
 
@@ -36,14 +35,14 @@ LOCAL = 'LOCAL_CS["deltarig: the scooter at its first scan",LOCAL_DATUM["none",0
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
     stream, notes = ride.stream_of("lidar"), []
     try:
-        trajectory = ride.trajectory if is_aligned(stream) else None
+        trajectory = ride.trajectory if stream.is_aligned else None
     except InputError:
         trajectory = None
     if not trajectory:
         notes.append("the scans have no position, so the map is in a local frame: the scooter's, at the first scan")
     if not ride.calibration.is_known(stream.name):
         notes.append(f"{stream.name} has no mount, so it is taken to be level and to face forward")
-    lidar, camera = Lidar(ride, trajectory), _camera(ride) if is_aligned(stream) else None
+    lidar, camera = Lidar(ride, trajectory), _camera(ride) if stream.is_aligned else None
     origin = trajectory.origin if trajectory else None
     header, count, classified = _header(origin), 0, False
     with laspy.open(out / "map.laz", "w", header=header) as file:
@@ -58,7 +57,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
 
 
 def _camera(ride: Ride) -> str | None:
-    cameras = (name for name, stream in ride.streams.items() if stream.kind == "camera" and is_aligned(stream))
+    cameras = (name for name, stream in ride.streams.items() if stream.kind == "camera" and stream.is_aligned)
     return next((name for name in cameras if ride.calibration.lens(name) and ride.calibration.is_known(name)), None)
 
 

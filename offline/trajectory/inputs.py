@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,10 +36,6 @@ class Motion(NamedTuple):
     values: np.ndarray  # N x 6: specific force and angular rate, in the IMU's frame
 
 
-def is_aligned(stream: Stream) -> bool:
-    return all(json.loads(channel.info).get("aligned", True) for channel in stream.runs)
-
-
 def receiver(ride: Ride) -> Stream | None:
     """The one with the most positions."""
     counts = {each.sensor: each.total.readings for each in ride.streams.values() if each.kind == "gnss_fix"}
@@ -52,7 +47,7 @@ def imus(ride: Ride) -> list[Stream]:
     """Those that are on the ride's clock, the best first."""
     found = [each for kind in IMU_KINDS for each in ride.streams.values() if each.kind == kind]
     ran_ns = {each.name: sum(run.last_ns - run.first_ns for run in each.runs.values()) for each in found}
-    usable = [each for each in found if each.total.readings and is_aligned(each)]
+    usable = [each for each in found if each.total.readings and each.is_aligned]
     return sorted(usable, key=lambda each: ran_ns[each.name] < NEARLY_ALL * max(ran_ns.values()))
 
 

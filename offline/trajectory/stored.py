@@ -53,9 +53,7 @@ def work_out(ride: Ride, mounts: dict[str, np.ndarray]) -> Trajectory:
 
     if (antenna := mounts.get(receiver.name)) is None:
         notes.append(f"{receiver.sensor} has no mount, so this is the track of its antenna and not of the ground")
-    unaligned = [
-        each.name for each in ride.streams.values() if not inputs.is_aligned(each) and each.kind in inputs.IMU_KINDS
-    ]
+    unaligned = [each.name for each in ride.streams.values() if not each.is_aligned and each.kind in inputs.IMU_KINDS]
     notes += [f"{each} is not on the ride's clock, and is left out" for each in unaligned]
     pauses = [(each.first_ns, each.last_ns) for each in ride.withheld if each.stage == PAUSED]
     pauses += [(cut.tally.first_ns, cut.tally.last_ns) for cut in ride.cuts if cut.kind not in STEPS]
