@@ -2,25 +2,25 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from deltarig.cli.output import AsJson, print_json, print_table
+from deltarig.training.evaluate.tasks import TASKS
+from deltarig.training.evaluate.tasks import evaluate as run
 
 
 def evaluate(
-    task: Annotated[Literal["sidewalk", "street", "sound", "surface"], typer.Argument(case_sensitive=False)],
-    data: Annotated[Path, typer.Argument(help="A folder of labels; for sound, a folder of clips for each class.")],
-    public: Annotated[str, typer.Option(metavar="NAME", help="DATA is the data folder: score this test part.")] = "",
+    task: Annotated[str, typer.Argument(help=f"One of {', '.join(TASKS)}.")],
+    data: Annotated[Path | None, typer.Argument(help="Your labels, or with --public the data folder.")] = None,
+    public: Annotated[str, typer.Option(metavar="NAME", help="Score this test part; `simulated` needs no DATA.")] = "",
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="For the confusion matrix and worst cases.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data, and draw its worst cases."""
-    from deltarig.training.evaluate.tasks import evaluate as run
-
-    score = run(task, data, public.strip().lower(), model)
+    score = run(task.strip().lower(), data, public.strip().lower(), model)
     if out:
         score.draw(out)
         (out / "score.json").write_text(json.dumps(score.as_json(), indent=2), "utf-8")
@@ -28,12 +28,16 @@ def evaluate(
         print_json(score.as_json())
         return
     by_class = {name: value for name, value in score.figures.items() if isinstance(value, dict)}
-    single = [
-        [name.replace("_", " "), f"{value:.3f}"] for name, value in score.figures.items() if isinstance(value, float)
-    ]
+    single = [[name.replace("_", " "), _figure(value)] for name, value in score.figures.items() if name not in by_class]
     print_table([f"{score.cases} cases", ">"], single)
-    print()
-    rows = ([name, *(f"{each[name]:.3f}" for each in by_class.values())] for name in next(iter(by_class.values())))
-    print_table(["class", *(f">{name}" for name in by_class)], rows)
+    if by_class:
+        print()
+        names = dict.fromkeys(name for each in by_class.values() for name in each)
+        rows = ([name, *(_figure(each.get(name)) for each in by_class.values())] for name in names)
+        print_table(["", *(f">{name}" for name in by_class)], rows)
     if score.worst:
         print("\nworst:", "; ".join(name for name, _ in score.worst))
+
+
+def _figure(value: float | None) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,18 +39,20 @@ class Classified(NamedTuple):
 class Score:
     cases: int
     figures: dict[str, Any]
-    classes: Sequence[str]
-    counts: np.ndarray
-    worst: list[tuple[str, Draw | None]]  # the worst first
+    classes: Sequence[str] = ()
+    counts: np.ndarray | None = None  # the confusion matrix, where there are classes
+    worst: list[tuple[str, Draw | None]] = field(default_factory=list)  # the worst first
 
     def as_json(self) -> dict[str, Any]:
-        matrix = {"classes": list(self.classes), "counts": self.counts.tolist()}
+        matrix = None if self.counts is None else {"classes": list(self.classes), "counts": self.counts.tolist()}
         return {"cases": self.cases, **self.figures, "confusion": matrix, "worst": [name for name, _ in self.worst]}
 
     def draw(self, out: Path) -> None:
         """Replaces the pictures of an earlier score there."""
         out.mkdir(parents=True, exist_ok=True)
-        confusion_picture(self.counts, self.classes).save(out / "confusion.png")
+        (out / "confusion.png").unlink(missing_ok=True)
+        if self.counts is not None:
+            confusion_picture(self.counts, self.classes).save(out / "confusion.png")
         for place in range(WORST):
             (path := out / f"worst-{place + 1}.png").unlink(missing_ok=True)
             if place < len(self.worst) and (draw := self.worst[place][1]):
