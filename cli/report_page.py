@@ -19,6 +19,7 @@ def report(
         str | None,
         typer.Option(metavar="URL", help="The base map that a reader may ask for, with {z}/{x}/{y}; OpenStreetMap's."),
     ] = None,
+    survey: Annotated[Path | None, typer.Option(metavar="DIR", help="Pin this survey's barriers on the map.")] = None,
 ) -> None:
     """Write one HTML file with a ride's map, timeline and pictures, and print its path."""
     from deltarig.offline import open_ride
@@ -27,7 +28,9 @@ def report(
     opened = open_ride(ride)
     out = out or Path(f"{ride.resolve().name}.html")
     with showing_progress() as progress:
-        notes = write_report(opened, out, pictures=not no_pictures, blur=not no_blur, tiles=tiles, progress=progress)
+        notes = write_report(
+            opened, out, pictures=not no_pictures, blur=not no_blur, tiles=tiles, survey=survey, progress=progress
+        )
     print_notes(notes)
     print(out)
 

@@ -22,6 +22,7 @@ from deltarig.core.withholding import ON_PURPOSE
 from deltarig.offline.readers.camera import Depths, Pictures
 from deltarig.offline.readers.frames import Frame, Frames
 from deltarig.offline.readers.lidar import Masks, Scans
+from deltarig.offline.readers.objects import Objects
 from deltarig.offline.readers.readings import Readings
 from deltarig.offline.readers.sound import Clip, read_clip
 from deltarig.offline.readers.tables import read_batches, read_table
@@ -194,23 +195,26 @@ class Ride(Storage):
             raise InputError(f"{self.path}: {stream!r} has no table; read its records")
         return read_batches(self, stream, KINDS[kind])
 
-    def _reader(self, reader: type[Reader], stream: str | None) -> Reader:
+    def readings(self, reader: type[Reader], stream: str | None) -> Reader:
         key = reader, self.stream_of(reader.kind, stream).name
         if key not in self._readers:
             self._readers[key] = reader(self, key[1])
         return self._readers[key]
 
     def scans(self, stream: str | None = None) -> Scans:
-        return self._reader(Scans, stream)
+        return self.readings(Scans, stream)
 
     def pictures(self, stream: str | None = None) -> Pictures:
-        return self._reader(Pictures, stream)
+        return self.readings(Pictures, stream)
 
     def depths(self, stream: str | None = None) -> Depths:
-        return self._reader(Depths, stream)
+        return self.readings(Depths, stream)
 
     def masks(self, stream: str | None = None) -> Masks:
-        return self._reader(Masks, stream)
+        return self.readings(Masks, stream)
+
+    def objects(self, stream: str | None = None) -> Objects:
+        return self.readings(Objects, stream)
 
     def sound(self, start_ns: int, end_ns: int, stream: str | None = None) -> Clip:
         """The sound of [start, end). Holes are silence."""

@@ -13,6 +13,8 @@ from deltarig.perception.sidewalk_classes import BIKE_LANE, ROAD, SIDEWALK
 
 REACH_NS = 1_500_000_000  # a reading from further off says nothing of a point
 NEAR_M = 6.0  # from the lidar; its lowest beams meet the ground at about half of this
+AROUND_M = 15.0  # road users are counted within this
+ROAD_USERS = {"people": "pedestrian", "cyclists": "cyclist", "vehicles": "vehicle"}
 FIX_TYPES = ("no fix", "dead reckoning", "2D", "3D", "3D", "no fix")
 CARRIER_SOLUTIONS = {1: "RTK float", 2: "RTK fixed"}
 
@@ -41,6 +43,7 @@ def route_table(ride: Ride, every_m: float = 2, progress: Progress = quietly) ->
             "gnss_quality": _gnss_quality(ride, stamps_ns),
             "sidewalk_share": _sidewalk_share(ride, stamps_ns, progress),
             **_sound(ride, stamps_ns),
+            **_road_users(ride, stamps_ns),
             "roughness_m_s2": _nearest(stamps_ns, *roughness(ride.whole), pa.float64()),
         }
     )
@@ -105,6 +108,16 @@ def _sound(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
     return {
         "sound": _nearest(stamps_ns, middles_ns, labels, pa.string(), reach_ns),
         "level_dbfs": _nearest(stamps_ns, middles_ns, levels, pa.float64(), reach_ns),
+    }
+
+
+def _road_users(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
+    stream = _layer(ride, "objects")
+    found = [ride.objects(stream).near(stamp_ns, REACH_NS) if stream else None for stamp_ns in stamps_ns.tolist()]
+    around = [each and np.array(each.labels, str)[np.hypot(*each.boxes.T[:2]) <= AROUND_M] for each in found]
+    return {
+        column: pa.array([None if labels is None else int((labels == label).sum()) for labels in around], pa.int64())
+        for column, label in ROAD_USERS.items()
     }
 
 

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from deltarig.core.streams import stream_name
-from deltarig.offline.readers.readings import Reading, Readings
+from deltarig.offline.readers.objects import Found, Objects
+from deltarig.offline.readers.readings import Item, Reading, Readings
 
 if TYPE_CHECKING:
     from deltarig.drivers.ouster.packets import Images
 
-MASK_REACH_NS = 1_000_000_000
+RESULT_REACH_NS = 1_000_000_000
 SCANS_AT_ONCE, MOST_THREADS = 4, 8
 
 
@@ -74,9 +75,19 @@ class Scan(Reading):
     @cached_property
     def mask(self) -> np.ndarray | None:
         """H x W classes, if the sidewalk step made any of this very scan."""
-        name = stream_name(Masks.kind, self.record.channel.sensor)
-        mask = self._ride.masks(name).near(self.stamp_ns, MASK_REACH_NS) if name in self._ride.streams else None
-        return mask.classes if mask and self.record.identity in mask.record.trailer.inputs else None
+        mask = self._result(Masks)
+        return mask.classes if mask else None
+
+    @cached_property
+    def objects(self) -> Found | None:
+        """The road users, if the objects step looked at this very scan."""
+        return self._result(Objects)
+
+    def _result(self, reader: type[Readings[Item]]) -> Item | None:
+        if (name := stream_name(reader.kind, self.record.channel.sensor)) not in self._ride.streams:
+            return None
+        result = self._ride.readings(reader, name).near(self.stamp_ns, RESULT_REACH_NS)
+        return result if result and self.record.identity in result.record.trailer.inputs else None
 
 
 class Mask(Reading):

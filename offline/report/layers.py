@@ -80,6 +80,8 @@ LAYERS = (
     Classes("sound", "Sound", "What the sound model heard", {}),
     Scale("level_dbfs", "Level", "Sound level, below full scale", "dBFS", -60, 0, HEAT),
     Scale("roughness_m_s2", "Roughness", "Vertical acceleration, RMS", "m/s²", 0, 4, HEAT, digits=2),
+    Scale("people", "People", "Pedestrians within 15 m", "", 0, 10, HEAT),
+    Scale("vehicles", "Vehicles", "Vehicles within 15 m, parked or moving", "", 0, 10, HEAT),
     Classes("gnss_quality", "GNSS", "The receiver's kind of fix", QUALITIES),
     Scale("speed_m_s", "Speed", "Speed over the ground", "km/h", 0, 25, VIRIDIS, 3.6, 1),
 )

@@ -20,6 +20,7 @@ from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.report.files import replacing
 from deltarig.offline.report.layers import route_data
 from deltarig.offline.report.pictures import cause, pictures_along
+from deltarig.offline.report.pins import Pin, pin_events, read_pins
 from deltarig.offline.report.timeline import timeline
 from deltarig.offline.ride import Ride
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
@@ -42,12 +43,13 @@ def write_report(
     pictures: bool = True,
     blur: bool = True,
     tiles: str | None = None,
+    survey: Path | None = None,
     progress: Progress = quietly,
 ) -> list[str]:
-    """Returns notes for the user. `tiles` is the address of the base map that a reader may ask for."""
-    base_map = _base_map(tiles or OPENSTREETMAP)
+    """Returns notes for the user. `tiles` is the address of a base map; `survey`, a survey's folder."""
+    base_map, pins = _base_map(tiles or OPENSTREETMAP), read_pins(ride, survey)
     with replacing(out, SIGNATURE, "deltarig report") as draft:
-        data = _gather(public(ride), pictures, blur, progress)
+        data = _gather(public(ride), pins, pictures, blur, progress)
         draft.write_text(render(data | {"base_map": base_map}), "utf-8", newline="\n")
     state = "blurred by a model that misses some, so look before you share it" if blur else "not blurred"
     shared = [f"people and vehicles are {state}; --no-pictures leaves the pictures out"]
@@ -77,11 +79,12 @@ def _base_map(tiles: str) -> dict[str, str]:
     return {"tiles": tiles, "origin": origin[0], "host": origin[1], "credit": credit}
 
 
-def _gather(ride: Ride, pictures: bool, blur: bool, progress: Progress) -> dict[str, Any]:
+def _gather(ride: Ride, pins: list[Pin], pictures: bool, blur: bool, progress: Progress) -> dict[str, Any]:
     """Only what the page shows: no path of this machine, and none of the unit's settings."""
     progress("route", 0)
     route, notes = _route(ride, progress)
     series, more = pictures_along(ride, route, progress, blur) if pictures else ([], [])
+    pinned, left_out = pin_events(pins, route) if route else ([], [])
     facts = info(ride)
     counted = [stream for name, stream in facts["streams"].items() if ride.streams[name].is_data]
     return {
@@ -97,8 +100,8 @@ def _gather(ride: Ride, pictures: bool, blur: bool, progress: Progress) -> dict[
         "pictures_wanted": pictures,
         "blurred": blur,
         "scan_classes": dict(zip(CLASSES, COLOURS, strict=True)) if _is_segmented(ride) else None,
-        "notes": [f"Privacy: {note}." for note in hiding_notes(ride)] + notes + more + _cautions(facts),
-        **timeline(ride),
+        "notes": [f"Privacy: {note}." for note in hiding_notes(ride)] + notes + more + left_out + _cautions(facts),
+        **timeline(ride, pinned),
     }
 
 

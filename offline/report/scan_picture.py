@@ -7,11 +7,13 @@ from PIL import Image, ImageDraw
 
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.readers.lidar import Scan
-from deltarig.perception.sidewalk_classes import BACKGROUND, COLOURS
+from deltarig.offline.readers.objects import Found
+from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS
 from deltarig.perception.sidewalk_picture import INK, PAPER, RULE
 
 WIDTH, TOP_HEIGHT, PANORAMA_HEIGHT = 480, 210, 60
 PIXELS_PER_M, RINGS_M = 12, (10, 20)
+BOX_CLASSES = {"pedestrian": "person", "cyclist": "bicycle", "vehicle": "car"}
 HIGHEST_M = 2.5  # crowns and roofs would hide the street
 
 
@@ -27,15 +29,24 @@ def draw_scan(scan: Scan, body_from_lidar: np.ndarray) -> Image.Image:
     returned, colours = scan.range_mm > 0, point_colours(scan)
     colours[~returned] = PAPER
     xyz_m = moved(body_from_lidar, scan.xyz_m[returned])
+    outlines = _outlines(scan.objects, body_from_lidar) if scan.objects else []
 
     image = Image.new("RGB", (WIDTH, TOP_HEIGHT + PANORAMA_HEIGHT))
-    image.paste(_from_above(xyz_m, colours[returned]))
+    image.paste(_from_above(xyz_m, colours[returned], outlines))
     image.paste(Image.fromarray(colours).resize((WIDTH, PANORAMA_HEIGHT)), (0, TOP_HEIGHT))
     ImageDraw.Draw(image).line((0, TOP_HEIGHT, WIDTH, TOP_HEIGHT), RULE)
     return image
 
 
-def _from_above(xyz_m: np.ndarray, colours: np.ndarray) -> Image.Image:
+def _outlines(found: Found, body_from_lidar: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each box's label, and its four corners around the scooter."""
+    centres, (length, width), turn = found.boxes[:, :3], found.boxes.T[3:5], np.exp(1j * found.boxes[:, 6])
+    offsets = (np.outer(length, [1, 1, -1, -1]) + 1j * np.outer(width, [1, -1, -1, 1])) * turn[:, None] / 2
+    corners = centres[:, None] + np.stack([offsets.real, offsets.imag, 0 * offsets.real], axis=-1)
+    return [(label, moved(body_from_lidar, each)) for label, each in zip(found.labels, corners, strict=True)]
+
+
+def _from_above(xyz_m: np.ndarray, colours: np.ndarray, outlines: list[tuple[str, np.ndarray]]) -> Image.Image:
     """Drawn at twice the size, which smooths the dots."""
     size, scale = np.array([2 * WIDTH, 2 * TOP_HEIGHT]), 2 * PIXELS_PER_M
     pixels = (xyz_m[:, :2] * (scale, -scale) + size / 2).astype(int)
@@ -48,5 +59,8 @@ def _from_above(xyz_m: np.ndarray, colours: np.ndarray) -> Image.Image:
     pen, x, y = ImageDraw.Draw(image := Image.fromarray(view)), WIDTH, TOP_HEIGHT
     for radius in np.multiply(RINGS_M, scale).tolist():
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=RULE, width=2)
+    for label, corners_m in outlines:
+        corners = (corners_m[:, :2] * (scale, -scale) + size / 2).ravel().tolist()
+        pen.line(corners + corners[:4], COLOURS[CLASSES.index(BOX_CLASSES[label])], 3, "curve")
     pen.polygon([(x + 18, y), (x - 13, y - 12), (x - 6, y), (x - 13, y + 12)], INK)
     return image.reduce(2)

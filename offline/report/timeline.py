@@ -1,6 +1,6 @@
 """When each stream ran, where it has gaps, and what the rider and the unit said."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from deltarig.core.messages_pb2 import Loss
@@ -12,7 +12,7 @@ from deltarig.offline.ride import Ride, Stream
 LOST, WITHHELD, AWAY, DAMAGED, MARK, PROBLEM = "lost", "withheld", "away", "damaged", "mark", "problem"
 
 
-def timeline(ride: Ride) -> dict[str, Any]:
+def timeline(ride: Ride, pinned: Iterable[dict[str, Any]] = ()) -> dict[str, Any]:
     """Times are seconds into the ride. Ask once the ride has been read, since reading is what meets damage."""
     streams = [stream for stream in ride.streams.values() if stream.is_data]
     rows = [
@@ -26,7 +26,7 @@ def timeline(ride: Ride) -> dict[str, Any]:
     events = [*_absences(ride), *_said(ride), *(event for stream in streams for event in _away(ride, stream))]
     return {
         "streams": rows + [{"name": name, "runs": []} for name in ride.absent],
-        "events": sorted(events, key=lambda event: event["span"]),
+        "events": sorted([*events, *pinned], key=lambda event: event["span"]),
     }
 
 

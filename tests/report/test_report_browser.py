@@ -1,12 +1,15 @@
 import io
+import json
 import re
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from deltarig.offline import open_ride
+from deltarig.core.errors import InputError
+from deltarig.offline import beside, open_ride
 from deltarig.offline.report.page import write_report
 from deltarig.sim.scene import EAST_M_PER_DEG
 from page_rig import PHONE
@@ -118,3 +121,34 @@ def test_a_ride_with_no_position_camera_or_date_has_its_timeline(browser, tmp_pa
         page.get_by_label("Next place").click()
         expect(page.locator("#when")).to_have_text("0:01")
         assert page.errors == []
+
+
+def test_barriers_and_landmarks_near_the_route_are_pinned_and_stay_text(browser, stored_ride, tmp_path, monkeypatch):
+    ride = open_ride(shutil.copytree(stored_ride, tmp_path / "ride"))
+    (lat_deg,), (lon_deg,), _ = ride.trajectory.geodetic(np.array([ride.span_ns[0] + 6 * 10**9]))
+
+    def points(path, *rows):
+        places = ({"type": "Point", "coordinates": [lon_deg, lat_deg + north_m / 111_000]} for north_m, _ in rows)
+        features = [{"geometry": place, "properties": row[1]} for place, row in zip(places, rows, strict=True)]
+        path.parent.mkdir()
+        path.write_text(json.dumps({"features": features}))
+
+    barrier = {"kind": "clear_width_m", "title": "Too narrow", "verdict": "fail", "status": "lasting", "rank": 1}
+    gone, elsewhere = barrier | {"status": "passing", "rank": 2}, barrier | {"rank": 3}
+    points(tmp_path / "survey/survey.geojson", (2, barrier), (2, gone), (500, elsewhere))
+    with beside.adding(ride.path, "landmarks") as draft:
+        points(draft / "landmarks.geojson", (-3, {"name": MARKUP}), (80, {"name": "Home"}))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "deltarig").mkdir()
+    zone = f"[[privacy.zones]]\nlat_deg = {lat_deg + 80 / 111_000}\nlon_deg = {lon_deg}\nradius_m = 20"
+    (tmp_path / "deltarig/privacy.toml").write_text(zone)
+
+    write_report(ride, tmp_path / "r.html", pictures=False, survey=tmp_path / "survey")
+    with reading(browser, tmp_path / "r.html") as page:
+        expect(page.locator("#events li span")).to_have_text(["Too narrow, rank 1", MARKUP])
+        x, y = where(map_pixels(page), "#c2185b").mean(axis=0).tolist()
+        page.locator("#view").click(position={"x": x, "y": y})
+        expect(page.locator("#here")).to_contain_text("Too narrow")
+        assert not page.errors
+    with pytest.raises(InputError, match="not a folder that `deltarig survey"):
+        write_report(ride, tmp_path / "r.html", survey=tmp_path)

@@ -3,6 +3,7 @@
 const $ = (selector) => document.querySelector(selector);
 const ride = JSON.parse($("#ride").textContent);
 const route = ride.route;
+const FOUND = ["obstacle", "barrier", "landmark", "fall"]; // kinds of event; the last is drawn on top
 const UNKNOWN = "#b4bbc6";
 
 // What is chosen. Each part draws itself from this whenever it changes.

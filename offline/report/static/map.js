@@ -4,8 +4,13 @@ function showMap() {
   const EQUATOR_M = 40075017, TILE_PX = 256, DEEPEST_TILES = 19, MARGIN_PX = 56, REACH_PX = 40, SLIP_PX = 5;
   const canvas = $("#view canvas");
   const radians = (degrees) => (degrees * Math.PI) / 180;
-  const xs = route.lon_deg.map((lon) => lon / 360 + 0.5);
-  const ys = route.lat_deg.map((lat) => 0.5 - Math.asinh(Math.tan(radians(lat))) / (2 * Math.PI));
+  const xOf = (lon) => lon / 360 + 0.5, yOf = (lat) => 0.5 - Math.asinh(Math.tan(radians(lat))) / (2 * Math.PI);
+  const xs = route.lon_deg.map(xOf), ys = route.lat_deg.map(yOf);
+  const pins = FOUND.flatMap((kind) => ride.events.filter((event) => event.kind === kind)).flatMap(({ kind, place, span }) => {
+    const point = pointAt(span[0]), colour = getComputedStyle(canvas).getPropertyValue(`--${kind}`);
+    const at = place ? [xOf(place[0]), yOf(place[1])] : [xs[point], ys[point]];
+    return point < 0 ? [] : [{ at, colour, at_s: span[0] }];
+  });
   const worldM = EQUATOR_M * Math.cos(radians(route.lat_deg[0]));
   const view = { x: 0, y: 0, scale: 1, fitted: true };
   const tiles = new Map();
@@ -121,6 +126,7 @@ function showMap() {
       Object.assign(pen, { fillStyle: "#fff", font: "bold 10px sans-serif", textAlign: "center" });
       pen.fillText(text, x, y + 20 * side + 3.5);
     };
+    for (const { at, colour } of pins) disc(toScreen(...at), 4.5, colour, "#fff", 3);
     flag(points.at(-1), "B", "#141a23", 1);
     flag(points[0], "A", "#141a23");
     ride.events.filter((event) => event.kind === "mark").forEach((mark, number) => {
@@ -135,6 +141,8 @@ function showMap() {
   }
 
   function pick(left, top) {
+    const pin = pins.findLast(({ at }) => Math.hypot(toScreen(...at)[0] - left, toScreen(...at)[1] - top) < 2 * SLIP_PX);
+    if (pin) return choose({ at_s: pin.at_s });
     const away = xs.map((_, point) => onScreen(point)).map(([x, y]) => Math.hypot(x - left, y - top));
     const point = away.indexOf(Math.min(...away));
     const stepPx = (2 * view.scale) / worldM; // zoomed in, the points themselves are far apart

@@ -3,6 +3,7 @@
 const KINDS = {
   recorded: "recorded", away: "interrupted", withheld: "paused or parked", lost: "lost", patchy: "some lost",
   damaged: "damaged or missing", mark: "rider's mark", problem: "warning",
+  barrier: "barrier", obstacle: "obstacle", landmark: "landmark", fall: "somebody fell",
 };
 
 function showTimeline() {
@@ -50,6 +51,7 @@ function showTimeline() {
   canvas.hidden = plotName.hidden = !chosen.layer;
   $("#names").append(plotName);
   if (ofKind("mark", "problem").length) addTrack("events", ofKind("problem", "mark"));
+  if (ofKind(...FOUND).length) addTrack("found", ofKind(...FOUND));
   const gaps = ofKind("away", "withheld", "lost", "damaged");
   for (const { name, runs, made_from } of ride.streams) {
     const own = gaps.filter(({ stream, kind }) => (stream ?? name) === name || (stream === made_from && kind !== "lost"));

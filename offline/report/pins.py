@@ -1,0 +1,72 @@
+"""What was found beside the route, as pins: a survey's barriers, and named landmarks."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyproj import Geod
+
+from deltarig.core.errors import InputError
+from deltarig.offline import beside
+from deltarig.offline.privacy.zones import clearance_m, desk_zones, logged_zones
+from deltarig.offline.ride import Ride
+
+BARRIER, OBSTACLE, LANDMARK = "barrier", "obstacle", "landmark"
+REACH_M = {BARRIER: 20, OBSTACLE: 20, LANDMARK: 100}  # from the route: a survey may be of other streets too
+MOST_OF_A_KIND = 300
+
+Pin = tuple[str, str, float, float]  # kind, text, longitude and latitude
+
+
+def read_pins(ride: Ride, survey: Path | None) -> list[Pin]:
+    """A survey's come in order of rank. None lies in a privacy zone, though it was found before there was one."""
+    pins = list(_surveyed(survey)) if survey else []
+    if folder := beside.newest(ride.path, "landmarks"):
+        pins += [(LANDMARK, about["name"], *place) for about, place in _points(folder / "landmarks.geojson")]
+    if pins and (zones := [*logged_zones(ride), *desk_zones()]):
+        lon_deg, lat_deg = np.array([pin[2:] for pin in pins]).T
+        return [pin for pin, clear_m in zip(pins, clearance_m(zones, lat_deg, lon_deg), strict=True) if clear_m > 0]
+    return pins
+
+
+def pin_events(pins: list[Pin], route: dict[str, Any]) -> tuple[list[dict[str, Any]], list[str]]:
+    """Each at the moment when the scooter came nearest to it; and notes on those that are left out."""
+    earth, (lon_deg, lat_deg) = Geod(ellps="WGS84"), np.array([route["lon_deg"], route["lat_deg"]])
+    found: dict[str, list[dict[str, Any]]] = {kind: [] for kind in REACH_M}
+    for kind, text, *place in pins:
+        away_m = earth.inv(lon_deg, lat_deg, *np.full((len(lon_deg), 2), place).T)[2]
+        if away_m[point := int(np.argmin(away_m))] <= REACH_M[kind]:
+            east_deg = (place[0] - lon_deg[point] + 180) % 360 - 180  # the route does not leap at the date line
+            event = {"kind": kind, "stream": None, "span": [route["at_s"][point]] * 2, "text": text}
+            found[kind].append(event | {"place": [lon_deg[point] + east_deg, place[1]]})
+    notes = [
+        f"Only the first {MOST_OF_A_KIND} of {len(events)} {kind}s are shown."
+        for kind, events in found.items()
+        if len(events) > MOST_OF_A_KIND
+    ]
+    return [event for events in found.values() for event in events[:MOST_OF_A_KIND]], notes
+
+
+def _surveyed(folder: Path) -> Iterator[Pin]:
+    try:
+        for about, place in _points(folder / "survey.geojson"):
+            if about["status"] != "passing" and (about["verdict"] or about["kind"] == OBSTACLE):
+                doubt = " (uncertain)" * (about["verdict"] == "uncertain")
+                yield (
+                    BARRIER if about["verdict"] else OBSTACLE,
+                    f"{about['title']}{doubt}, rank {about['rank']}",
+                    *place,
+                )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder}: not a folder that `deltarig survey --out` wrote") from error
+
+
+def _points(file: Path) -> Iterator[tuple[dict[str, Any], tuple[float, float]]]:
+    for feature in json.loads(file.read_bytes())["features"]:
+        if feature["geometry"]:
+            lon_deg, lat_deg = feature["geometry"]["coordinates"][:2]
+            yield feature["properties"], (float(lon_deg), float(lat_deg))
