@@ -41,17 +41,18 @@ def process(
     steps: Steps = None,
     models: Models = None,
     again: Annotated[bool, typer.Option("--again", help="Even if the same results were made before.")] = False,
+    fuse: Annotated[bool, typer.Option("--fuse", help="Run the objects step, with the camera's help.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run perception over stored rides. Results go beside the raw data, and readers use the newest."""
     from deltarig.offline import open_ride
     from deltarig.offline.process import process as run
 
-    names = chosen_steps(steps)
-    own, listed = models_by_step(models, names), []
+    names = chosen_steps([*(steps or ()), "objects"] if fuse else steps)
+    own, listed = models_by_step(models, names + ["street"] * fuse), []
     for ride in [open_ride(path) for path in rides]:
         with showing_progress() as progress:
-            outcomes = run(ride, names, own, again=again, progress=progress)
+            outcomes = run(ride, names, own, again=again, fuse=fuse, progress=progress)
         listed.append({"ride": ride.id, "steps": [outcome._asdict() for outcome in outcomes]})
         print_notes(f"damage was passed over: {text}" for text in ride.damage)
         words = [f"{each.step} {each.results:,}{' (as before)' * (not each.fresh)}" for each in outcomes]

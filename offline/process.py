@@ -62,20 +62,31 @@ def process(
     models: Mapping[str, Path] | None = None,
     *,
     again: bool = False,
+    fuse: bool = False,
     progress: Progress = quietly,
 ) -> list[Outcome]:
-    """Run those of the steps that the ride has a sensor for, and that it has not had with this model and release."""
+    """Run those of the steps that the ride has a sensor for, and that it has not had with this model and release.
+
+    With `fuse`, the camera helps the objects step.
+    """
     if ride.ended == "recording":
         raise InputError(f"{ride.path}: it is still being recorded; pull it, or wait for its end")
     ride, outcomes = ride.whole, []  # readers take the results for those of the whole ride
+    if fuse:
+        from deltarig.offline.fusion.step import Fusion
+
+        fusion = Fusion(ride, models or {})
     for step in (step for step in steps if sensors_for(ride, step)):
         model = (models or {}).get(step)
         recipe, last = _recipe(ride, step, model), beside.newest(ride.path, step)
+        records = results(ride, step, model, progress)
+        if fuse and step == "objects":
+            recipe["model"], records = fusion.sha256, fusion.results(results(ride, "light"), progress)
         done = folder.read_json(last / RECIPE_FILE) if last and not again else {}
         if recipe.items() <= done.items():
             outcomes.append(Outcome(step, done["results"], fresh=False))
         else:
-            outcomes.append(Outcome(step, _store(ride, recipe, results(ride, step, model, progress)), fresh=True))
+            outcomes.append(Outcome(step, _store(ride, recipe, records), fresh=True))
     return outcomes
 
 

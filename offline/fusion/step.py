@@ -1,0 +1,136 @@
+"""The objects step with a camera's help, on a stored ride."""
+
+from __future__ import annotations
+
+import hashlib
+import heapq
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from deltarig.core.clock import SECOND_NS
+from deltarig.core.errors import DamageError, InputError
+from deltarig.core.messages_pb2 import Objects
+from deltarig.core.records import Record
+from deltarig.core.source import Sink, Source
+from deltarig.offline import beside
+from deltarig.offline.fusion import weights
+from deltarig.offline.fusion.evidence import Camera, chances, evidence
+from deltarig.offline.progress import Progress
+from deltarig.offline.readers.lidar import Scan
+from deltarig.offline.ride import Ride
+from deltarig.offline.trajectory.roughness import roughness
+from deltarig.perception.light import SENSOR
+from deltarig.perception.model import load_model
+from deltarig.perception.objects import BOX, MOVING_M_S
+from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, Seeds, detect, find_seeds
+from deltarig.perception.objects_track import Tracker
+from deltarig.perception.street import segment_picture
+
+PICTURE_REACH_NS, CONDITION_REACH_NS = 60_000_000, 3 * SECOND_NS
+
+Series = tuple[np.ndarray, np.ndarray]  # stamps and values
+
+
+def _at(series: Series, stamp_ns: int) -> float:
+    apart_ns = np.abs(series[0] - stamp_ns)
+    return float(series[1][apart_ns.argmin()]) if (apart_ns <= CONDITION_REACH_NS).any() else math.nan
+
+
+def _camera(ride: Ride, lidar: str, camera: str) -> Camera:
+    calibration, sensor = ride.calibration, ride.calibration.sensors[camera]
+    if not (sensor.lens and sensor.eye_px):
+        raise InputError(f"{ride.path}: cannot fuse {camera}: {sensor.why_no_lens}")
+    for name in (lidar, camera):
+        if not calibration.is_known(name):
+            raise InputError(f"{ride.path}: cannot fuse {name}: its mount is not known; see `deltarig calibrate`")
+        if not ride.streams[name].is_aligned:
+            raise InputError(f"{ride.path}: cannot fuse {name}: it is not on the ride's clock")
+    from_lidar = np.linalg.inv(calibration.body_from(camera)) @ calibration.body_from(lidar)
+    return Camera(from_lidar, sensor.lens, sensor.eye_px, sensor.rider)
+
+
+def _tracked(tracker: Tracker, time_s: float, seeds: Seeds, found: Found) -> Objects:
+    """The boxes that are sure enough, as the objects step gives them."""
+    kept = np.argsort(-found.score, kind="stable")[: np.count_nonzero(found.score >= LEAST_SCORE)]
+    found, message = Found(*(column[kept] for column in found)), Objects()
+    for kind, score, box, (track, velocity) in zip(*found, tracker.update(time_s, seeds, found), strict=True):
+        one = message.objects.add(label=CLASSES[kind], score=score, track=track, **dict(zip(BOX, box, strict=True)))
+        if velocity is not None:
+            one.speed_m_s, one.course_rad = math.hypot(*velocity), math.atan2(velocity[1], velocity[0])
+            if one.speed_m_s > MOVING_M_S and math.cos(one.course_rad - one.yaw_rad) < 0:
+                one.yaw_rad = math.remainder(one.yaw_rad + math.pi, math.tau)
+    return message
+
+
+class Fusion:
+    """Refuses a ride that cannot be fused as it is made, before any work."""
+
+    def __init__(self, ride: Ride, models: Mapping[str, Path]) -> None:
+        self._ride, self._pictures, self._weights = ride, ride.pictures(), weights.Weights.load()
+        ride.stream_of("lidar")
+        lidars = [name for name, stream in ride.streams.items() if stream.kind == "lidar"]
+        self._cameras = {lidar: _camera(ride, lidar, self._pictures.stream) for lidar in lidars}
+        self._objects, self._street = (load_model(name, models.get(name)) for name in ("objects", "street"))
+        segment_picture(self._street, np.zeros((1, 1, 3), np.uint8))  # refuses an unfit model
+
+    @property
+    def sha256(self) -> str:
+        """Of all that the results depend on, other than the ride's segments."""
+        calibrations = [path.name for path in beside.versions(self._ride.path, "calibration")]
+        parts = [self._objects.sha256, self._street.sha256, calibrations, self._ride.calibration.as_json()]
+        return hashlib.sha256(json.dumps(parts).encode() + weights.FILE.read_bytes()).hexdigest()
+
+    def results(self, light: Iterable[Record], progress: Progress) -> Iterator[Record]:
+        """Those of the objects step, given those of the light step."""
+        lux, shaking, now_ns = self._lux(light), roughness(self._ride), self._ride.span_ns[0]
+        source = Source("objects", Sink(), lambda: now_ns)
+        info = self._objects.card | {"fusion": {"camera": self._pictures.stream, "sha256": self.sha256}}
+        outlets = {lidar: source.open("objects", info, sensor=lidar) for lidar in self._cameras}
+        trackers = {lidar: Tracker() for lidar in self._cameras}
+        scans = [self._ride.scans(lidar) for lidar in self._cameras]
+        for done, scan in enumerate(heapq.merge(*scans, key=attrgetter("record.arrival_ns")), 1):
+            record, lidar, now_ns = scan.record, scan.record.channel.sensor, scan.record.arrival_ns
+            try:
+                seeds = find_seeds(scan.xyz_m.reshape(-1, 3))
+            except DamageError:
+                outlets[lidar].lose(1, scan.stamp_ns, scan.stamp_ns, "perception")
+                continue
+            trust = self._weights.trust[weights.condition_of(_at(lux, scan.stamp_ns), _at(shaking, scan.stamp_ns))]
+            found = detect(self._objects, seeds, weights.CANDIDATE_SCORE)
+            with suppress(DamageError):  # without its picture, a scan keeps the lidar's word
+                found = self._refined(scan, found, trust)
+            message = _tracked(trackers[lidar], scan.stamp_ns / SECOND_NS, seeds, found)
+            stamps = record.stamps.of_result(now_ns)
+            outlets[lidar].send(message, stamps, inputs=[record.identity], model=self._objects.sha256)
+            progress("objects", done / sum(map(len, scans)))
+            yield from source.sink.take()
+        source.close()
+        yield from source.sink.take()
+
+    def _lux(self, light: Iterable[Record]) -> Series:
+        levels = (each for each in light if each.channel.kind == "light")
+        lux = {
+            each.stamp_ns: level.lux if level.HasField("lux") else weights.least_lux(level.brightness)
+            for each in levels
+            if (level := each.message).source == SENSOR or each.channel.sensor == self._pictures.stream
+        }
+        return np.array(list(lux), np.int64), np.array(list(lux.values()))
+
+    def _refined(self, scan: Scan, found: Found, trust: np.ndarray) -> Found:
+        """By the picture that was taken as the sweep crossed the camera's view."""
+        camera, returned = self._cameras[scan.record.channel.sensor], scan.range_mm > 0
+        xyz_m = scan.xyz_m[returned]
+        shown = camera.look(xyz_m)[1] > 0
+        if not (trust.any() and len(found.box) and shown.any()):
+            return found
+        picture = self._pictures.near(int(np.median(scan.pixel_stamp_ns()[returned][shown])), PICTURE_REACH_NS)
+        if not picture or picture.left.shape[1::-1] != camera.eye_px:
+            return found
+        seen = evidence(camera, chances(self._street, picture.left), xyz_m[shown], found.box)
+        return weights.refine(found, seen, self._weights.gains, trust)
