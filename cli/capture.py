@@ -48,17 +48,27 @@ def import_files(
     imu: Annotated[Path | None, _file("A CSV file as export writes it, or raw WitMotion bytes.")] = None,
     audio: Annotated[Path | None, _file("WAV, FLAC, Ogg or MP3.")] = None,
     video: Annotated[Path | None, _file("Any usual video file.")] = None,
+    radar: Annotated[Path | None, typer.Option(metavar="PATH", help="A folder of .bin scans, or a ROS 2 bag.")] = None,
+    radar_fields: Annotated[str, typer.Option(metavar="X,Y,...", help="What a point in those files holds.")] = "",
+    radar_rate: Annotated[float | None, typer.Option(metavar="HZ", help="For those files, in place of times.")] = None,
+    radar_topic: Annotated[str, typer.Option(metavar="NAME", help="The bag's PointCloud2 topic.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Make one ride of files that were recorded some other way, and print its path."""
+    from deltarig.drivers.radar.files import open_radar
     from deltarig.offline import open_ride
     from deltarig.offline.importing import import_ride, open_files
     from deltarig.offline.info import info
 
     if (pcap is None) != (metadata is None):
         raise InputError("--pcap and --metadata go together: a capture cannot be read without its sensor's metadata")
-    if not (files := open_files(pcap, metadata, ubx, imu, audio, video)):
-        raise InputError("nothing to import: give at least one of --pcap, --ubx, --imu, --audio and --video")
+    if not radar and (radar_fields or radar_topic or radar_rate is not None):
+        raise InputError("--radar-fields, --radar-rate and --radar-topic need --radar")
+    files = open_files(pcap, metadata, ubx, imu, audio, video)
+    if radar:
+        files["radar"] = open_radar(radar, radar_fields, radar_topic, radar_rate)
+    if not files:
+        raise InputError("nothing to import: give at least one of --pcap, --ubx, --imu, --audio, --video and --radar")
     ride, notes = import_ride(files, out)
     print_notes(notes)
     if as_json:

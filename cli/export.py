@@ -16,7 +16,7 @@ FORMAT_HELP = (
     "ros2: a bag. kitti: the odometry layout. geojson: the route, for a map. laz: a 3D map."
 )
 Anonymize = Annotated[
-    bool, typer.Option("--anonymize", "--anonymise", help="Blur people and vehicles, and leave sound out.")
+    bool, typer.Option("--anonymize", "--anonymise", help="Blur people and vehicles, and mute speech.")
 ]
 
 

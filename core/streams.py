@@ -84,6 +84,9 @@ _KNOWN = {
         heavy=True,
     ),
     "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster.packets:imu_table", motion=True),
+    "radar": Kind(
+        "radar", _foxglove("PointCloud"), "scans", table=_D + "radar.points:table", raw=_D + "radar.bins:export_raw"
+    ),
     "camera": Kind(
         "camera",
         _foxglove("CompressedVideo"),

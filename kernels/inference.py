@@ -18,19 +18,22 @@ TENSORRT = "deltarig.kernels.tensorrt_engine"
 TOLERANCE = 0.01  # of the largest output, between the two runtimes
 
 
-class OnnxRuntime:
+def open_session(onnx: bytes) -> Any:
     """On the CPU, in the calling thread alone: the other cores belong to capture."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 4  # errors reach the caller as exceptions
+    try:
+        return onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:  # its error classes share no other base
+        raise ValueError(f"ONNX Runtime cannot load it ({_one_line(error)})") from error
 
+
+class OnnxRuntime:
     def __init__(self, onnx: bytes) -> None:
         """Raises ValueError for bytes that are not such a model."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = 4  # errors reach the caller as exceptions
-        try:
-            self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"], enable_fallback=False)
-        except Exception as error:  # its error classes share no other base
-            raise ValueError(f"ONNX Runtime cannot load it ({_one_line(error)})") from error
+        self._session = open_session(onnx)
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         if len(inputs) != 1 or len(outputs) != 1:
             raise ValueError(f"it has {len(inputs)} inputs and {len(outputs)} outputs, not one of each")

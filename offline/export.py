@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from deltarig.core.streams import resolve
 from deltarig.offline.privacy import blurred, hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
+
+if TYPE_CHECKING:
+    from deltarig.offline.privacy.muting import Muter
 
 # Each is `write(ride, out, options) -> notes`, and fills an empty draft folder.
 FORMATS = {
@@ -28,8 +32,8 @@ FORMATS = {
     "geojson": "deltarig.offline.exports.geojson:write",
     "laz": "deltarig.offline.mapping.laz:write",
 }
-# Under `anonymize`, these write no picture that is not blurred, and no sound.
-CAN_ANONYMIZE = "dataset", "ros2", "kitti", "laz", "csv", "geojson"
+# Under `anonymize`, these write no picture that is not blurred.
+CAN_BLUR = "dataset", "ros2", "kitti", "laz", "csv", "geojson"
 LEAST_SPACING_M = 0.1
 UNFINISHED = ".unfinished-"
 SYNCS_AT_ONCE = 16  # the disk then commits many small files together
@@ -49,6 +53,14 @@ class Options:
         """A picture as it may be written."""
         return blurred(rgb) if self.anonymize else rgb
 
+    def muter(self, ride: Ride, stream: str) -> "Muter | None":
+        """What a microphone's sound must pass through before it is written, if anything."""
+        if not self.anonymize:
+            return None
+        from deltarig.offline.privacy.muting import Muter
+
+        return Muter(ride, stream)
+
 
 def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tuple[list[Path], list[str]]:
     """Returns the files and folders made in `out`, and notes for the user. None appears until all are whole.
@@ -61,10 +73,10 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
         raise InputError(f"{out}: not a folder")
     if out.resolve() == ride.path.resolve():
         raise InputError(f"{out}: this is the ride's own folder; export to another")
-    if options.anonymize and form not in CAN_ANONYMIZE:
-        _refuse_pictures_and_sound(ride, form)
+    if options.anonymize and form not in CAN_BLUR:
+        _refuse_pictures(ride, form)
     try:
-        ride = public(ride)
+        ride = _without_activity(public(ride)) if options.anonymize else public(ride)
         with _drafting(out.resolve()) as draft:
             notes = hiding_notes(ride) + resolve(FORMATS[form])(ride, draft, options)
             made = [out / entry.name for entry in sorted(draft.iterdir())]
@@ -78,8 +90,13 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
     return made, notes + [f"damage was passed over: {text}" for text in ride.damage]
 
 
-def _refuse_pictures_and_sound(ride: Ride, form: str) -> None:
-    if names := ", ".join(name for name, stream in ride.streams.items() if stream.kind in ("camera", "audio")):
+def _without_activity(ride: Ride) -> Ride:
+    """It tells of strangers' health."""
+    return ride.only(*(name for name, stream in ride.at_all_times().streams.items() if stream.kind != "activity"))
+
+
+def _refuse_pictures(ride: Ride, form: str) -> None:
+    if names := ", ".join(name for name, stream in ride.streams.items() if stream.kind == "camera"):
         raise InputError(f"the {form} format cannot anonymise {names}; choose other --streams, or another format")
 
 

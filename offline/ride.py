@@ -23,6 +23,7 @@ from deltarig.offline.readers.camera import Depths, Pictures
 from deltarig.offline.readers.frames import Frame, Frames
 from deltarig.offline.readers.lidar import Masks, Scans
 from deltarig.offline.readers.objects import Objects
+from deltarig.offline.readers.radar import RadarScans
 from deltarig.offline.readers.readings import Readings
 from deltarig.offline.readers.sound import Clip, read_clip
 from deltarig.offline.readers.tables import read_batches, read_table
@@ -215,6 +216,9 @@ class Ride(Storage):
 
     def objects(self, stream: str | None = None) -> Objects:
         return self.readings(Objects, stream)
+
+    def radar(self, stream: str | None = None) -> RadarScans:
+        return self.readings(RadarScans, stream)
 
     def sound(self, start_ns: int, end_ns: int, stream: str | None = None) -> Clip:
         """The sound of [start, end). Holes are silence."""

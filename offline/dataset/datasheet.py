@@ -20,8 +20,9 @@ Rows = list[dict[str, Any]]
 USAGE = Path(__file__).with_name("static") / "datasheet.md"
 AS_RECORDED = "**Nothing is anonymised.** Pictures may show faces and number plates, and clips may hold speech."
 ANONYMISED = (
-    "**People and vehicles are blurred by a model, which misses some:** look through the pictures. "
-    "Sound is left out. Depth, masks and lidar images are as they were, and show people's shapes."
+    "**People and vehicles are blurred, and speech is muted, by models that miss some:** look, and listen. "
+    "A clip's class and level are from before the muting. "
+    "Depth, masks and lidar images are as they were, and show people's shapes."
 )
 
 

@@ -65,6 +65,12 @@ class SampleFiles:
         }
         return self._placed(stream, scan.stamp_ns, stamp_ns) | self._all(stream, number, parts)
 
+    def radar(self, stream: str, number: int, stamp_ns: int) -> Cells:
+        if not (scan := self._ride.radar(stream).near(stamp_ns, REACH_NS)):
+            return {}
+        cells = self._put(stream, "cloud", number, ".bin", scan.floats().tobytes())
+        return self._placed(stream, scan.stamp_ns, stamp_ns) | cells | {f"{stream}_fields": " ".join(scan.fields)}
+
     def picture(self, stream: str, number: int, stamp_ns: int) -> Cells:
         if not (picture := self._ride.pictures(stream).near(stamp_ns, REACH_NS)):
             return {}

@@ -8,6 +8,7 @@ import soundfile
 
 from deltarig.core.records import Record
 from deltarig.core.streams import stream_name
+from deltarig.offline.privacy.muting import Muter
 from deltarig.offline.process import results
 from deltarig.offline.ride import Ride
 
@@ -21,19 +22,18 @@ def _classified(ride: Ride, stream: str) -> Iterator[Record]:
             yield record
 
 
-def write_clips(ride: Ride, stream: str, out: Path, silent: bool) -> Iterator[dict[str, Any]]:
-    """Yields a row of the index for each. Its place is that of the clip's middle. If `silent`, rows have no file."""
+def write_clips(ride: Ride, stream: str, out: Path, muter: Muter | None) -> Iterator[dict[str, Any]]:
+    """Yields a row of the index for each. Its place is that of the clip's middle."""
     for number, record in enumerate(_classified(ride, stream)):
         sound, name = record.message, f"{stream}/{number:06d}.flac"
         end_ns = record.stamp_ns + round(sound.duration_s * 1e9)
         clip = ride.sound(record.stamp_ns, end_ns, stream)
-        if not silent:
-            (out / stream).mkdir(exist_ok=True)
-            soundfile.write(out / name, clip.samples, clip.rate_hz, subtype="PCM_24")
+        (out / stream).mkdir(exist_ok=True)
+        soundfile.write(out / name, muter.samples(clip) if muter else clip.samples, clip.rate_hz, subtype="PCM_24")
         yield {
             "stamp_ns": record.stamp_ns,
             "duration_s": round(len(clip.samples) / clip.rate_hz, 6),
-            **({} if silent else {"file": name}),
+            "file": name,
             "label": sound.label,
             "score": round(sound.scores[sound.label], 4),
             "level_dbfs": round(sound.level_dbfs, 1),

@@ -59,18 +59,18 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     notes += _add_files(around, kinds, samples, out, options)
     clips = []
     for stream in (name for name, kind in kinds.items() if kind == "audio"):
-        for row in write_clips(ride, stream, out, options.anonymize):
+        muter = options.muter(ride, stream)
+        for row in write_clips(ride, stream, out, muter):
             middle_ns = row["stamp_ns"] + round(row["duration_s"] * 5e8)
             clips.append({**_time(ride, row["stamp_ns"]), **_place(ride, middle_ns), **row})
             options.progress("sounds", (ride.seconds(middle_ns) - ride.seconds(ride.span_ns[0])) / ride.duration_s)
-    if options.anonymize and clips:
-        notes.append("sound is left out, as it may hold speech; the clips' classes and levels remain")
+        notes += [muter.note] if muter else []
     options.progress("index", 1)
     write_index(samples, out / "index")
     if clips:
         write_index(clips, out / "sounds")
     (out / "calibration.json").write_text(json.dumps(ride.calibration.as_json(), indent=1), "utf-8")
-    notes += mount_notes(ride, (name for name, kind in kinds.items() if kind in ("lidar", "camera")))
+    notes += mount_notes(ride, (name for name, kind in kinds.items() if kind in ("lidar", "camera", "radar")))
     gaps = [
         f"at {ride.seconds(loss.first_ns):.0f} s: {describe_loss(loss)}" for loss in ride.losses if loss.stream in kinds
     ]
@@ -107,7 +107,7 @@ def _state(ride: Ride, stamp_ns: int) -> Cells:
 def _add_files(ride: Ride, kinds: dict[str, str], samples: list[Cells], out: Path, options: Options) -> list[str]:
     """Decoders, stereo matching and encoders all release the GIL, so samples are made side by side."""
     files, notes = SampleFiles(ride, out, options), []
-    writers = {"lidar": files.scan, "camera": files.picture}
+    writers = {"lidar": files.scan, "camera": files.picture, "radar": files.radar}
 
     def add(sample: Cells) -> None:
         for stream, kind in kinds.items():

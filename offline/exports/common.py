@@ -25,8 +25,12 @@ def is_aligned(ride: Ride, stream: str) -> bool:
     return all(each.is_aligned for each in streams.values() if each.sensor == streams[stream].sensor)
 
 
+def has_results(ride: Ride, lidar: str, step: str) -> bool:
+    return any(ride.streams[name].sensor == ride.streams[lidar].sensor for name in of_kind(ride, step))
+
+
 def has_masks(ride: Ride, lidar: str) -> bool:
-    return any(ride.streams[name].sensor == ride.streams[lidar].sensor for name in of_kind(ride, "sidewalk"))
+    return has_results(ride, lidar, "sidewalk")
 
 
 def has_position(ride: Ride) -> bool:

@@ -24,16 +24,19 @@ from deltarig.offline.exports.common import (
     counted,
     has_masks,
     has_position,
+    has_results,
     is_aligned,
     mount_notes,
     of_kind,
 )
+from deltarig.offline.exports.kitti_labels import View, label_lines
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.readers.lidar import Scan
+from deltarig.offline.readers.radar import RadarScan
 from deltarig.offline.ride import Ride
 
 BREAK_NS = 1_000_000_000  # odometry cannot bridge a longer gap
-PICTURE_REACH_NS = 250_000_000
+REACH_NS = 250_000_000  # from a scan to its picture, and to its radar scan
 FIRST_WITHOUT_POSES = 11  # KITTI's readers expect poses of the sequences before it
 # By our class: unlabelled, road, sidewalk, other ground, person, car, bicycle, traffic sign, other object.
 SEMANTIC_KITTI = np.array([0, 40, 48, 49, 30, 10, 11, 81, 99], "<u4")
@@ -52,6 +55,13 @@ class Frame(NamedTuple):
     kind: Kind
     scan: Scan
     picture: Picture | None
+    radar: RadarScan | None
+
+
+class Sensors(NamedTuple):
+    lidar: str
+    camera: str | None
+    radar: str | None
 
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
@@ -63,13 +73,17 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     notes = [f"{name} is left out: a sequence has one lidar; choose with --streams" for name in lidars[1:]]
     why = "a sequence has one camera, which must be in step with the lidar and have a known lens"
     notes += [f"{name} is left out: {why}" for name in cameras if name != camera]
+    radars = of_kind(ride, "radar")
+    radar = next((name for name in radars if is_aligned(ride, name) and is_aligned(ride, lidar)), None)
+    notes += [f"{name} is left out: it is not in step with the lidar; see --format raw" for name in radars if not radar]
+    sensors = Sensors(lidar, camera, radar)
 
     scans, taken = ride.scans(lidar), set()
-    frames = _frames(ride, counted(scans.decoded(), len(scans), lidar, options.progress), lidar, camera)
+    frames = _frames(ride, counted(scans.decoded(), len(scans), lidar, options.progress), sensors)
     for kind, group in groupby(frames, attrgetter("kind")):
         name = next(name for n in count(0 if kind.posed else FIRST_WITHOUT_POSES) if (name := f"{n:02d}") not in taken)
         taken.add(name)
-        length = _write_sequence(ride, out, name, group, lidar, camera, options)
+        length = _write_sequence(ride, out, name, group, sensors, options)
         if not kind.posed:
             notes.append(f"sequence {name} ({length} scans) has no position, so no poses and no correction for motion")
         if camera and not kind.pictured:
@@ -78,50 +92,62 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
         notes.append(f"the ride is split into {len(taken)} sequences, at gaps in its scans, pictures or positions")
     if posed := (out / "poses").exists():
         notes += ride.trajectory.notes
-    return notes + mount_notes(ride, [lidar, camera] if camera else [lidar] * posed)
+    return notes + mount_notes(ride, filter(None, sensors) if camera or radar or posed else [])
 
 
-def _frames(ride: Ride, scans: Iterable[Scan], lidar: str, camera: str | None) -> Iterator[Frame]:
+def _frames(ride: Ride, scans: Iterable[Scan], sensors: Sensors) -> Iterator[Frame]:
+    lidar, camera, radar = sensors
     track = ride.trajectory if is_aligned(ride, lidar) and has_position(ride) else None
     pictures = ride.whole.pictures(camera) if camera else None  # the nearest may lie just outside the range
+    echoes = ride.whole.radar(radar) if radar else None
     breaks, last_ns = 0, 0
     for scan in scans:
         breaks, last_ns = breaks + (scan.stamp_ns - last_ns > BREAK_NS), scan.stamp_ns
-        picture = pictures.near(scan.stamp_ns, PICTURE_REACH_NS) if pictures else None
+        picture = pictures.near(scan.stamp_ns, REACH_NS) if pictures else None
+        echo = echoes.near(scan.stamp_ns, REACH_NS) if echoes else None
         posed = track is not None and bool(track.covers(np.array([scan.stamp_ns]))[0])
-        yield Frame(Kind(breaks, posed, picture is not None), scan, picture)
+        yield Frame(Kind(breaks, posed, picture is not None), scan, picture, echo)
 
 
 def _write_sequence(
-    ride: Ride, out: Path, name: str, frames: Iterable[Frame], lidar: str, camera: str | None, options: Options
+    ride: Ride, out: Path, name: str, frames: Iterable[Frame], sensors: Sensors, options: Options
 ) -> int:
     """Returns its length."""
+    lidar, camera, radar = sensors
     folder, calibration = out / "sequences" / name, ride.calibration
     body_from_optical = calibration.body_from(camera or lidar) @ CAMERA_FROM_OPTICAL
     lens = (calibration.lens(camera) if camera else None) or NO_LENS
-    optical_from_lidar = np.linalg.inv(body_from_optical) @ calibration.body_from(lidar)
-    _made(folder / "calib.txt").write_text(_calib(lens, optical_from_lidar), "ascii")
-    labelled = has_masks(ride, lidar)
+    mounted = {key: sensor for key, sensor in {"Tr": lidar, "Tr_radar": radar}.items() if sensor}
+    mounts = {key: np.linalg.inv(body_from_optical) @ calibration.body_from(each) for key, each in mounted.items()}
+    _made(folder / "calib.txt").write_text(_calib(lens, mounts), "ascii")
+    labelled, boxed = has_masks(ride, lidar), has_results(ride, lidar, "objects")
+    view = View(mounts["Tr"], lens, calibration.sensors[ride.streams[camera].sensor].eye_px if camera else None)
     with ExitStack() as files:
         times, stamps = (files.enter_context((folder / file).open("w")) for file in ("times.txt", "stamps.csv"))
-        print("frame,stamp_ns,utc_ns,picture_error_s", file=stamps)
-        for index, (kind, scan, picture) in enumerate(frames):
+        print("frame,stamp_ns,utc_ns,picture_error_s" + ",radar_error_s" * bool(radar), file=stamps)
+        for index, frame in enumerate(frames):
+            kind, scan, picture, echo = frame
             if not index:
                 first_ns = scan.stamp_ns
                 if kind.posed:
                     poses = files.enter_context(_made(out / "poses" / f"{name}.txt").open("w"))
                     first_from_world = np.linalg.inv(ride.pose(first_ns) @ body_from_optical)
-            _write_frame(folder, f"{index:06d}", Frame(kind, scan, picture), labelled, options)
+            _write_frame(folder, f"{index:06d}", frame, labelled, options)
+            if boxed:
+                _made(folder / "label_2" / f"{index:06d}.txt").write_text(label_lines(scan, kind.posed, view), "ascii")
+            if radar:
+                _write_radar(folder, f"{index:06d}", echo)
             print(f"{(scan.stamp_ns - first_ns) / 1e9:.6f}", file=times)
-            error_s = "" if picture is None else f"{(picture.stamp_ns - scan.stamp_ns) / 1e9:.6f}"
-            print(index, scan.stamp_ns, ride.utc(scan.stamp_ns) if ride.utc else "", error_s, sep=",", file=stamps)
+            matches = [picture, echo] if radar else [picture]
+            errors_s = (f"{(each.stamp_ns - scan.stamp_ns) / 1e9:.6f}" if each else "" for each in matches)
+            print(index, scan.stamp_ns, ride.utc(scan.stamp_ns) if ride.utc else "", *errors_s, sep=",", file=stamps)
             if kind.posed:
                 print(_row(first_from_world @ ride.pose(scan.stamp_ns) @ body_from_optical), file=poses)
     return index + 1
 
 
 def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool, options: Options) -> None:
-    kind, scan, picture = frame
+    kind, scan, picture, _ = frame
     points = scan.corrected() if kind.posed else scan.points()
     _made(folder / "velodyne" / f"{stem}.bin").write_bytes(points.astype("<f4").tobytes())
     if labelled:
@@ -133,12 +159,18 @@ def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool, options:
             _made(folder / eye / f"{stem}.png").write_bytes(png.tobytes())
 
 
-def _calib(lens: Lens, optical_from_lidar: np.ndarray) -> str:
+def _write_radar(folder: Path, stem: str, scan: RadarScan | None) -> None:
+    _made(folder / "radar" / f"{stem}.bin").write_bytes(scan.floats().tobytes() if scan else b"")
+    if scan and not (fields := folder / "radar_fields.txt").exists():
+        fields.write_text(",".join(scan.fields) + "\n", "ascii")
+
+
+def _calib(lens: Lens, mounts: dict[str, np.ndarray]) -> str:
     """KITTI has a grey pair of cameras and a colour pair; ours stands for both."""
     left = np.array([[lens.fx_px, 0, lens.cx_px, 0], [0, lens.fy_px, lens.cy_px, 0], [0, 0, 1, 0]])
     right = left.copy()
     right[0, 3] = -lens.fx_px * lens.baseline_m
-    matrices = {"P0": left, "P1": right, "P2": left, "P3": right, "Tr": optical_from_lidar}
+    matrices = {"P0": left, "P1": right, "P2": left, "P3": right, **mounts}
     return "".join(f"{key}: {_row(matrix)}\n" for key, matrix in matrices.items())
 
 

@@ -23,7 +23,9 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
             own = [s for s in ride.streams.values() if s.sensor == stream.sensor and KINDS[s.kind].sensor == family]
             total = sum(each.total.messages for each in own)
             records = counted(ride.records(*(each.name for each in own)), total, stream.name, options.progress)
-            notes += resolve(writer)(records, out, stream.sensor, ride.utc)
+            muter = options.muter(ride, stream.name) if stream.kind == "audio" else None
+            notes += resolve(writer)(muter.records(records) if muter else records, out, stream.sensor, ride.utc)
+            notes += [muter.note] if muter else []
     for ubx in sorted(out.glob("*.ubx")):
         options.progress("RINEX", 0.0)
         notes += _rinex(ubx, ride.utc.text(ride.span_ns[1]) if ride.utc else "")

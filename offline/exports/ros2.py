@@ -40,7 +40,8 @@ class Topics:
     def of(self, stream: str) -> Iterator[Message] | None:
         kind = self.ride.streams[stream].kind
         makers = {"lidar": self._scans, "camera": self._pictures, "depth": self._depths, "gnss": self._fixes}
-        maker = self._motion if KINDS[kind].motion else {**makers, "sound": self._sounds}.get(kind)
+        makers |= {"radar": self._radar, "sound": self._sounds}
+        maker = self._motion if KINDS[kind].motion else makers.get(kind)
         return maker(stream) if maker else None
 
     def mounts(self, streams: Iterable[str], time_ns: int) -> Message:
@@ -79,6 +80,12 @@ class Topics:
             first_ns = int(stamps_ns[stamps_ns > 0].min(initial=scan.stamp_ns))
             head = ros.header(time_ns := self.clock(first_ns), _name(stream))
             yield Message(time_ns, f"/{_name(stream)}/points", ros.cloud(head, scan, stamps_ns - first_ns, labelled))
+
+    def _radar(self, stream: str) -> Iterator[Message]:
+        for scan in self.ride.radar(stream):
+            head = ros.header(time_ns := self.clock(scan.stamp_ns), _name(stream))
+            cloud = ros.point_cloud(head, scan.points, dense=bool(np.isfinite(scan.xyz_m).all()))
+            yield Message(time_ns, f"/{_name(stream)}/points", cloud)
 
     def _pictures(self, stream: str) -> Iterator[Message]:
         name, lens = _name(stream), self.ride.calibration.lens(stream)

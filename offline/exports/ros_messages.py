@@ -9,11 +9,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from deltarig.core.settings import Lens
+from deltarig.drivers.radar.bags import ROS_TYPES
+from deltarig.drivers.radar.points import fields_of
 from deltarig.offline.exports.rosbag import new
 from deltarig.offline.readers.lidar import Scan
 
 JPEG_QUALITY = 92
-FIELD_TYPES = {"|u1": 2, "<u2": 4, "<u4": 6, "<f4": 7}  # sensor_msgs/PointField
 # `t` and `ring` are as Ouster's own ROS driver has them, which is what odometry packages look for.
 POINT = [("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("intensity", "<f4"), ("t", "<u4"), ("ring", "<u2")]
 POINT_BYTES = 24
@@ -60,13 +61,16 @@ def cloud(head: Any, scan: Scan, since_ns: np.ndarray, labelled: bool) -> Any:
     points["ring"] = returns // scan.range_mm.shape[1]
     if labelled and scan.mask is not None:
         points["label"] = scan.mask.take(returns)
-    fields = [
-        new("sensor_msgs/PointField", name, offset, FIELD_TYPES[form.str], 1)
-        for name, (form, offset, *_) in dict(layout.fields or {}).items()
-    ]
-    shape = {"height": 1, "width": len(points), "point_step": POINT_BYTES, "row_step": points.nbytes}
+    return point_cloud(head, points, dense=True)
+
+
+def point_cloud(head: Any, points: np.ndarray, dense: bool) -> Any:
+    """Of an array with named, little-endian fields. `dense` promises that no position is NaN."""
+    listed = fields_of(points.dtype)
+    fields = [new("sensor_msgs/PointField", name, at, ROS_TYPES.index(kind) + 1, 1) for name, kind, at in listed]
+    shape = {"height": 1, "width": len(points), "point_step": points.itemsize, "row_step": points.nbytes}
     data = points.view(np.uint8)
-    return new("sensor_msgs/PointCloud2", head, **shape, fields=fields, is_bigendian=False, data=data, is_dense=True)
+    return new("sensor_msgs/PointCloud2", head, **shape, fields=fields, is_bigendian=False, data=data, is_dense=dense)
 
 
 def jpeg(head: Any, rgb: np.ndarray) -> Any:

@@ -11,6 +11,7 @@ from deltarig.core.records import Record
 from deltarig.core.streams import KINDS
 from deltarig.offline.readers.camera import Depth, Depths, Picture, Pictures
 from deltarig.offline.readers.lidar import Scan, Scans
+from deltarig.offline.readers.radar import RadarScan, RadarScans
 from deltarig.offline.readers.readings import Reading, Readings
 from deltarig.offline.readers.tables import rows_of
 from deltarig.offline.readers.track import Track
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from deltarig.offline.ride import Ride
 
 REACH_NS = 2_000_000_000  # as on board: a reading further away than this is no match
-READERS: dict[str, type[Readings[Any]]] = {reader.kind: reader for reader in (Scans, Pictures, Depths)}
+READERS: dict[str, type[Readings[Any]]] = {reader.kind: reader for reader in (Scans, Pictures, Depths, RadarScans)}
 
 Item = TypeVar("Item", bound=Reading)
 
@@ -29,7 +30,7 @@ class Match:
     stamp_ns: int
     error_ns: int  # its stamp minus the frame's
     record: Record = field(repr=False)
-    item: Reading | None  # a scan, a picture or a depth image
+    item: Reading | None  # a scan of a lidar or a radar, a picture or a depth image
     ride: Ride = field(repr=False)
 
     def row(self) -> dict[str, Any]:
@@ -56,6 +57,10 @@ class Frame:
     @property
     def depth(self) -> Depth | None:
         return self._first(Depth)
+
+    @property
+    def radar(self) -> RadarScan | None:
+        return self._first(RadarScan)
 
 
 class Frames:

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from PIL import Image
 
-from commands import deltarig, rows
+from commands import rows
 from deltarig.core.errors import InputError, SettingsError
 from deltarig.core.settings import Zone
 from deltarig.offline import open_ride, trajectory
@@ -149,15 +149,6 @@ def test_every_picture_of_an_anonymised_export_is_blurred(ride, form, tmp_path, 
         pictures = [*tmp_path.rglob("*.jpg"), *tmp_path.rglob("image_?/*.png")]
     assert len(pictures) >= 2
     assert all((np.asarray(Image.open(each)) == 77).all() for each in pictures)
-
-
-def test_anonymising_leaves_sound_out_and_is_refused_where_it_cannot_be_done(ride, tmp_path):
-    notes = export(ride.only("audio"), "dataset", tmp_path / "set", Options(anonymize=True))[1]
-    assert any("sound is left out" in note for note in notes)
-    assert rows(tmp_path / "set/sounds.csv")
-    assert not list(tmp_path.rglob("*.flac"))
-    done = deltarig("export", ride.path, "--format", "raw", "--anonymize", "--out", tmp_path / "raw", status=2)
-    assert "cannot anonymise audio, camera" in done.stderr
 
 
 def test_a_report_blurs_unless_it_is_told_not_to(ride, tmp_path, monkeypatch):

@@ -25,6 +25,8 @@ class Task:
 TASKS = {
     "sidewalk": Task("models:score_sidewalk", ("semantickitti", "nuscenes")),
     "street": Task("models:score_street", ("camvid", "kitti")),
+    "anonymising": Task("anonymising:score_blurring", ("camvid", "kitti"), own=False),
+    "speech": Task("anonymising:score_speech", ("esc50",)),
     "sound": Task("models:score_sound"),
     "surface": Task("models:score_surface", ("scooter",), own=False),
 }

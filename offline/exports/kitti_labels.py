@@ -1,0 +1,64 @@
+"""The objects step's boxes as the lines of a KITTI label file, which are in the left eye's optical frame."""
+
+import math
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from deltarig.core.settings import Lens
+from deltarig.offline.calibration.model import NEAREST_M, moved
+from deltarig.offline.readers.lidar import Scan
+from deltarig.perception.objects import KITTI_TYPES
+
+CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+UNSEEN = -1.0, -1.0, -1.0, -1.0
+
+
+class View(NamedTuple):
+    optical_from_lidar: np.ndarray
+    lens: Lens
+    eye_px: tuple[int, int] | None  # width and height; None without a camera
+
+
+def label_lines(scan: Scan, corrected: bool, view: View) -> str:
+    """If the scan is written `corrected` for motion, each box moves as the return nearest to its centre does."""
+    if not (found := scan.objects) or not found.labels:
+        return ""
+    boxes = found.boxes.copy()
+    if corrected and len(measured_m := scan.points()[:, :3]):
+        nearest = [np.square(measured_m - centre_m).sum(axis=1).argmin() for centre_m in boxes[:, :3].astype("f4")]
+        boxes[:, :3] += scan.corrected()[nearest, :3] - measured_m[nearest]
+    listed = zip(found.record.message.objects, boxes, strict=True)
+    return "".join(label_line(each.label, each.score, box, view) for each, box in listed)
+
+
+def label_line(label: str, score: float, box: np.ndarray, view: View) -> str:
+    """KITTI's boxes stand along the camera's y axis, so a tilted camera keeps the centre and loses the tilt."""
+    (length, width, height, yaw), to_optical = box[3:], view.optical_from_lidar
+    axes = np.array([[math.cos(yaw), math.sin(yaw), 0], [-math.sin(yaw), math.cos(yaw), 0], [0, 0, 1]])
+    (x, y, z), ahead = moved(to_optical, box[:3]), to_optical[:3, :3] @ axes[0]
+    turn = math.atan2(-ahead[2], ahead[0])
+    alpha = math.remainder(turn - math.atan2(x, z), math.tau)
+    truncated, edges_px = _in_picture(moved(to_optical, box[:3] + CORNERS * box[3:6] @ axes), view)
+    numbers = (alpha, *edges_px, height, width, length, x, y + height / 2, z, turn)
+    return f"{KITTI_TYPES[label]} {truncated:.2f} -1 {' '.join(f'{each:.2f}' for each in numbers)} {score:.4f}\n"
+
+
+def _in_picture(corners_m: np.ndarray, view: View) -> tuple[float, tuple[float, ...]]:
+    """The share of the box's outline that lies outside the picture; and left, top, right and bottom of the rest."""
+    if not view.eye_px:
+        return -1, UNSEEN
+    cuts_m = [  # of a box that reaches behind the camera
+        a + (b - a) * (NEAREST_M - a[2]) / (b[2] - a[2])
+        for a, b in combinations(corners_m, 2)
+        if (a[2] < NEAREST_M) != (b[2] < NEAREST_M)
+    ]
+    if not len(seen_m := np.array([*corners_m[corners_m[:, 2] >= NEAREST_M], *cuts_m])):
+        return 1, UNSEEN
+    pixels = seen_m[:, :2] / seen_m[:, 2:] * (view.lens.fx_px, view.lens.fy_px) + (view.lens.cx_px, view.lens.cy_px)
+    whole = np.array([pixels.min(axis=0), pixels.max(axis=0)])
+    inside = whole.clip(0, np.subtract(view.eye_px, 1))
+    if not (area := np.diff(inside, axis=0).prod()):
+        return 1, UNSEEN
+    return 1 - area / np.diff(whole, axis=0).prod(), tuple(inside.ravel())
