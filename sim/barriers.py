@@ -35,6 +35,10 @@ class BarrierStreet(Street):
     def __init__(self, seed: int, length_m: float) -> None:
         self.cross_slope = float(np.random.default_rng(seed).uniform(0.0, 0.05))  # down towards the road
         self.obstacles: list[Footprint] = []
+        self.slope = 0.0
+        self.steps: dict[float, float] = {}  # by x, their heights
+        self.signs: dict[float, float] = {}  # and the headroom under these
+        self.ramps_x_m: list[float] = []
         super().__init__(seed, length_m)
 
     def road_z_m(self, x: float, y: float) -> float:
@@ -102,9 +106,11 @@ class BarrierStreet(Street):
 class BarrierScene(Scene):
     """With `from_road`, the scooter rides down the middle of the road, and the sidewalk is on its right."""
 
+    street_type = BarrierStreet
+
     def __init__(self, seed: int = 0, period_s: float = 8.0, *, from_road: bool = False) -> None:
         super().__init__(seed, period_s)
-        self.street = BarrierStreet(seed, SPEED_M_S * period_s)
+        self.street = self.street_type(seed, SPEED_M_S * period_s)
         self.line_y_m = sum(self.street.kerbs_y_m) / 2 if from_road else 0.0  # the street's y of the scooter's line
         if from_road:
             for solid in self.street.solids:

@@ -66,7 +66,12 @@ class Finding:
     weight: float = 0.0
     rides: set[int] = field(default_factory=set)  # that found it
     looked: set[int] = field(default_factory=set)  # that found it, or that saw its place well enough to
+    length_m: float = math.nan  # of a barrier that goes on for more than one stretch
     jpeg: bytes | None = None
+
+    @property
+    def is_spot(self) -> bool:
+        return self.kind in (RAMP, "step_m", "crossing_kerb_m", "headroom_m") or not math.isnan(self.size_m[0])
 
     @property
     def status(self) -> str:
@@ -83,7 +88,7 @@ def survey_ride(ride: Ride, number: int, limits: Limits, progress: Progress) -> 
     for stretch, cloud in clouds(ride, progress):
         during = slice(*np.searchsorted(route_ns, stretch.stamps_ns[[0, 2]]) + np.array([0, 1]))
         accuracy_m = float(np.nan_to_num(np.interp(stretch.distance_m, track.distance_m, track.accuracy_m)))
-        sidewalks = measure(cloud)
+        sidewalks = measure(cloud, stretch.tilt)
         for side in ("left", "right"):
             found, measures = sidewalks.get(side), dict.fromkeys(MEASURES, UNSEEN)
             measures["sound_dbfs"] = _spread(levels[during])
@@ -176,4 +181,27 @@ def merged(rows: Sequence[Row], findings: Sequence[Finding], limits: Limits) -> 
     def rank(finding: Finding) -> tuple[bool, bool, bool, float]:
         return not finding.verdict, finding.status == "passing", finding.verdict != FAIL, -finding.weight
 
-    return newest, sorted((findings[index] for index in kept), key=rank)
+    return newest, _joined(sorted((findings[index] for index in kept), key=rank))
+
+
+def _joined(ranked: Sequence[Finding]) -> list[Finding]:
+    """Of a barrier that goes on from one stretch into the next, only the worst part, with the length of all."""
+    by_place = {_place(each): each for each in ranked if each.kind != OBSTACLE}
+    gone: set[int] = set()
+    for worst in (each for each in ranked if each.kind != OBSTACLE and id(each) not in gone):
+        for way in (1, -1):
+            last = worst
+            while (other := by_place.get(_place(last, way))) and _goes_on(last, other):
+                gone.add(id(last := other))
+                if not other.is_spot:
+                    worst.length_m = float(np.nan_to_num(worst.length_m, nan=STRETCH_M)) + STRETCH_M
+    return [each for each in ranked if id(each) not in gone]
+
+
+def _place(finding: Finding, stretches_on: int = 0) -> tuple[int, str, str, int]:
+    return finding.row.ride, finding.row.side, finding.kind, int(finding.row.distance_m // STRETCH_M) + stretches_on
+
+
+def _goes_on(one: Finding, other: Finding) -> bool:
+    reach_m = 2 * SAME_SPOT_M if one.is_spot or other.is_spot else 2 * STRETCH_M
+    return one.status == other.status and math.dist(one.world_m, other.world_m) < reach_m

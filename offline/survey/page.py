@@ -81,6 +81,8 @@ def _card(rank: int, finding: Finding, rides: Sequence[str]) -> str:
         (words, unit), guess = _named(finding.kind), "" if math.isnan(value) else f"{value:.2f}, "
         verdict = f'<b style="color:{COLOURS[finding.verdict]}">{finding.verdict}</b>'
         parts.append(f"<p>{verdict}: {words} {guess}between {low:.2f} and {high:.2f} {unit}</p>")
+    if not math.isnan(finding.length_m):
+        parts.append(f"<p>It goes on for {finding.length_m:g} m, and is worst here</p>")
     if not math.isnan(finding.size_m[0]):
         parts.append("<p>A thing {:.2f} m long, {:.2f} m wide and {:.2f} m high</p>".format(*finding.size_m))
     parts.append(

@@ -1,29 +1,43 @@
-"""Find the sidewalks in a stretch's points, and measure their surface: slopes, steps and the kerb."""
+"""Find the sidewalks in a stretch's points, and measure their surface: slopes and steps."""
 
 from __future__ import annotations
 
+import cmath
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from deltarig.offline.survey.limits import Measure
+from deltarig.offline.survey.plumb import Tilt
 from deltarig.offline.survey.stretches import ACROSS_M, MARGIN_M, STRETCH_M, Cloud
 from deltarig.perception.sidewalk_classes import BIKE_LANE, ROAD, SIDEWALK
 
 HALF_M = STRETCH_M / 2 + MARGIN_M
-BIN_M, KERB_BIN_M = 0.1, 0.5
+BIN_M = 0.1
 ALONG_M = np.arange(-HALF_M + BIN_M / 2, HALF_M, BIN_M)  # the middles of the slices
 OWN = np.abs(ALONG_M) < STRETCH_M / 2
-LEVEL_M = 0.025  # what is this near to the surface is part of it
+LEVEL_M = 0.025  # what is this near to the surface is part of it; more, where the points scatter
 LEAST_POINTS, MOST_POINTS = 200, 15_000
-RAMP_LIP_M, RAMP_DROP_M = 0.04, 0.04
+ASKEW_RAD = np.radians(np.arange(-30, 31, 2))
+THING_M = 0.2  # higher than this over the ground around it is no paving
 
 
 class Band(NamedTuple):
     right_m: float
     left_m: float
     to_road: int  # the sign of y towards the road
+    askew_rad: float = 0.0  # of the sidewalk to the route. It is measured in axes that are turned so
+    pivot_m: float = 0.0  # the y that they are turned about
+
+    def in_stretch(self, x: float, y: float) -> tuple[float, float]:
+        place = complex(x, y - self.pivot_m) * cmath.rect(1, self.askew_rad)
+        return place.real, place.imag + self.pivot_m
+
+    def by_the_road(self, most_m: float) -> Band:
+        if self.to_road > 0:
+            return self._replace(right_m=max(self.right_m, self.left_m - most_m))
+        return self._replace(left_m=min(self.left_m, self.right_m + most_m))
 
     @property
     def ridden(self) -> bool:
@@ -37,19 +51,23 @@ class Surface(NamedTuple):
     across: float
     middle_m: float
     is_road: np.ndarray  # the slices where a road crosses
-    error: float  # of the slope across
+    sigma: float  # of the slope across
+    level_m: float
+    times_s: np.ndarray  # of the scans
+    lifts_m: np.ndarray  # how much too high the trajectory put each
 
     def above_m(self, cloud: Cloud) -> np.ndarray:
         seen = np.isfinite(self.profile_m)
         whole_m = np.interp(ALONG_M, ALONG_M[seen], self.profile_m[seen]).astype(np.float32)
-        return np.asarray(cloud.z - whole_m[_slices(cloud.x)] - self.across * (cloud.y - self.middle_m))
+        z = cloud.z - np.interp(cloud.time_s, self.times_s, self.lifts_m).astype(np.float32)
+        return np.asarray(z - whole_m[_slices(cloud.x)] - self.across * (cloud.y - self.middle_m))
 
 
 def _slices(x: np.ndarray) -> np.ndarray:
     return ((x + HALF_M) / BIN_M).astype(int).clip(0, len(ALONG_M) - 1)
 
 
-def _is_road(label: np.ndarray) -> np.ndarray:
+def on_road(label: np.ndarray) -> np.ndarray:
     return np.asarray((label == ROAD) | (label == BIKE_LANE))
 
 
@@ -67,7 +85,7 @@ def bands(cloud: Cloud) -> dict[str, Band]:
     cells = bins * len(ALONG_M) + _slices(cloud.x)
     walk, road = (  # in slices and not in points, of which a kerb's face has very many
         np.count_nonzero(np.bincount(cells[own], minlength=count * len(ALONG_M)).reshape(count, -1), axis=1)
-        for own in (cloud.label == SIDEWALK, _is_road(cloud.label))
+        for own in (cloud.label == SIDEWALK, on_road(cloud.label))
     )
     roads_m = np.flatnonzero((road > walk) & (road >= 5)) * BIN_M - ACROSS_M
     paved = (walk > 0.8 * road) & (walk >= 5) & (walk > 0.3 * ndimage.maximum_filter1d(walk, 21))
@@ -82,40 +100,88 @@ def bands(cloud: Cloud) -> dict[str, Band]:
     return found
 
 
+def squared(cloud: Cloud, band: Band) -> tuple[Cloud, Band]:
+    """In axes along the sidewalk itself, which at bends and corners is not along the route."""
+    pivot_m = (band.right_m + band.left_m) / 2
+    walk = (cloud.label == SIDEWALK) & (np.abs(cloud.y - pivot_m) < band.left_m - pivot_m + 2)
+    cells = np.zeros((len(ALONG_M), round(4 * ACROSS_M / BIN_M)), bool)
+    cells[_slices(cloud.x[walk]), ((cloud.y[walk] - pivot_m + 2 * ACROSS_M) / BIN_M).astype(int)] = True
+    rows, columns = np.nonzero(cells)
+
+    def sharpness(angle_rad: float) -> float:
+        across = columns - np.tan(angle_rad) * ALONG_M[rows] / BIN_M
+        return float(np.sum(np.bincount(np.rint(across).astype(int).clip(0)) ** 2))
+
+    if sharpness(askew_rad := float(max(ASKEW_RAD, key=sharpness))) < 1.03 * sharpness(0):
+        return cloud, band
+    cos, sin, y = float(np.cos(askew_rad)), float(np.sin(askew_rad)), cloud.y - pivot_m
+    turned = cloud._replace(x=cos * cloud.x + sin * y, y=cos * y - sin * cloud.x + pivot_m).of_stretch()
+    for each in bands(turned).values():
+        if each.right_m < pivot_m < each.left_m:
+            return turned, Band(each.right_m, each.left_m, band.to_road, askew_rad, pivot_m)
+    return cloud, band
+
+
+def _bare(cloud: Cloud, band: Band) -> tuple[Cloud, np.ndarray]:
+    """The points of the paving and of roads that cross it, and the slices where one does."""
+    cloud = cloud.where((cloud.y > band.right_m + BIN_M) & (cloud.y < band.left_m - BIN_M))
+    slices, walk, road = _slices(cloud.x), cloud.label == SIDEWALK, on_road(cloud.label)
+    # The model takes the top or the foot of some things for paving, and those have very many points.
+    few = np.flatnonzero(walk | road)[:: 1 + len(slices) // MOST_POINTS]
+    rough_m = medians(slices[few], cloud.z[few], len(ALONG_M), 1)
+    if not (seen := np.isfinite(rough_m)).any():
+        return cloud.where(walk), seen
+    over_m = cloud.z - ndimage.grey_opening(np.interp(ALONG_M, ALONG_M[seen], rough_m[seen]), 27)[slices]
+    columns = ((cloud.y - band.right_m) / BIN_M).astype(int)
+    stands = np.zeros((len(ALONG_M), columns.max() + 1), bool)
+    high = (over_m > THING_M) & (over_m < 3 * THING_M)
+    stands[slices[high], columns[high]] = True
+    bare = (over_m < THING_M) & ~ndimage.binary_dilation(stands)[slices, columns]
+    votes = np.bincount((slices * stands.shape[1] + columns)[bare], (1.0 * walk - road)[bare], stands.size)
+    walks, roads = (
+        ndimage.uniform_filter1d(1.0 * (sign * votes.reshape(stands.shape) > 0).sum(axis=1), 3) for sign in (1, -1)
+    )
+    is_road = (roads > 3 * walks) & (walks < 3)  # in cells: beside a parking bay, the sidewalk goes on
+    kept = np.flatnonzero(bare & np.where(is_road[slices], road, walk))
+    return Cloud(*(column[kept[:: 1 + len(kept) // MOST_POINTS]] for column in cloud)), is_road
+
+
 def fit(cloud: Cloud, band: Band) -> Surface | None:
     """None if too little of it was seen, or the scans do not agree on it."""
-    inside = (cloud.y > band.right_m + BIN_M) & (cloud.y < band.left_m - BIN_M)
-    ground = cloud.where(inside & ((cloud.label == SIDEWALK) | _is_road(cloud.label)))
-    ground = Cloud(*(column[:: 1 + len(ground.x) // MOST_POINTS] for column in ground))
+    ground, is_road = _bare(cloud, band)
     middle_m, slices, walk = (band.right_m + band.left_m) / 2, _slices(ground.x), ground.label == SIDEWALK
-    y, across = ground.y - middle_m, 0.0
+    times_s, scans = np.unique(ground.time_s, return_inverse=True)
+    y, across, lifts_m = ground.y - middle_m, 0.0, np.zeros(len(times_s))
     for tolerance_m in (0.08, 0.04, 0.02, 0.012):
-        profile_m = medians(slices, ground.z - across * y, len(ALONG_M), 4)
-        off_m = ground.z - across * y - profile_m[slices]
-        if (used := walk & (np.abs(off_m) < tolerance_m)).sum() < LEAST_POINTS / 2:
+        flat_m = ground.z - across * y - lifts_m[scans]
+        profile_m = medians(slices, flat_m, len(ALONG_M), 4)
+        off_m = flat_m - profile_m[slices]
+        if (placed := walk & np.isfinite(off_m)).sum() < LEAST_POINTS / 2:
             return None
+        scatter_m = 1.5 * float(np.median(np.abs(off_m[placed])))
+        used = walk & (np.abs(off_m) <= max(tolerance_m, 2.5 * scatter_m))
         across += float(np.polyfit(y[used], off_m[used], 1)[0])
+        lifts_m += np.nan_to_num(medians(scans[placed], off_m[placed], len(times_s), 10))
     # Scans that disagree about the ground would make steps and obstacles of it.
-    scattered = medians(slices, np.nan_to_num(np.abs(off_m)), len(ALONG_M), 4) > LEVEL_M
-    apart = walk & (np.abs(off_m) > LEVEL_M)
-    if scattered.mean() > 0.1 or apart.sum() > 0.35 * walk.sum() or np.mean(off_m[walk] > 3 * LEVEL_M) > 0.06:
+    level_m = max(LEVEL_M, 3 * scatter_m)
+    if scatter_m > LEVEL_M or np.mean(off_m[walk] > max(3 * LEVEL_M, level_m)) > 0.1:
         return None
-    profile_m[scattered] = np.nan
-    # The views from before and from after differ by the trajectory's errors; what they share is the mount's.
-    halves = [used & (ground.time_s < 0), used & (ground.time_s >= 0)]
+    profile_m[medians(slices, np.nan_to_num(np.abs(off_m)), len(ALONG_M), 4) > level_m] = np.nan
+    # The two ends differ by the trajectory's errors, and by how the paving twists.
+    halves = [used & (ground.x < 0), used & (ground.x >= 0)]
     slopes = [np.polyfit(y[half], off_m[half], 1)[0] for half in halves if half.sum() > 30]
-    error = 0.002 + np.ptp(slopes) / 2 + 0.0015 / y[used].std() + 0.01 * (1 - used.sum() / walk.sum())
-    is_road = np.bincount(slices, ~walk, len(ALONG_M)) > 0.7 * np.bincount(slices, minlength=len(ALONG_M))
-    return Surface(profile_m, across, middle_m, is_road, float(error))
+    sigma = np.ptp(slopes) / 4 + 0.1 * scatter_m / y[used].std()
+    return Surface(profile_m, across, middle_m, is_road, float(sigma), level_m, times_s, lifts_m)
 
 
-def slopes(surface: Surface) -> dict[str, Measure]:
+def slopes(surface: Surface, tilt: Tilt) -> dict[str, Measure]:
     metre = round(1 / BIN_M)
     rises = (surface.profile_m[metre:] - surface.profile_m[:-metre])[OWN[metre // 2 : -metre // 2]]
-    found = {"cross_slope_percent": Measure.about(100 * abs(surface.across), 100 * surface.error)}
+    error = 2 * np.hypot(surface.sigma, tilt.roll_sigma_rad)
+    found = {"cross_slope_percent": Measure.about(100 * abs(surface.across), 100 * error)}
     if len(rises := rises[np.isfinite(rises)]) >= metre:
-        spread = np.median(np.abs(rises - np.median(rises)))
-        found["slope_percent"] = Measure.about(100 * abs(np.median(rises)), 100 * (0.004 + 2 * spread))
+        error = 2 * np.hypot(np.median(np.abs(rises - np.median(rises))), tilt.pitch_sigma_rad)
+        found["slope_percent"] = Measure.about(100 * abs(np.median(rises)), 100 * error)
     return found
 
 
@@ -133,31 +199,3 @@ def step(surface: Surface) -> tuple[str, Measure, float] | None:
     error_m = 0.008 + 0.004 * abs(surface.middle_m) + 2 * np.median(jumps_m) + 0.1 * (runs_m[worst] - 2 * BIN_M)
     measure = Measure.about(jumps_m[worst], error_m)
     return "crossing_kerb_m" if crossing else "step_m", measure, float(ALONG_M[seen[worst + 1]])
-
-
-def kerb(cloud: Cloud, above_m: np.ndarray, band: Band) -> tuple[Measure, tuple[float, float] | None]:
-    """The kerb's median height over the gutter, and the place of a ramp in it."""
-    out_m = cloud.y * band.to_road
-    inner_m = max(band.right_m * band.to_road, band.left_m * band.to_road)
-    low = (np.abs(cloud.x) < STRETCH_M / 2) & (above_m < 0.06) & (above_m > -0.4) & (out_m > inner_m - 0.6)
-    if (road := low & _is_road(cloud.label) & (above_m < -LEVEL_M)).sum() < 50:
-        return Measure(), None
-    gutter_m = np.percentile(out_m[road], 3)
-    if (top := low & (np.abs(above_m) < LEVEL_M) & (np.abs(out_m - gutter_m + 0.25) < 0.4)).sum() < 30:
-        return Measure(), None
-    beyond_m = out_m - np.percentile(out_m[top], 98)
-    road &= (beyond_m > 0.15) & (beyond_m < 1.5)
-    count = round(STRETCH_M / KERB_BIN_M)
-    bins = ((cloud.x + STRETCH_M / 2) / KERB_BIN_M).astype(int).clip(0, count - 1)
-    if road.sum() < 50:
-        return Measure(), None
-    level_m = above_m[road] - medians(bins[road], above_m[road], count, 1)[bins[road]]
-    camber = np.clip(np.polyfit(beyond_m[road], level_m, 1)[0], -0.06, 0.06)
-    stone = low & (beyond_m > -0.15) & (beyond_m < -0.03)
-    tops_m = medians(bins[stone], above_m[stone], count, 3)
-    heights_m = tops_m - medians(bins[road], above_m[road] - camber * beyond_m[road], count, 4)
-    dropped = ndimage.binary_opening((heights_m < RAMP_LIP_M) & (tops_m < -RAMP_DROP_M), np.ones(2))
-    ramp = (float(cloud.x[stone & dropped[bins]].mean()), float(gutter_m * band.to_road)) if dropped.any() else None
-    if len(raised_m := heights_m[np.isfinite(heights_m) & ~dropped]) < 3:
-        return Measure(), ramp
-    return Measure.about(np.median(raised_m), 0.008 + raised_m.std()), ramp

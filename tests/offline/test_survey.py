@@ -6,20 +6,26 @@ import numpy as np
 import pytest
 
 from commands import deltarig, refused
+from deltarig.offline import open_ride
+from deltarig.offline.progress import quietly
 from deltarig.offline.survey.findings import Finding, Row, merged
 from deltarig.offline.survey.limits import MEASURES, Limits, Measure
 from deltarig.offline.survey.page import page
 from deltarig.offline.survey.plan import measure
-from deltarig.offline.survey.stretches import Cloud
+from deltarig.offline.survey.plumb import Tilt, tilt_of, wall_normals
+from deltarig.offline.survey.stretches import Cloud, clouds
 from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
 from deltarig.sim.barriers import BarrierScene
-from deltarig.sim.scene import EAST_M_PER_DEG, START_LON_DEG
+from deltarig.sim.hazards import HazardScene
+from deltarig.sim.scene import EAST_M_PER_DEG, START_LON_DEG, rotation
 from deltarig.sim.stored import store_ride
+from deltarig.training.evaluate.survey import tally_street
+from deltarig.training.evaluate.survey_tally import Tally
 
 chance = np.random.default_rng(0)
 
 
-def street(height=lambda x, y: 0 * x, is_road=lambda x, y: y > 1, seen=lambda x, y: x < 9, things=()):
+def street(height=lambda x, y: 0 * x, is_road=lambda x, y: y > 1, seen=lambda x, y: x < 9, things=(), shine=None):
     """A sidewalk 2 m wide with a kerb of 12 cm on its left. A thing is its two corners, and how long it stays."""
     x, y = chance.uniform((-4, -1), (4, 3), (150_000, 2)).T
     road = is_road(x, y)
@@ -29,7 +35,8 @@ def street(height=lambda x, y: 0 * x, is_road=lambda x, y: y > 1, seen=lambda x,
         points = chance.uniform(low, high, (8000, 3))
         rows.append(np.column_stack([points, np.full(8000, BACKGROUND), chance.integers(0, 5, 8000) * stays_s / 4]))
     table = np.concatenate(rows)
-    return measure(Cloud(*table[np.argsort(table[:, 4])].T)).get("right")
+    table = table[np.argsort(table[:, 4])].T
+    return measure(Cloud(*table, chance.normal(shine(table[1]) if shine else 30, 2, len(table[1])))).get("right")
 
 
 def test_slopes_and_the_kerb_are_measured():
@@ -67,6 +74,48 @@ def test_a_low_sign_is_headroom_and_no_obstacle():
     found = street(things=[((0, -0.5, 1.9), (0.1, 0.5, 2.4), 4)])
     assert found.measures["headroom_m"].value == pytest.approx(1.9, abs=0.03)
     assert not found.obstacles
+
+
+def test_a_verge_that_the_model_takes_for_sidewalk_is_left_out():
+    def verge(y):
+        return (y > 0.3) & (y < 0.85)
+
+    grass = street(lambda x, y: verge(y) * chance.normal(0, 0.006, len(x)), shine=lambda y: 30 + 15 * verge(y))
+    assert grass.measures["width_m"].value == pytest.approx(1.3, abs=0.05)
+    assert street(shine=lambda y: 30 + 15 * verge(y)).measures["width_m"].value == pytest.approx(2, abs=0.05)
+
+
+def test_walls_show_a_roll_that_the_trajectory_missed():
+    along, up = chance.uniform((-8, -1), (8, 3), (40_000, 2)).T
+    points = rotation(0.015, 0, 0) @ np.array([along, np.where(along > 0, 6, -7), up])
+    points *= chance.normal(1, 0.002, len(along))
+    tilt = tilt_of(wall_normals(points))
+    assert tilt.roll_rad == pytest.approx(-0.015, abs=0.001)
+    assert tilt.roll_sigma_rad < tilt.pitch_sigma_rad / 2
+    assert tilt_of(wall_normals(np.array([along, up + 3, 0 * up - 1]))) == Tilt()
+
+
+def test_a_long_barrier_is_listed_once():
+    rows, findings = [], []
+    for number, percent in enumerate((3, 5, 4, 1, 3)):
+        measures = dict.fromkeys(MEASURES, Measure()) | {"cross_slope_percent": (slope := Measure.about(percent, 0.1))}
+        here, world_m = np.array([52 + number * 4.5e-5, 4, 0]), np.array([0, 5 * number, 0])
+        rows.append(Row(0, 2.5 + 5 * number, "right", np.tile(here, (3, 1)), measures))
+        if percent > 2.5:
+            findings.append(Finding(rows[-1], "cross_slope_percent", "fail", slope, world_m, here, 3, weight=percent))
+    long, short = merged(rows, findings, Limits())[1]
+    assert (long.measure.value, long.length_m, short.row.distance_m) == (5, 15, 22.5)
+
+
+def test_a_street_on_a_hill_is_scored_against_its_truth(tmp_path):
+    scene, tally = HazardScene(2), Tally()
+    ride = open_ride(store_ride(tmp_path, 12.5, ["lidar", "gnss", "imu"], scene=scene))
+    tally_street(tally, scene, clouds(ride, quietly))
+    figures = tally.figures()
+    assert figures["slope_percent, p95"] < 0.6
+    assert figures["step_m, p95"] < 0.015
+    assert figures["headroom_m, p95"] < 0.08
+    assert (figures["ramps found"], figures["ramps imagined"], figures["barriers passed"]) == (1, 0, 0)
 
 
 def test_hidden_ground_is_unknown():

@@ -1,0 +1,76 @@
+"""Where the paving ends: each cell's evidence for it, and the two unbroken edges that hold the most of that."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import ndimage
+
+from deltarig.offline.survey.cells import averaged, summed
+
+ROWS = 5  # of cells, for each place of an edge
+UNSEEN, WALLED, GRASS = -0.01, -0.25, -0.6  # the evidence of such cells; paving has up to 1
+BEND = 2.0  # the cost of moving an edge by a cell
+SNAP = 8  # in cells
+ODD, ROUGH = 1.5, 1.25  # times the paving's own scatter, in reflectivity and in height
+
+
+def evidence(known: np.ndarray, walk: np.ndarray, shine: np.ndarray, bump_m: np.ndarray) -> np.ndarray:
+    """Above 0 for paving. From the level cells' share of the class, reflectivity, and height off the surface.
+
+    The model's borders are coarse, and it takes some verges for sidewalk. Grass is both rougher than the paving and of
+    another brightness, whereas a patch of other paving is only the second.
+    """
+    share = averaged(walk, known, 0.6, 0.3)
+    rough = averaged(np.abs(bump_m - averaged(bump_m, known, 0.4, 0.1)), known, 3.0, 0.06)
+    if not (sure := known & (share > 0.7)).any():
+        return np.asarray(2 * share - 1)
+    smooth = sure & (rough <= np.percentile(rough[sure], 40))
+    odd = averaged(np.abs(np.log((shine + 1) / (np.median(shine[smooth]) + 1))), known, 3.0, 0.06)
+    odd, rough = odd / max(np.median(odd[smooth]), 0.02), rough / max(np.median(rough[smooth]), 0.001)
+    other = odd > np.maximum(ODD, (1 + ndimage.maximum_filter1d(odd, 9)) / 2)  # halfway up a blurred border
+    grass = other & (averaged(rough, known, 0.02, 0.2) > ROUGH)
+    return np.where(grass, GRASS, np.where(other, 2 * share - 1, 3 * share - 0.5).clip(-1, 1))
+
+
+def between_edges(
+    score: np.ndarray, known: np.ndarray, faces: np.ndarray, walls: np.ndarray, reach_m: float
+) -> np.ndarray:
+    """The sidewalk, as an image. Its edges run straight on through shadows and under what stands on them."""
+    near, score = summed(known, reach_m, 0.02) > 0, averaged(score, known, reach_m, 0.02)
+    middle = int(np.argmax(ndimage.gaussian_filter1d(score.sum(axis=0), 15, mode="constant")))
+
+    def outwards(columns: slice) -> np.ndarray:
+        behind = np.maximum.accumulate(walls[:, columns], axis=1)
+        half = np.where(near[:, columns], score[:, columns], np.where(behind, WALLED, UNSEEN))
+        return _edge(half.reshape(len(half) // ROWS, ROWS, -1).mean(axis=1))
+
+    right, left = middle + 1 - outwards(slice(middle, None, -1)), middle + outwards(slice(middle, None))
+    faces = summed(faces, 1.6, 0.06)[ROWS // 2 :: ROWS]
+    right, left = _snapped(right, faces), _snapped(left, faces)
+    columns = np.arange(score.shape[1])
+    return np.asarray((columns >= right[:, None]) & (columns < left[:, None])).repeat(ROWS, axis=0)
+
+
+def _snapped(edge: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Moved onto the face of a kerb or a wall, which the lidar's noise blurs into the paving, but has a sharp peak."""
+    near = (edge[:, None] + np.arange(-SNAP, SNAP)).clip(0, faces.shape[1] - 1)
+    counts = np.take_along_axis(faces, near, axis=1)
+    weights = (counts - 0.7 * counts.max(axis=1, keepdims=True)).clip(0) + 1e-6
+    peaked = counts.max(axis=1) > 1.5 * counts[:, [0, -1]].max(axis=1) + 20
+    return np.where(peaked, np.rint(np.average(near + 0.5, 1, weights)), edge)
+
+
+def _edge(score: np.ndarray) -> np.ndarray:
+    """For each row, how many columns to take, so that their sum less the cost of the edge's bends is greatest."""
+    gains = np.pad(score, ((0, 0), (1, 0))).cumsum(axis=1)
+    ramp = BEND * np.arange(gains.shape[1])
+    for before, row in pairwise(gains):
+        row += np.maximum(
+            np.maximum.accumulate(before + ramp) - ramp, np.maximum.accumulate((before - ramp)[::-1])[::-1] + ramp
+        )
+    edge = [int(np.argmax(gains[-1]))]
+    for row in gains[-2::-1]:
+        edge.append(int(np.argmax(row - np.abs(ramp - ramp[edge[-1]]))))
+    return np.array(edge[::-1])
