@@ -11,7 +11,9 @@ from deltarig.core.errors import InputError
 
 
 def infer(
-    task: Annotated[Literal["sound", "tags", "sidewalk", "street", "objects"], typer.Argument(case_sensitive=False)],
+    task: Annotated[
+        Literal["sound", "tags", "sidewalk", "street", "objects", "obstacles"], typer.Argument(case_sensitive=False)
+    ],
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Sound files, photos, or KITTI-style .bin scans.")
     ],
@@ -22,30 +24,47 @@ def infer(
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours, or YAMNet's folder.")
     ] = None,
+    sidewalk_filter: Annotated[
+        Literal["before", "after"], typer.Option(case_sensitive=False, help="For obstacles: before or after discovery.")
+    ] = "before",
+    blur: Annotated[bool, typer.Option(help="People and vehicles, in the pictures of obstacles.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Classify or tag sound files, find the sidewalk in photos and scans, or road users in scans."""
-    from deltarig.core.streams import resolve
-    from deltarig.perception.model import load_model
-
+    """Classify or tag sound files, or find the sidewalk, obstacles or road users in photos and scans."""
     steps = {file: "street" if task == "sidewalk" and file.suffix.lower() != ".bin" else task for file in files}
     names = Counter((step, stem) for step, stem, _ in {(step, f.stem, f.resolve()) for f, step in steps.items()})
     if out and (twice := [stem for (_, stem), count in names.items() if count > 1]):
         raise InputError(f"two files are named {twice[0]}, so one result would replace the other; run them apart")
-    models = {
-        step: resolve("deltarig.perception.tags:Yamnet")(model) if step == "tags" else load_model(step, model)
-        for step in set(steps.values())
-    }
-    results = [
-        resolve(f"deltarig.perception.{steps[file]}:infer_file")(models[steps[file]], file, out) for file in files
-    ]
+    if task == "obstacles":
+        from deltarig.training.obstacles.photos import infer_files
+
+        results = infer_files(files, out, model, sidewalk_filter, blur=blur)
+    else:
+        results = _by_steps(files, steps, out, model)
     if as_json:
         print_json(results)
     else:
         print_table(["file", "result"], ([result["file"], _in_words(result)] for result in results))
 
 
+def _by_steps(files: list[Path], steps: dict[Path, str], out: Path | None, model: Path | None) -> list[dict[str, Any]]:
+    from deltarig.core.streams import resolve
+    from deltarig.perception.model import load_model
+
+    models = {
+        step: resolve("deltarig.perception.tags:Yamnet")(model) if step == "tags" else load_model(step, model)
+        for step in set(steps.values())
+    }
+    return [resolve(f"deltarig.perception.{steps[file]}:infer_file")(models[steps[file]], file, out) for file in files]
+
+
 def _in_words(result: dict[str, Any]) -> str:
+    if "obstacles" in result:
+        places = [
+            f"{one['bearing_deg']:.0f}°" if result["panorama"] else "({}, {})".format(*one["foot_px"])
+            for one in result["obstacles"]
+        ]
+        return f"obstacles at {', '.join(places)}" if places else "no obstacle found"
     if "label" in result:
         return f"{result['label']} ({result['scores'][result['label']]:.0%})"
     if "objects" in result:

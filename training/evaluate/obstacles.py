@@ -1,0 +1,117 @@
+"""Score the finding of obstacles: in photos, with the sidewalk filter before and after discovery, and by stereo."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
+
+import cv2
+import numpy as np
+from PIL import Image
+from scipy.optimize import linear_sum_assignment
+
+from deltarig.offline import open_ride
+from deltarig.offline.importing import START_NS
+from deltarig.offline.progress import quietly
+from deltarig.offline.survey import stereo
+from deltarig.offline.survey.stretches import STRETCH_M
+from deltarig.sim.clutter import ClutteredScene
+from deltarig.sim.stored import store_ride
+from deltarig.training.evaluate import obstacle_photos
+from deltarig.training.evaluate.obstacle_photos import NEAR, Labelled
+from deltarig.training.evaluate.scoring import WORST, Draw, Score
+from deltarig.training.evaluate.tasks import SIMULATED
+from deltarig.training.obstacles.discover import Filter
+from deltarig.training.obstacles.photos import Finder, Found, View, obstacles, pictures
+
+SEEDS = range(200, 220)
+RIDE_S, FPS, NEAR_M = 12.5, 5, 0.4  # the four stretches after the first are one whole block
+
+Tally = dict[str, list[Any]]  # by figure, a value for each label or each reported obstacle
+
+
+def score_obstacles(data: Path | None, public: str, model_file: Path | None) -> Score:
+    if public == SIMULATED:
+        photos = obstacle_photos.simulated(SEEDS)
+    else:
+        assert data
+        photos = obstacle_photos.poles(data, public) if public else obstacle_photos.own(data)
+    tallies: dict[str, Tally] = {f"photos, filter {when}": defaultdict(list) for when in get_args(Filter)}
+    finder, count = Finder(model_file), 0
+    worst: list[tuple[int, int, str, Draw | None]] = []
+    for count, photo in enumerate(photos, 1):
+        views = finder.views(photo.rgb)
+        for when, tally in zip(get_args(Filter), tallies.values(), strict=True):
+            found = obstacles(views, photo.rgb.shape, when)
+            if (wrong := tally_photo(photo, found, tally, wraps=len(views) > 1)) and when == "before":
+                draw = partial(_drawn, views, found, photo.points / photo.rgb.shape[1])
+                worst = heapq.nlargest(WORST, [*worst, (wrong, -count, photo.name, draw)])
+    if public == SIMULATED:
+        tallies["stereo"] = tally_stereo(SEEDS, model_file)
+    figures: dict[str, dict[str, float]] = defaultdict(dict)
+    for way, tally in tallies.items():
+        figures["labels"][way], figures["reported"][way] = len(tally["recall"]), len(tally["unmatched"])
+        for name, values in tally.items():
+            if values:
+                figures[name][way] = float(np.median(values) if name.endswith("_m") else np.mean(values))
+    return Score(count, dict(figures), worst=[each[2:] for each in worst])
+
+
+def _tally_pairs(near: np.ndarray, tally: Tally, gaps: np.ndarray | float = 0) -> list[tuple[int, int]]:
+    """As many labels (rows) as can have a reported obstacle (columns) to themselves, by the least gaps."""
+    paired = [pair for pair in zip(*linear_sum_assignment(near * (gaps - 1e3)), strict=True) if near[pair]]
+    tally["recall"] += [number < len(paired) for number in range(near.shape[0])]
+    tally["unmatched"] += [number >= len(paired) for number in range(near.shape[1])]
+    return paired
+
+
+def tally_photo(photo: Labelled, found: Sequence[Found], tally: Tally, *, wraps: bool) -> int:
+    """Returns the number of mistakes. A panorama is as wide as four photos."""
+    height, width = photo.rgb.shape[:2]
+    boxes, slack_px = np.reshape([each.box for each in found], (-1, 4)), NEAR * max(height, width) / (4 if wraps else 1)
+    apart = photo.points[:, None] - (boxes[:, :2] - slack_px)
+    if wraps:
+        apart[..., 0] %= width
+    paired = _tally_pairs(((apart >= 0) & (apart <= boxes[:, 2:] - boxes[:, :2] + 2 * slack_px)).all(axis=-1), tally)
+    if photo.allowed is None:
+        return len(photo.points) + len(found) - 2 * len(paired)
+    off = [not photo.allowed[min(height - 1, int(each.foot[1])), int(each.foot[0])] for each in found]
+    tally["off_sidewalk"] += off
+    return len(photo.points) - len(paired) + sum(off)
+
+
+def _drawn(views: Sequence[View], found: Sequence[Found], points: np.ndarray) -> Image.Image:
+    """A plain photo's labels are ringed."""
+    overlay = next(pictures(views, found))
+    for point in points * overlay.shape[1] if len(views) == 1 else ():
+        cv2.circle(overlay, point.astype(int).tolist(), overlay.shape[1] // 60, (255, 0, 255), 2, cv2.LINE_AA)
+    return Image.fromarray(overlay)
+
+
+def tally_stereo(seeds: Iterable[int], model_file: Path | None = None) -> Tally:
+    """Everything on the ridden sidewalk has to be found. What is near to no thing on a sidewalk is off it."""
+    tally: Tally = defaultdict(list)
+    for scene in map(ClutteredScene, seeds):
+        length_m, reported = scene.street.length_m, []
+        with TemporaryDirectory() as scratch:
+            ride = open_ride(store_ride(Path(scratch), RIDE_S, ["camera", "gnss", "imu"], scene=scene, fps=FPS))
+            for stretch, sides in stereo.sidewalks(ride, quietly, model_file):
+                if STRETCH_M < stretch.distance_m < STRETCH_M + length_m:
+                    middle_m = scene.state((int(stretch.stamps_ns[1]) - START_NS) / 1e9).position_m[:2]
+                    turn, found = stretch.world_from_stretch[:2, :2], (side.obstacles for side in sides.values())
+                    reported += [(*(turn @ each[:2] + middle_m), each.width_m) for own in found for each in own]
+        x, y, width_m = np.reshape(reported, (-1, 3)).T
+        things = [each for each in scene.obstacles if each.y_m < scene.street.kerbs_y_m[0]]
+        along_m = [(x - each.x_m + length_m / 2) % length_m - length_m / 2 for each in things]
+        gaps = [each.distance_m(each.x_m + own_m, y) for each, own_m in zip(things, along_m, strict=True)]
+        near = (gaps_m := np.reshape(gaps, (len(things), len(x)))) < NEAR_M
+        tally["off_sidewalk"] += (~near.any(axis=0)).tolist()
+        for thing, report in _tally_pairs(near, tally, gaps_m):
+            tally["place_error_m"].append(np.hypot(along_m[thing][report], y[report] - things[thing].y_m))
+            tally["width_error_m"].append(abs(width_m[report] - things[thing].width_m))
+    return tally

@@ -1,0 +1,1 @@
+"""Obstacles on the sidewalk in photos and panoramas."""
