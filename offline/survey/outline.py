@@ -12,26 +12,36 @@ from deltarig.offline.survey.cells import averaged, summed
 ROWS = 5  # of cells, for each place of an edge
 UNSEEN, WALLED, GRASS = -0.01, -0.25, -0.6  # the evidence of such cells; paving has up to 1
 BEND = 2.0  # the cost of moving an edge by a cell
+DOUBTED = 0.9  # of the points around, where the model is not sure of the sidewalk
 SNAP = 8  # in cells
-ODD, ROUGH = 1.5, 1.25  # times the paving's own scatter, in reflectivity and in height
+ODD, ROUGH, VERY_ROUGH = 1.5, 1.25, 1.9  # times the paving's own scatter, in reflectivity and in height
 
 
 def evidence(known: np.ndarray, walk: np.ndarray, shine: np.ndarray, bump_m: np.ndarray) -> np.ndarray:
     """Above 0 for paving. From the level cells' share of the class, reflectivity, and height off the surface.
 
     The model's borders are coarse, and it takes some verges for sidewalk. Grass is both rougher than the paving and of
-    another brightness, whereas a patch of other paving is only the second.
+    another brightness, whereas a patch of other paving is only the second. Where the model wavers, being much
+    rougher is enough.
     """
     share = averaged(walk, known, 0.6, 0.3)
-    rough = averaged(np.abs(bump_m - averaged(bump_m, known, 0.4, 0.1)), known, 3.0, 0.06)
+    count = summed(known, 0.6, 0.06)  # among few points, each draws their mean to itself
+    off_m = np.abs(bump_m - averaged(bump_m, known, 0.6, 0.06)) * np.sqrt(count / (count - 1).clip(1))
+    rough = averaged(off_m, known & (count > 1), 3.0, 0.06)
     if not (sure := known & (share > 0.7)).any():
         return np.asarray(2 * share - 1)
     smooth = sure & (rough <= np.percentile(rough[sure], 40))
     odd = averaged(np.abs(np.log((shine + 1) / (np.median(shine[smooth]) + 1))), known, 3.0, 0.06)
     odd, rough = odd / max(np.median(odd[smooth]), 0.02), rough / max(np.median(rough[smooth]), 0.001)
-    other = odd > np.maximum(ODD, (1 + ndimage.maximum_filter1d(odd, 9)) / 2)  # halfway up a blurred border
+    other = _over(odd, ODD)
     grass = other & (averaged(rough, known, 0.02, 0.2) > ROUGH)
+    grass |= _over(rough, VERY_ROUGH) & (averaged(walk, known, 4.0, 0.5) < DOUBTED)
     return np.where(grass, GRASS, np.where(other, 2 * share - 1, 3 * share - 0.5).clip(-1, 1))
+
+
+def _over(ratio: np.ndarray, limit: float) -> np.ndarray:
+    """A border that averaging has blurred lies halfway up."""
+    return np.asarray(ratio > np.maximum(limit, (1 + ndimage.maximum_filter1d(ratio, 7)) / 2))
 
 
 def between_edges(
@@ -59,7 +69,11 @@ def _snapped(edge: np.ndarray, faces: np.ndarray) -> np.ndarray:
     counts = np.take_along_axis(faces, near, axis=1)
     weights = (counts - 0.7 * counts.max(axis=1, keepdims=True)).clip(0) + 1e-6
     peaked = counts.max(axis=1) > 1.5 * counts[:, [0, -1]].max(axis=1) + 20
-    return np.where(peaked, np.rint(np.average(near + 0.5, 1, weights)), edge)
+    if not peaked.any():
+        return edge
+    face = np.interp(np.arange(len(edge)), np.flatnonzero(peaked), np.average(near + 0.5, 1, weights)[peaked])
+    goes_on = ndimage.maximum_filter1d(peaked, 25) & (np.abs(face - edge) <= SNAP)  # where a low face is faint
+    return np.where(goes_on, np.rint(face), edge)
 
 
 def _edge(score: np.ndarray) -> np.ndarray:

@@ -1,31 +1,23 @@
-"""The pedestrians that the `objects` step found, to add to those that the sidewalk model sees."""
+"""The pedestrians that the `objects` step found."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from deltarig.offline.readers.lidar import Scan
-from deltarig.offline.ride import Ride
-from deltarig.perception.sidewalk_classes import PERSON
+from deltarig.perception.sidewalk_classes import CLASSES
 
-LEAST_SCORE, SHOES_M, SLACK_M = 0.5, 0.1, 0.05
-COLUMNS = "x_m", "y_m", "z_m", "length_m", "width_m", "height_m"
+WALKER = len(CLASSES)  # a label of the survey's own
+SHOES_M, SLACK_M = 0.1, 0.05
+WALKING_M_S = 0.5  # a box that is slower may be a wrong one, around the very thing that is in the way
 
 
-class People:
-    def __init__(self, ride: Ride, lidar: str) -> None:
-        stamps_ns, boxes = [np.zeros(0, np.int64)], [np.zeros((0, len(COLUMNS)))]
-        for stream in [each for each in ride.streams.values() if (each.kind, each.sensor) == ("objects", lidar)][:1]:
-            for batch in ride.batches(stream.name):
-                sure = (np.array(batch["label"]) == "pedestrian") & (np.array(batch["score"]) >= LEAST_SCORE)
-                stamps_ns.append(np.array(batch["stamp_ns"])[sure])
-                boxes.append(np.column_stack([batch[name] for name in COLUMNS])[sure])
-        self._stamps_ns, self._boxes = np.concatenate(stamps_ns), np.concatenate(boxes)
-
-    def marked(self, scan: Scan, classes: np.ndarray) -> np.ndarray:
-        """The classes, with each pedestrian's points as a person's."""
-        for x, y, z, length, width, height in self._boxes[self._stamps_ns == scan.stamp_ns].tolist():
-            dx, dy, dz = np.moveaxis(scan.xyz_m - np.array([x, y, z - height / 2], np.float32), -1, 0)
-            inside = (np.hypot(dx, dy) < max(length, width) / 2 + SLACK_M) & (dz > SHOES_M) & (dz < height + SLACK_M)
-            classes = np.where(inside, np.uint8(PERSON), classes)
-        return classes
+def with_walkers(classes: np.ndarray, scan: Scan) -> np.ndarray:
+    """The scan's classes, with the points of each walking pedestrian as `WALKER`."""
+    for box in scan.objects.record.message.objects if scan.objects else ():
+        if box.label == "pedestrian" and box.speed_m_s > WALKING_M_S:
+            foot_m = np.array([box.x_m, box.y_m, box.z_m - box.height_m / 2], np.float32)
+            dx, dy, dz = np.moveaxis(scan.xyz_m - foot_m, -1, 0)
+            inside = np.hypot(dx, dy) < max(box.length_m, box.width_m) / 2 + SLACK_M
+            classes = np.where(inside & (dz > SHOES_M) & (dz < box.height_m + SLACK_M), np.uint8(WALKER), classes)
+    return classes

@@ -13,6 +13,7 @@ from deltarig.offline.survey import outline, surface
 from deltarig.offline.survey.cells import CELL_M, OWN, averaged, box, closed, discs_m, grown, opened, passage, summed
 from deltarig.offline.survey.kerb import kerb
 from deltarig.offline.survey.limits import Measure
+from deltarig.offline.survey.people import WALKER
 from deltarig.offline.survey.plumb import Tilt
 from deltarig.offline.survey.register import registered
 from deltarig.offline.survey.stretches import STRETCH_M, Cloud
@@ -64,10 +65,12 @@ class Plan:
 
         raised = (above_m > LOW_M + level_m - surface.LEVEL_M) & (above_m < SKY_M)
         self.person = self._people(raised & (above_m < 2.0))
-        self.fixed = self._staying(raised & ~self.person)
+        walker = raised & (cloud.label == WALKER)  # only these very points, so a box that is wrong hides little
+        self.fixed = self._staying(raised & ~self.person & ~walker)
         hits = self._count(self.fixed & (above_m < HIGH_M))
         # Range noise blurs a face, so its cells are those with a fair share of the hits around them.
         self.solid = (hits > 0) & (hits >= 0.5 * cv2.dilate(hits, box(0.1, 0.1))) & (summed(hits, 0.1, 0.1) >= 3)
+        self.person |= walker & ~grown(self.solid, 0.3, 0.3).ravel()[self.cells]
 
         # The foot of a wall, a thing or a person is level with the paving, but tells nothing of it.
         foot = grown(summed(self._count(raised & (above_m < 0.3)), 0.06, 0.06) >= 3, 0.06, 0.02)
@@ -134,7 +137,7 @@ class Plan:
 
     def widths(self) -> tuple[dict[str, Measure], tuple[float, float]]:
         """The width, the clear width, and where that is least. What was hidden widens the range, and never passes."""
-        error_m = 0.03 + self.spacing_m
+        error_m = 0.03 + self.spacing_m * (1 if self.band.ridden else 2)  # from the side, range noise blurs the edges
         free, beyond = self.extent & ~self.solid & ~self.off, self._beyond()
         (sure_m, _), (guess_m, spot) = passage(free & self.seen), passage(free)
         hopeful_m = passage(free | beyond)[0]

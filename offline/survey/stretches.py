@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from deltarig.offline.progress import Progress
 from deltarig.offline.ride import Ride
-from deltarig.offline.survey.people import People
+from deltarig.offline.survey.people import with_walkers
 from deltarig.offline.survey.plumb import Tilt, tilt_of, wall_normals
 from deltarig.offline.trajectory.track import Trajectory
 from deltarig.perception.model import load_model
@@ -81,7 +81,7 @@ def clouds(ride: Ride, progress: Progress) -> Iterator[tuple[Stretch, Cloud]]:
     """In the order of the route. Only the stretches within the lidar's reach are in memory."""
     track, placer = ride.trajectory, _Placer(ride)
     tilt_at, model = _tilts(placer, progress), cache(lambda: load_model("sidewalk", None, lambda *_: None))
-    waiting, people = deque(cut(track)), People(ride, ride.stream_of("lidar").sensor)
+    waiting = deque(cut(track))
     parts: dict[float, list[Cloud]] = defaultdict(list)
 
     def done(before_m: float) -> Iterator[tuple[Stretch, Cloud]]:
@@ -96,7 +96,7 @@ def clouds(ride: Ride, progress: Progress) -> Iterator[tuple[Stretch, Cloud]]:
         yield from done(distance_m - SCAN_REACH_M)
         classes = scan.mask if scan.mask is not None else segment(model(), scan.xyz_m, scan.reflectivity)
         origin_m, xyz_m, usable = placer.place(scan, tilt_at(distance_m))
-        label, reflectivity = people.marked(scan, classes).T[usable], scan.reflectivity.T[usable]
+        label, reflectivity = with_walkers(classes, scan).T[usable], scan.reflectivity.T[usable]
         for stretch in waiting:
             if stretch.distance_m > distance_m + SCAN_REACH_M:
                 break
