@@ -31,7 +31,7 @@ def erase(
     if start is not None and end is not None and not 0 <= start < end < math.inf:
         raise InputError("--start and --end are seconds from the ride's start, and --end must be the later")
     plans = []
-    for ride in [erasing.open_for_erasing(path) for path in _rides(paths)]:
+    for ride in [erasing.open_for_erasing(path) for path in rides_in(paths)]:
         spans = erasing.spans_near(ride, *circle) if circle else [ride.between(start, end).window_ns]
         if spans is None:
             print_notes([f"{ride.id} has no position, so it cannot be searched; erase from it by time"])
@@ -52,7 +52,7 @@ def erase(
     print_notes(["other copies stay as they are: the unit's own, backups, exports, reports and labels"])
 
 
-def _rides(paths: list[Path]) -> list[Path]:
+def rides_in(paths: list[Path]) -> list[Path]:
     from deltarig.core.log.folder import ride_folders
 
     found = (ride for path in paths for ride in (path.is_dir() and ride_folders(path)) or [path])

@@ -7,11 +7,10 @@ import typer
 
 from deltarig.cli.output import AsJson, print_json, showing_progress
 from deltarig.core.errors import InputError
+from deltarig.training.label import SAM
 
 if TYPE_CHECKING:
     from deltarig.training.label.desk import Desk
-
-SAM = "facebook/sam2.1-hiera-tiny"
 
 
 def label(

@@ -18,6 +18,7 @@ from deltarig.cli import (
     fleet_rides,
     infer,
     label,
+    places,
     process,
     pull,
     report_page,
@@ -55,6 +56,8 @@ app.command()(pull.pull)
 app.command(hidden=True)(pull.serve_pull)
 app.command()(process.process)
 app.command()(label.label)
+app.command()(places.landmarks)
+app.command()(places.locate)
 app.command()(train.train)
 fleet.app.command()(fleet_rides.find)
 fleet.app.command()(fleet_rides.process)

@@ -28,11 +28,11 @@ MOUNT_M = (0.3, 0.0, 1.0)  # between the eyes, in the body frame
 NOISE_LEVELS = 2
 
 
-def pixel_rays() -> np.ndarray:
+def pixel_rays(width: int = EYE_WIDTH, height: int = EYE_HEIGHT) -> np.ndarray:
     """The unit vector through each pixel of one eye, in the body frame."""
-    down, right = np.mgrid[:EYE_HEIGHT, :EYE_WIDTH] + 0.5
-    up, left = EYE_HEIGHT / 2 - down, EYE_WIDTH / 2 - right
-    ahead = EYE_WIDTH / 2 / math.tan(FIELD_OF_VIEW_RAD / 2)
+    down, right = np.mgrid[:height, :width] + 0.5
+    up, left = height / 2 - down, width / 2 - right
+    ahead = width / 2 / math.tan(FIELD_OF_VIEW_RAD / 2)
     cos, sin = math.cos(TILT_RAD), math.sin(TILT_RAD)
     rays = np.stack([cos * ahead + sin * up, left, cos * up - sin * ahead], axis=-1)
     return rays / np.linalg.norm(rays, axis=-1, keepdims=True)

@@ -34,6 +34,7 @@ from deltarig.sim.ublox import SimGnss
 from deltarig.sim.witmotion import SimImu
 
 TICK_NS, IMU_NS, GNSS_MS = SECOND_NS // 10, SECOND_NS // 100, 500
+Render = Callable[[float], np.ndarray]  # from a time to both eyes, as an I420 picture
 
 
 def store_ride(
@@ -46,6 +47,7 @@ def store_ride(
     fps: int = 10,
     eye: tuple[int, int] = (camera.EYE_WIDTH, camera.EYE_HEIGHT),
     sensors: dict[str, dict[str, Any]] | None = None,
+    render: Render | None = None,
 ) -> Path:
     """The full rig has `fps=58, eye=camera.STORED`. `sensors` changes the logged settings, but not the truth."""
     scene, ticks = scene or Scene(), round(seconds * SECOND_NS / TICK_NS)
@@ -55,7 +57,8 @@ def store_ride(
         for name in devices:
             if name == "camera":
                 table = {"driver": "zed", "eye_width": eye[0], "eye_height": eye[1], **camera.calibration(*eye)}
-                play = partial(_camera, scene, fps, eye, ticks)
+                render = render or partial(camera.render, scene, rays=camera.pixel_rays())
+                play = partial(_camera, scene, render, fps, eye, ticks)
             else:
                 Path(scratch, name).mkdir()
                 device = resolve(DEVICES[name])(scene, Path(scratch, name), drift_ppm=0.0)
@@ -82,17 +85,19 @@ def _lidar(lidar: ouster.SimLidar, ticks: int, source: Source, start_ns: int) ->
         yield start_ns + (tick + 1) * TICK_NS
 
 
-def _camera(scene: Scene, fps: int, eye: tuple[int, int], ticks: int, source: Source, start_ns: int) -> Iterator[int]:
+def _camera(
+    scene: Scene, render: Render, fps: int, eye: tuple[int, int], ticks: int, source: Source, start_ns: int
+) -> Iterator[int]:
     from av import VideoFrame
 
-    scaler, rays, clock = Scaler(2 * eye[0], eye[1]), camera.pixel_rays(), DeviceClock()
+    scaler, clock = Scaler(2 * eye[0], eye[1]), DeviceClock()
     encoder = X264(scaler.width, scaler.height, fps, 6_000_000)
     form = {"format": encoder.format, "width": 2 * eye[0], "height": eye[1], "fps": fps, "nominal_hz": fps}
     clock.serves(outlet := source.open("camera", form))
     period: list[bytes] = []
     for frame in range(ticks * TICK_NS * fps // SECOND_NS):
         if frame < round(scene.period_s * fps):
-            view = VideoFrame.from_ndarray(camera.render(scene, frame / fps, rays), format="yuv420p")
+            view = VideoFrame.from_ndarray(render(frame / fps), format="yuv420p")
             period += encoder.encode(scaler(view), frame % fps == 0)
         data, since_ns = period[frame % len(period)], frame * SECOND_NS // fps
         stamps = clock.stamp([since_ns], [start_ns + since_ns])

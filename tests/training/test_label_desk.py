@@ -18,7 +18,7 @@ from deltarig.perception.sidewalk_classes import BIKE_LANE, CAR, CLASSES, ROAD, 
 from deltarig.sim import camera
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
-from deltarig.training.label import carry, store
+from deltarig.training.label import carry, landmarks, store
 from deltarig.training.label.coco import export_coco, import_coco
 from deltarig.training.label.desk import Desk
 from deltarig.training.label.server import open_page
@@ -183,6 +183,13 @@ def test_only_the_link_and_its_own_page_may_act(desk, moment, link):
     assert client.ask("/api/click", click, {"Cookie": cookie, "Origin": "http://other.example"}).status == 403
     for wrong in ({"label": 9}, {"click": [320, 5, True]}, {"click": [5, 5, False]}, {"moment": 0}, {"sensor": ".."}):
         assert client.ask("/api/click", click | wrong).status == 400
+    for wrong in (
+        {"landmark": " "},
+        {"landmark": "a" * 81},
+        {"landmark": "\x1b"},
+        {"landmark": "a", "sensor": "lidar"},
+    ):
+        assert client.ask("/api/click", click | wrong).status == 400
     assert client.ask("/api/confirm", {"moment": moment, "until": 10**12}).status == 400
     assert not list(desk.views.folder.iterdir())
 
@@ -225,6 +232,41 @@ def test_keys_clicks_undo_and_a_reload_in_a_browser(desk, link):
         page.get_by_text("I rode this on the sidewalk").click()
         idle()
     assert desk.confirmed() == {desk.views.moments[1]} and not errors
+
+
+def test_a_landmark_is_named_in_a_browser_as_text_and_leaves_the_classes_alone(desk, link):
+    folder, name, errors = desk.views.folder, '=<img src=x> "../café" 2f', []
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        page = browser.new_page()
+        page.on("pageerror", errors.append)
+        idle, stage = page.locator("body[aria-busy=false]").wait_for, page.locator("#camera .stage")
+        page.goto(link)
+        idle()
+        page.keyboard.press("l")
+        page.keyboard.type(f" {name} ")  # some of these keys would choose a class, or fill the frame
+        for x in (100, 300):
+            stage.click(position={"x": x, "y": 100})
+            idle()
+        page.reload()
+        idle()
+        expect(page.locator(".dots i")).to_have_count(2)
+        expect(page.locator("#landmarks li button").first).to_have_text(f"{name} (0.0 s)")
+        page.keyboard.press("z")
+        idle()
+        (example,) = landmarks.examples(folder)
+        rgb, mask = example.read(folder)
+        assert (example.name, len(example.clicks)) == (name, 1) and np.array_equal(mask, discs(rgb, example.clicks))
+        assert [path.name for path in folder.iterdir()] == [landmarks.FOLDER]
+        page.keyboard.press(str(CAR))
+        stage.click(position={"x": 100, "y": 100})
+        idle()
+        assert sources(folder, "camera") == ["clicked"] and landmarks.examples(folder) == [example]
+        page.get_by_label(f"Remove {name}").click()
+        idle()
+    assert not list((folder / landmarks.FOLDER).iterdir()) and not errors
 
 
 def test_three_clicks_give_the_sidewalk_through_sam_and_outlive_a_crash(desk, moment, stored_ride):

@@ -27,7 +27,13 @@ TASKS = {
     "street": Task("models:score_street", ("camvid", "kitti")),
     "anonymising": Task("anonymising:score_blurring", ("camvid", "kitti"), own=False),
     "speech": Task("anonymising:score_speech", ("esc50",)),
+    "fusion": Task("fusion:score_fusion", (SIMULATED, "semantickitti"), own=False),
+    "activity": Task("activity:score_activity", ("mocap", "streets"), own=False),
+    "obstacles": Task("obstacles:score_obstacles", (SIMULATED, "camvid", "kitti")),
+    "locate": Task("places:score_locate", (SIMULATED, "camvid"), own=False),
+    "landmarks": Task("places:score_landmarks", (SIMULATED,), own=False),
     "sound": Task("models:score_sound"),
+    "survey": Task("survey:score_survey", (SIMULATED, "semantickitti"), own=False),
     "surface": Task("models:score_surface", ("scooter",), own=False),
 }
 

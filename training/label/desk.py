@@ -14,7 +14,8 @@ from deltarig.offline.calibration.model import moved
 from deltarig.offline.ride import Ride
 from deltarig.perception.model import Model, load_model, read_card
 from deltarig.perception.sidewalk_classes import SIDEWALK
-from deltarig.training.label import carry, store
+from deltarig.training.label import carry, landmarks, store
+from deltarig.training.label.shapes import runs_of
 from deltarig.training.label.sheet import Carried, Click, Edit, Sheet, layer
 from deltarig.training.label.views import MOMENT_NS, View, Views
 from deltarig.training.labelled import UNKNOWN, Sensor
@@ -53,15 +54,28 @@ class Desk:
         sheet = self.sheet(view)
         last = sheet.edits[-1] if refine and sheet.edits else None
         clicks = [*(last.clicks if last and last.label == label else []), click]
-        if not (0 <= click.row < sheet.shape[0] and 0 <= click.column < sheet.shape[1]):
-            raise InputError("that click is outside the picture")
-        if not clicks[0].inside:
-            raise InputError("a shape begins with a click inside it")
-        if len(clicks) > MOST_CLICKS:
-            raise InputError(f"a shape takes {MOST_CLICKS} clicks at most; begin another")
+        _check(clicks, sheet.shape)
         shape = layer(np.full(sheet.shape, label), segment(view.image, clicks))
         sheet.edits.append(Edit(layer=shape, label=label, clicks=clicks))
         self._save(view, sheet, edited=True)
+
+    def example(self, view: View, moment: int, name: str) -> landmarks.Example:
+        """A landmark in this frame, with no clicks if it is new there."""
+        if view.frame.sensor != "camera":
+            raise InputError("a landmark is clicked in the picture, not in the scan")
+        name, frame = landmarks.tidy(name), view.frame.name
+        stored = (each for each in landmarks.examples(self.views.folder) if (each.name, each.frame) == (name, frame))
+        nothing = [view.street.size]
+        new = landmarks.Example(name=name, frame=frame, ride=view.ride.id, moment=moment, clicks=[], runs=nothing)
+        return next(stored, new)
+
+    def outline(self, view: View, segment: Segmenter, example: landmarks.Example, clicks: list[Click]) -> None:
+        """Give a landmark these clicks. With none, it is taken out of this frame."""
+        if not clicks:
+            return example.remove(self.views.folder)
+        _check(clicks, view.image.shape)
+        example.clicks, example.runs = clicks, runs_of(segment(view.image, clicks))
+        example.save(self.views.folder, view.image)
 
     def fill(self, view: View, label: int | None) -> None:
         """Vouch for the labels on show, and give the rest this class, or else what the model suggests."""
@@ -190,3 +204,12 @@ class Desk:
         placed, points_m = view.points_m(track, PATH_REACH_M)
         ridden = carry.on_path(points_m, track.pose(stamps_ns[track.covers(stamps_ns)])[:, :3, 3])
         return layer(view.spread(placed, np.where(ridden, SIDEWALK, UNKNOWN))) if ridden.any() else ""
+
+
+def _check(clicks: Sequence[Click], shape: tuple[int, ...]) -> None:
+    if not (0 <= clicks[-1].row < shape[0] and 0 <= clicks[-1].column < shape[1]):
+        raise InputError("that click is outside the picture")
+    if not clicks[0].inside:
+        raise InputError("a shape begins with a click inside it")
+    if len(clicks) > MOST_CLICKS:
+        raise InputError(f"a shape takes {MOST_CLICKS} clicks at most; begin another")

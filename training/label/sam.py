@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from transformers import Sam2Model
+from transformers import Sam2Config, Sam2Model
 from transformers.utils import logging
 
 from deltarig.core.errors import InputError
@@ -22,11 +22,16 @@ MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Sam:
     """Keeps its work on the last picture, which is nearly all of the cost."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, side_px: int = SIDE_PX) -> None:
         logging.set_verbosity_error()  # the official files also hold the video model, which it would warn about
         logging.disable_progress_bar()
         try:
-            model, loading = Sam2Model.from_pretrained(name, use_safetensors=True, output_loading_info=True)
+            config = Sam2Config.from_pretrained(name)
+            config.prompt_encoder_config.image_size = self._side_px = side_px
+            config.vision_config.backbone_feature_sizes = [[side_px // stride] * 2 for stride in (4, 8, 16)]
+            model, loading = Sam2Model.from_pretrained(
+                name, config=config, use_safetensors=True, output_loading_info=True
+            )
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"{name}: cannot load SAM 2 from this folder or hub name: {error}") from error
         if loading["missing_keys"]:
@@ -47,8 +52,24 @@ class Sam:
             logits = torch.nn.functional.interpolate(self._decode(tuple(clicks)), image.shape[:2], mode="bilinear")
             return np.asarray(logits[0, 0].cpu() > 0)
 
+    def boxed(self, image: np.ndarray, corners: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        """The mask of what fills a box and holds some points. Both are rows of column and row."""
+        box, points = (
+            torch.tensor(each / image.shape[1::-1] * self._side_px, dtype=torch.float32, device=self._device)
+            for each in (corners, inside)
+        )
+        with self._lock, torch.inference_mode():
+            found = self._model(
+                image_embeddings=self._encode(image),
+                input_boxes=box.reshape(1, 1, 4),
+                input_points=points[None, None],
+                multimask_output=False,
+            )
+            logits = torch.nn.functional.interpolate(found.pred_masks[0], image.shape[:2], mode="bilinear")
+            return np.asarray(logits[0, 0].cpu() > 0)
+
     def _encode(self, image: np.ndarray) -> list[Any]:
-        square = Image.fromarray(image).convert("RGB").resize((SIDE_PX, SIDE_PX), Image.Resampling.BILINEAR)
+        square = Image.fromarray(image).convert("RGB").resize((self._side_px,) * 2, Image.Resampling.BILINEAR)
         pixels = (torch.from_numpy(np.array(square)) / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)
         quicker = self._device == "cpu" and torch.cpu._is_avx512_bf16_supported()
         with torch.autocast("cpu", torch.bfloat16, enabled=quicker):
@@ -62,7 +83,7 @@ class Sam:
             size_px = torch.tensor(self._image.shape[1::-1], device=self._device)
             found = self._model(
                 image_embeddings=self._features,
-                input_points=(table[..., :2] + 0.5) * SIDE_PX / size_px - 0.5,
+                input_points=(table[..., :2] + 0.5) * self._side_px / size_px - 0.5,
                 input_labels=table[..., 2],
                 input_masks=self._decode(clicks[:-1]) if len(clicks) > 1 else None,
                 multimask_output=len(clicks) == 1,

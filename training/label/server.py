@@ -25,11 +25,14 @@ from deltarig.core.errors import DeltarigError, InputError
 from deltarig.daemon.page.guard import Guard
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 from deltarig.training.label.desk import Desk, Segmenter
+from deltarig.training.label.landmarks import Example, examples
+from deltarig.training.label.shapes import mask_of_runs
 from deltarig.training.label.sheet import Click, Sheet
 from deltarig.training.label.views import MOMENT_NS
 from deltarig.training.labelled import CLICKED, UNKNOWN, Sensor, labelled
 
 LOOPBACK = "127.0.0.1"
+LANDMARK_RGB = (255, 220, 0)
 
 
 class Ask(BaseModel):
@@ -39,6 +42,7 @@ class Ask(BaseModel):
     click: Click = Click(-1, -1)
     refine: bool = False
     until: int = 0
+    landmark: str = ""  # with a name, clicks and undo are that landmark's, and leave the classes alone
 
 
 class Page:
@@ -46,7 +50,7 @@ class Page:
         self._desk, self._views, self._segment, self._lock = desk, desk.views, segment, threading.Lock()
         looks = {"ride": self.ride, "frame": self.frame, "image": self.image, "overlay": self.overlay}
         actions = [self.click, self.fill, self.accept, self.clear, self.undo, self.suggest, self.carry]
-        actions += [self.confirm, self.withdraw]
+        actions += [self.confirm, self.withdraw, self.forget]
         self.app = Starlette(
             routes=[
                 *(Route(f"/api/{name}", self._route(look)) for name, look in looks.items()),
@@ -92,6 +96,10 @@ class Page:
             "moment_s": MOMENT_NS / 1e9,
             "sources": sources,
             "confirmed": sorted(self._desk.confirmed()),
+            "landmarks": [
+                {"name": each.name, "moment": each.moment if each.ride == views.ride.id else None}
+                for each in examples(views.folder)
+            ],
         }
 
     def frame(self, ask: Ask) -> dict[str, Any]:
@@ -103,6 +111,7 @@ class Page:
             "share": share,
             "last": sheet.edits[-1].model_dump(include={"label", "clicks"}) if sheet.edits else None,
             "to_carry": bool(sheet.edits) and not sheet.carried_to,
+            "landmark": self._example(ask).model_dump(include={"name", "clicks"}) if ask.landmark else None,
         }
 
     def image(self, ask: Ask) -> np.ndarray:
@@ -111,6 +120,9 @@ class Page:
     def overlay(self, ask: Ask) -> np.ndarray:
         """RGBA. Labels are tinted and outlined; what a model only suggests is hatched."""
         sheet = self._sheet(ask)
+        if ask.landmark:
+            mask = mask_of_runs(self._example(ask).runs, sheet.shape)
+            return (mask[..., None] * (*LANDMARK_RGB, 130)).astype(np.uint8)
         classes, (rows, columns) = sheet.classes(), np.indices(sheet.shape)
         vouched = sheet.model_copy(update={"model": ""}).classes() != UNKNOWN
         shown = np.where(vouched, classes, np.where((rows + columns) % 6 < 2, sheet.suggested(), UNKNOWN))
@@ -122,6 +134,8 @@ class Page:
         return rgba
 
     def click(self, ask: Ask) -> None:
+        if ask.landmark:
+            return self._outline(ask, lambda clicks: [*clicks, ask.click])
         self._desk.click(self._views.at(ask.sensor, ask.moment), self._segment, ask.click, ask.label, ask.refine)
 
     def fill(self, ask: Ask) -> None:
@@ -134,7 +148,13 @@ class Page:
         self._desk.clear(self._views.at(ask.sensor, ask.moment))
 
     def undo(self, ask: Ask) -> None:
+        if ask.landmark:
+            return self._outline(ask, lambda clicks: clicks[:-1])
         self._desk.undo(self._views.at(ask.sensor, ask.moment))
+
+    def forget(self, ask: Ask) -> str:
+        self._outline(ask, lambda _: [])
+        return "The landmark is taken out of that frame."
 
     def suggest(self, ask: Ask) -> str:
         saved = self._desk.suggest(self._views.at(ask.sensor, ask.moment))
@@ -148,6 +168,13 @@ class Page:
 
     def withdraw(self, ask: Ask) -> str:
         return self._desk.confirm(ask.moment, ask.until, on_sidewalk=False)
+
+    def _example(self, ask: Ask) -> Example:
+        return self._desk.example(self._views.at(ask.sensor, ask.moment), ask.moment, ask.landmark)
+
+    def _outline(self, ask: Ask, change: Callable[[list[Click]], list[Click]]) -> None:
+        example = self._example(ask)
+        self._desk.outline(self._views.at(ask.sensor, ask.moment), self._segment, example, change(example.clicks))
 
     def _sheet(self, ask: Ask) -> Sheet:
         return self._desk.sheet(self._views.at(ask.sensor, ask.moment))

@@ -4,6 +4,7 @@ const UNKNOWN = 255, SIDEWALK = 2, DWELL_MS = 500;
 const MARKS = { clicked: "#fff", imported: "#fff", carried: "#5f9bff", ridden: "#5f9bff", "model-labelled": "#66707d" };
 
 let ride, moment, sensor, label = SIDEWALK, refining = false, from, until;
+let landmark = "";  // the name of the one that clicks in the picture go to
 let queue = Promise.resolve(), waiting = 0, shown = 0, dwell, preparing = false;
 const frames = {};
 
@@ -33,13 +34,15 @@ function inTurn(work) {
 
 async function act(name, values = {}) {
   say("Working…");
-  const answer = await ask(name, { sensor, moment, ...values }, true);
+  const answer = await ask(name, { sensor, moment, ...landmarkIn(values.sensor ?? sensor), ...values }, true);
   await Promise.all([showFrames(), showRide()]);
   say(answer ?? "Saved.");
 }
 
 const seconds = (at) => `${Math.max(0, ride.first_s + (at - ride.first) * ride.moment_s).toFixed(1)} s`;
 const sensors = () => Object.keys(ride.sources);
+const landmarkIn = (name) => (name === "camera" ? { landmark } : {});
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 async function showRide() {
   ride = await ask("ride");
@@ -50,6 +53,28 @@ async function showRide() {
     for (const [at, source] of Object.entries(sources)) mark(at, row, MARKS[source] ?? MARKS.imported);
   });
   for (const at of ride.confirmed) mark(at, 2, `rgb(${ride.classes[SIDEWALK].colour})`);
+  $("#landmarks").hidden = !ride.sources.camera;
+  $("#landmarks ul").replaceChildren(...ride.landmarks.map(landmarkRow));
+}
+
+function landmarkRow({ name, moment: at }) {
+  const row = make("li"), here = at !== null;
+  const open = make("button", { textContent: `${name} (${here ? seconds(at) : "another ride"})` });
+  const remove = make("button", { textContent: "×", ariaLabel: `Remove ${name}` });
+  open.onclick = () => inTurn(async () => { await goTo(at ?? moment); await chooseLandmark(name); });
+  remove.onclick = () => inTurn(() => act("forget", { sensor: "camera", moment: at, landmark: name }));
+  row.append(open, ...(here ? [remove] : []));
+  return row;
+}
+
+// With no name, back to the classes.
+async function chooseLandmark(name = "") {
+  if (!name && !landmark) return;
+  landmark = name && (await ask("frame", { sensor: "camera", moment, landmark: name })).landmark.name;
+  [sensor, refining] = ["camera", false];
+  $("#landmarks input").value = landmark;
+  await showFrames();
+  say(landmark && "Click the landmark in the picture. N, or a class, goes back to the classes.");
 }
 
 async function load(image, address) {
@@ -60,14 +85,14 @@ async function load(image, address) {
 
 async function showFrames() {
   await Promise.all(sensors().map(async (name) => {
-    const figure = $(`#${name}`), query = new URLSearchParams({ sensor: name, moment });
+    const figure = $(`#${name}`), query = new URLSearchParams({ sensor: name, moment, ...landmarkIn(name) });
     try {
       const frame = frames[name] = await ask("frame", query);
       await load($(".image", figure), `api/image?${query}`);
       await load($(".overlay", figure), `api/overlay?${query}&shown=${++shown}`);
       figure.style.setProperty("--aspect", frame.shape[1] / frame.shape[0]);
       const labels = frame.source ? `${frame.source}, ${Math.ceil(100 * frame.share)}% labelled` : "no labels";
-      $("figcaption", figure).textContent = `${name}: ${labels}`;
+      $("figcaption", figure).textContent = frame.landmark ? `landmark: ${frame.landmark.name}` : `${name}: ${labels}`;
     } catch (error) {
       frames[name] = null;
       $("figcaption", figure).textContent = error.message;
@@ -78,12 +103,13 @@ async function showFrames() {
 }
 
 function showTools() {
-  for (const button of $("#classes").children) button.ariaPressed = Number(button.value) === label;
+  for (const button of $("#classes").children) button.ariaPressed = !landmark && Number(button.value) === label;
   for (const name of sensors()) {
-    const frame = frames[name], clicks = (refining && name === sensor && frame?.last?.clicks) || [];
+    const frame = frames[name];
+    const clicks = frame?.landmark?.clicks || (refining && name === sensor && frame?.last?.clicks) || [];
     $(`#${name}`).classList.toggle("active", name === sensor);
     $(`#${name} .dots`).replaceChildren(...clicks.map(([column, row, inside]) => {
-      const dot = Object.assign(document.createElement("i"), { className: inside ? "" : "outside" });
+      const dot = make("i", { className: inside ? "" : "outside" });
       dot.style.left = `${100 * (column + 0.5) / frame.shape[1]}%`;
       dot.style.top = `${100 * (row + 0.5) / frame.shape[0]}%`;
       return dot;
@@ -94,7 +120,7 @@ function showTools() {
   $("[data-do=confirm]").disabled = $("[data-do=withdraw]").disabled = !whole;
   $("#time").value = seconds(moment);
   $("#moment").value = moment;
-  history.replaceState(null, "", `#${new URLSearchParams({ moment, sensor, label, refining })}`);
+  history.replaceState(null, "", `#${new URLSearchParams({ moment, sensor, label, refining, landmark })}`);
 }
 
 function prepareSoon() {
@@ -120,10 +146,11 @@ async function goTo(wanted) {
 
 function resumeShape() {
   const last = frames[sensor]?.last;
-  refining = Boolean(last?.clicks.length);
+  refining = !landmark && Boolean(last?.clicks.length);
   if (refining) label = last.label;
 }
 
+const WITH_A_LANDMARK = ["back", "on", "hide", "undo"];  // any other action goes back to the classes first
 const actions = {
   back: (steps) => goTo(moment - steps),
   on: (steps) => goTo(moment + steps),
@@ -144,10 +171,16 @@ const actions = {
 function addView(name) {
   const figure = Object.assign($("#view").content.firstElementChild.cloneNode(true), { id: name });
   const stage = $(".stage", figure);
-  $("figcaption", figure).onclick = () => inTurn(() => { sensor = name; refining = false; showTools(); prepareSoon(); });
+  $("figcaption", figure).onclick = () => inTurn(async () => {
+    if (name !== "camera") await chooseLandmark();
+    [sensor, refining] = [name, false];
+    showTools();
+    prepareSoon();
+  });
   stage.oncontextmenu = (event) => event.preventDefault();
   stage.onpointerdown = (event) => {
     if (!frames[name] || event.button === 1) return;
+    $("#landmarks input").blur();  // a name that was typed without Enter counts for this click
     const box = stage.getBoundingClientRect(), [rows, columns] = frames[name].shape, seen = moment;
     const place = (offset, size, count) => Math.min(Math.max(Math.floor(offset / size * count), 0), count - 1);
     const click = [
@@ -157,10 +190,11 @@ function addView(name) {
     ];
     inTurn(async () => {
       if (seen !== moment) return say("That click was on the frame before, and was not used.", true);
+      if (landmark && name !== "camera") return say("A landmark is clicked in the picture, not in the scan.", true);
       const refine = refining && sensor === name;
       [sensor, refining] = [name, refine];
       await act("click", { click, label, refine });
-      refining = true;
+      refining = !landmark;
       showTools();
     });
   };
@@ -168,12 +202,12 @@ function addView(name) {
 }
 
 function addClass(value, key, name, colour) {
-  const button = Object.assign(document.createElement("button"), { value });
-  const cap = Object.assign(document.createElement("kbd"), { textContent: key.toUpperCase() });
+  const button = make("button", { value });
+  const cap = make("kbd", { textContent: key.toUpperCase() });
   cap.style.background = `rgb(${colour})`;
   button.dataset.key = key;
   button.append(cap, name.replace("_", " "));
-  button.onclick = () => inTurn(() => { label = value; refining = false; showTools(); });
+  button.onclick = () => inTurn(async () => { await chooseLandmark(); label = value; refining = false; showTools(); });
   $("#classes").append(button);
 }
 
@@ -189,17 +223,28 @@ inTurn(async () => {
   Object.assign($("#moment"), { min: ride.first, max: ride.last });
   await goTo(Number(kept.get("moment")) || ride.resume);
   if (kept.get("refining") === "true") resumeShape();
+  await chooseLandmark(kept.get("landmark") ?? "");
   showTools();
 });
 
 $("#moment").onchange = ({ target: { valueAsNumber } }) => inTurn(() => goTo(valueAsNumber));
 for (const button of document.querySelectorAll("[data-do]")) {
   button.onclick = (event) => inTurn(async () => {
+    if (!WITH_A_LANDMARK.includes(button.dataset.do)) await chooseLandmark();
     await actions[button.dataset.do](event.shiftKey ? 10 : 1);
     showTools();
   });
 }
+$("#landmarks [data-key]").onclick = () => { $("#landmarks input").focus(); $("#landmarks input").select(); };
+$("#landmarks form").onsubmit = (event) => {
+  event.preventDefault();
+  $("#landmarks input").blur();
+};
+$("#landmarks input").onblur = ({ target: { value } }) => {
+  if (value !== landmark) inTurn(() => chooseLandmark(value.trim()));
+};
 document.onkeydown = (event) => {
+  if (event.target === $("#landmarks input")) return;
   const key = event.key.toLowerCase(), command = event.ctrlKey || event.metaKey;
   const button = $(`[data-key="${CSS.escape(key)}"]`);
   if (!button || (command && key !== "z" && !event.getModifierState("AltGraph"))) return;

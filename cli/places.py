@@ -1,0 +1,84 @@
+"""The `locate` and `landmarks` commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from deltarig.cli.erase import rides_in
+from deltarig.cli.output import AsJson, print_json, print_notes, print_table, showing_progress
+from deltarig.training.label import SAM
+
+if TYPE_CHECKING:
+    from deltarig.offline.ride import Ride
+
+
+def locate(
+    photos: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="Photos that look along a street.")],
+    rides: Annotated[list[Path], typer.Option(metavar="RIDE|LOGDIR", help="Where to look; may be given again.")],
+    as_json: AsJson = False,
+) -> None:
+    """Find where photos were taken among the rides' frames. Exits with 1 if it does not know of some."""
+    from deltarig.perception.street import read_photo
+
+    for photo in photos:
+        read_photo(photo)  # a bad one is refused before any ride is indexed
+    opened = _opened(rides)
+
+    from deltarig.offline.exports.common import counted
+    from deltarig.training.dino import Dino
+    from deltarig.training.places.index import album_of, searchable
+    from deltarig.training.places.locate import locate as place_of
+
+    opened, notes = searchable(opened)
+    print_notes(notes)
+    with showing_progress() as progress:
+        album, each = album_of(opened, Dino(), progress), counted(photos, len(photos), "locating", progress)
+        answers = [{"photo": str(photo), **place_of(album, read_photo(photo))} for photo in each]
+    if as_json:
+        print_json(answers)
+    else:
+        rows = (
+            [each["photo"], f"unknown: {each['unknown']}"]
+            if each["unknown"]
+            else [each["photo"], _place(each["lon_deg"], each["lat_deg"]), each["ride"], each["seconds"]]
+            for each in answers
+        )
+        print_table(["photo", "place", "ride", ">at s"], rows)
+    raise typer.Exit(int(any(each["unknown"] for each in answers)))
+
+
+def landmarks(
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="The folder that `label --out` was given.")],
+    rides: Annotated[list[Path], typer.Argument(metavar="RIDE|LOGDIR...", help="Rides, or folders of them.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For landmarks.geojson and its pictures.")],
+    views: Annotated[int, typer.Option(min=1, max=12, help="Frames of a ride to try for each clicked one.")] = 3,
+    sam: Annotated[str, typer.Option(metavar="NAME", help="SAM 2, as a hub name or a folder.")] = SAM,
+    as_json: AsJson = False,
+) -> None:
+    """Find the landmarks that were named in `label` along rides, with their masks and positions."""
+    opened = _opened(rides)
+
+    from deltarig.training.places.landmarks import write_landmarks
+
+    with showing_progress() as progress:
+        features, notes = write_landmarks(labels, opened, out, sam, views, progress)
+    print_notes(notes)
+    if as_json:
+        return print_json(features)
+    rows = []
+    for feature in features:
+        about, point = feature["properties"], feature["geometry"]
+        place = _place(*point["coordinates"]) if point else "no depth reaches it" * bool(about["seen"])
+        rows.append([about["name"], about["ride"], about["status"], len(about["seen"]), place])
+    print_table(["landmark", "ride", "", ">frames", "place"], rows)
+
+
+def _opened(paths: list[Path]) -> list["Ride"]:
+    from deltarig.offline import open_ride
+
+    return [open_ride(path) for path in rides_in(paths)]
+
+
+def _place(lon_deg: float, lat_deg: float) -> str:
+    return f"{lat_deg:.6f}, {lon_deg:.6f}"

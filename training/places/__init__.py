@@ -1,0 +1,1 @@
+"""Recognise places and landmarks in pictures. docs/landmarks.md is the manual."""
