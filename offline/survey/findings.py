@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from deltarig.offline.exports.route import route_table
 from deltarig.offline.progress import Progress
 from deltarig.offline.ride import Ride
+from deltarig.offline.survey import stereo
 from deltarig.offline.survey.limits import AT_LEAST, FAIL, MEASURES, PASS, UNCERTAIN, Limits, Measure
 from deltarig.offline.survey.plan import Sidewalk, measure
 from deltarig.offline.survey.stretches import STRETCH_M, Stretch, clouds
@@ -85,10 +86,10 @@ def survey_ride(ride: Ride, number: int, limits: Limits, progress: Progress) -> 
     findings: list[Finding] = []
     route_ns = route["stamp_ns"].to_numpy()
     levels, shaking = (route[name].to_numpy().astype(float) for name in ("level_dbfs", "roughness_m_s2"))
-    for stretch, cloud in clouds(ride, progress):
+    by_lidar = ((stretch, measure(cloud, stretch.tilt)) for stretch, cloud in clouds(ride, progress))
+    for stretch, sidewalks in stereo.sidewalks(ride, progress) if stereo.is_needed(ride) else by_lidar:
         during = slice(*np.searchsorted(route_ns, stretch.stamps_ns[[0, 2]]) + np.array([0, 1]))
         accuracy_m = float(np.nan_to_num(np.interp(stretch.distance_m, track.distance_m, track.accuracy_m)))
-        sidewalks = measure(cloud, stretch.tilt)
         for side in ("left", "right"):
             found, measures = sidewalks.get(side), dict.fromkeys(MEASURES, UNSEEN)
             measures["sound_dbfs"] = _spread(levels[during])

@@ -20,7 +20,7 @@ from deltarig.core.errors import DamageError, InputError
 from deltarig.core.settings import Lens
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.calibration.stereo import depth_to_points
-from deltarig.offline.exports.common import counted
+from deltarig.offline.exports.common import counted, of_kind
 from deltarig.offline.progress import Progress
 from deltarig.offline.ride import Ride
 from deltarig.offline.survey.plan import Obstacle, Sidewalk
@@ -151,6 +151,10 @@ def obstacles(views: Sequence[View]) -> list[Obstacle]:
     return found
 
 
+def is_needed(ride: Ride) -> bool:
+    return not of_kind(ride.whole, "lidar") and bool(of_kind(ride.whole, "camera"))
+
+
 def lens_of(ride: Ride) -> Lens:
     """Refuses a ride whose camera can give no depth."""
     sensor = ride.calibration.sensors[ride.stream_of("camera").sensor]
@@ -199,6 +203,6 @@ def _by_side(views: Sequence[View], found: Sequence[Obstacle]) -> dict[str, Side
     street_m, sides = float(np.median(other_m)) if len(other_m) else math.inf, {}
     for side, sign in (("right", 1), ("left", -1)):
         if own := [each for each in found if sign * each.y_m < sign * street_m]:
-            band = Band(min(each.y_m for each in own), max(each.y_m for each in own), sign)
-            sides[side] = Sidewalk(band, 0.0, {}, {}, own, None)
+            y_m = float(np.mean([each.y_m for each in own]))  # its edges are not known
+            sides[side] = Sidewalk(Band(y_m, y_m, sign), 0.0, {}, {}, own, None)
     return sides

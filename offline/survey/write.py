@@ -12,6 +12,7 @@ from deltarig.offline.exports.common import is_aligned, mount_notes
 from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
+from deltarig.offline.survey import stereo
 from deltarig.offline.survey.files import write_geojson, write_geopackage
 from deltarig.offline.survey.findings import Finding, Row, merged, survey_ride
 from deltarig.offline.survey.limits import Limits
@@ -40,7 +41,9 @@ def write_survey(
         own_rows, own_findings = survey_ride(ride, number, limits, progress)
         rows += own_rows
         findings += own_findings
-        if own_rows and sum(row.seen for row in own_rows) < len(own_rows) / 4:
+        if stereo.is_needed(ride):
+            notes.append(f"{ride.id}: it has no lidar, so obstacles are from stereo, and widths and slopes are unknown")
+        elif own_rows and sum(row.seen for row in own_rows) < len(own_rows) / 4:
             notes.append(f"{ride.id}: most stretches show no sidewalk; if they have one, check the mounts")
         notes += [f"{ride.id}: damage was passed over: {text}" for text in ride.damage]
     if not rows:
@@ -72,9 +75,11 @@ def _age(ride: Ride) -> int:
 
 def _checked(ride: Ride) -> list[str]:
     """Refuses a ride that cannot be surveyed, before any work is done."""
-    lidar, track = ride.stream_of("lidar").name, ride.trajectory
-    if not is_aligned(ride, lidar):
-        raise InputError(f"{ride.path}: its scans had no date, so they are not in step with its route")
+    if by_stereo := stereo.is_needed(ride):
+        stereo.lens_of(ride)
+    stream, track = ride.stream_of("camera" if by_stereo else "lidar").name, ride.trajectory
+    if not is_aligned(ride, stream):
+        raise InputError(f"{ride.path}: its {stream} readings had no date, so they are not in step with its route")
     if "fused" not in track.source:
         raise InputError(f"{ride.path}: a survey needs an IMU to take out the lean, and the route is {track.source}")
-    return mount_notes(ride, [lidar]) + hiding_notes(ride)
+    return mount_notes(ride, [stream]) + hiding_notes(ride)

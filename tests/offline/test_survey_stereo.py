@@ -3,9 +3,28 @@ import pytest
 from PIL import Image
 
 from deltarig.core.settings import Lens
+from deltarig.offline import open_ride
 from deltarig.offline.calibration.stereo import depth_to_points
 from deltarig.offline.survey import stereo
+from deltarig.offline.survey.limits import Limits
+from deltarig.offline.survey.write import write_survey
+from deltarig.sim.clutter import ClutteredScene
+from deltarig.sim.stored import store_ride
 from support import real_data
+
+
+def test_a_ride_with_no_lidar_gives_obstacles_and_no_barriers(tmp_path):
+    scene = ClutteredScene(7)
+    ride = open_ride(store_ride(tmp_path, 7, ["camera", "gnss", "imu"], scene=scene, fps=5))
+    findings, (note,) = write_survey([ride], tmp_path / "survey", Limits())
+    assert "from stereo" in note
+    assert {each.kind for each in findings} == {"obstacle"}
+    assert all(np.isnan(each.row.measures["clear_width_m"]).all() for each in findings)
+    x, y, _ = np.transpose([each.world_m for each in findings])
+    passed = [thing for thing in scene.obstacles if 3 < thing.x_m < 14 and thing.y_m < 2]
+    assert passed
+    assert all(thing.distance_m(x, y).min() < 0.3 for thing in passed)
+    assert any(each.jpeg for each in findings)
 
 
 def views(*places_m, height_m=0.8, person=False):
