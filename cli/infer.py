@@ -40,22 +40,22 @@ def infer(
 
         results = infer_files(files, out, model, sidewalk_filter, blur=blur)
     else:
-        results = _by_steps(files, steps, out, model)
+        results = _by_steps([(file, steps[file]) for file in files], out, model)
     if as_json:
         print_json(results)
     else:
         print_table(["file", "result"], ([result["file"], _in_words(result)] for result in results))
 
 
-def _by_steps(files: list[Path], steps: dict[Path, str], out: Path | None, model: Path | None) -> list[dict[str, Any]]:
+def _by_steps(jobs: list[tuple[Path, str]], out: Path | None, model: Path | None) -> list[dict[str, Any]]:
     from deltarig.core.streams import resolve
     from deltarig.perception.model import load_model
 
     models = {
         step: resolve("deltarig.perception.tags:Yamnet")(model) if step == "tags" else load_model(step, model)
-        for step in set(steps.values())
+        for step in {step for _, step in jobs}
     }
-    return [resolve(f"deltarig.perception.{steps[file]}:infer_file")(models[steps[file]], file, out) for file in files]
+    return [resolve(f"deltarig.perception.{step}:infer_file")(models[step], file, out) for file, step in jobs]
 
 
 def _in_words(result: dict[str, Any]) -> str:

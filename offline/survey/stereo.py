@@ -50,7 +50,8 @@ class View(NamedTuple):
     person: np.ndarray  # whether each of those is classed as one
 
     def moved(self, a_from_b: np.ndarray) -> View:
-        return View(*(moved(a_from_b, points) for points in self[:3]), *self[3:])
+        sidewalk_m, other_m, raised_m = (moved(a_from_b, points) for points in self[:3])
+        return View(sidewalk_m, other_m, raised_m, self.heights_m, self.person)
 
 
 def ground_plane(xyz_m: np.ndarray) -> np.ndarray | None:
@@ -117,8 +118,8 @@ def _plan(views: Sequence[View]) -> tuple[np.ndarray, np.ndarray]:
         other += _shaped(_count(each.other_ground_m) > 0, cv2.MORPH_CLOSE, 0.2, 0.05)
         free += walk & ~there
     # Noise smears a face along the line of sight, so its cells are those with a fair share of the hits around them.
-    hits = cv2.blur(hits, (1, 3))
-    dense = hits > np.maximum(0.3 * cv2.dilate(hits, _box(0.7, 0.35)), LEAST_HITS * len(views))
+    smooth = cv2.blur(hits, (1, 3))
+    dense = smooth > np.maximum(0.3 * cv2.dilate(smooth, _box(0.7, 0.35)), LEAST_HITS * len(views))
     solid = dense & (standing >= LEAST_VIEWS) & (standing > free)
     wall = _shaped(_shaped(solid, cv2.MORPH_DILATE, 0.5, 0.25), cv2.MORPH_OPEN, 4.0, 0.05)
     # The sidewalk goes on behind an obstacle, which it does not behind a wall's corner.

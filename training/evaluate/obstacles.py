@@ -110,7 +110,7 @@ def tally_stereo(seeds: Iterable[int], model_file: Path | None = None) -> Tally:
         along_m = [(x - each.x_m + length_m / 2) % length_m - length_m / 2 for each in things]
         gaps = [each.distance_m(each.x_m + own_m, y) for each, own_m in zip(things, along_m, strict=True)]
         near = (gaps_m := np.reshape(gaps, (len(things), len(x)))) < NEAR_M
-        tally["off_sidewalk"] += (~near.any(axis=0)).tolist()
+        tally["off_sidewalk"] += [not column.any() for column in near.T]
         for thing, report in _tally_pairs(near, tally, gaps_m):
             tally["place_error_m"].append(np.hypot(along_m[thing][report], y[report] - things[thing].y_m))
             tally["width_error_m"].append(abs(width_m[report] - things[thing].width_m))

@@ -137,5 +137,5 @@ def _standing(raised: np.ndarray, score: float, mask: Mask) -> Thing | None:
     paved, level = ([image[side].sum() / (FINE**2 / 2) for side in sides] for image in (mask.sidewalk, mask.ground))
     if max(paved) < 0.7 or (min(level) < 0.4 and score < SURE_SCORE) or raised[low, start:stop].mean() < 0.5:
         return None
-    box = np.array([xs.min(), ys.min(), xs.max() + 1, bottom]) / (width, height, width, height)
-    return Thing(*box.tolist(), float(sole.min() + sole.max() + 1) / 2 / width, score)
+    left, right, foot = (float(x / width) for x in (xs.min(), xs.max() + 1, (sole.min() + sole.max() + 1) / 2))
+    return Thing(left, float(ys.min() / height), right, float(bottom / height), foot, score)

@@ -108,7 +108,7 @@ def pictures(views: Sequence[View], found: Sequence[Found], *, blur: bool = True
         (left, top), (right, bottom) = (corners + CROP_MARGIN * side_px * np.array([[-1], [1]])).astype(int).clip(0)
         crops.append(hidden[each.view][top : bottom + 1, left : right + 1])
         line_px, corner = 1 + side_px // 500, (int(corners[0, 0]), int(corners[1, 1]) + side_px // 35)
-        cv2.rectangle(canvas, *corners.tolist(), BOX_COLOUR, line_px)
+        cv2.rectangle(canvas, corners[0].tolist(), corners[1].tolist(), BOX_COLOUR, line_px)
         cv2.putText(canvas, str(number), corner, cv2.FONT_HERSHEY_SIMPLEX, side_px / 1000, BOX_COLOUR, line_px)
     yield np.hstack(drawn)
     yield from crops

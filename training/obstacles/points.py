@@ -47,8 +47,7 @@ def read_points(path: Path) -> dict[Path, list[Point]]:
 
 
 def _pixels(path: Path, line: int, name: str, text: str) -> float:
-    """In 1,234 the comma may part thousands, and no picture is wide enough to tell."""
-    if not re.fullmatch(r"\+?\d{1,6}([.,]\d*)?", text) or re.fullmatch(r"[1-9]\d?,\d{3}", text):
+    if not re.fullmatch(r"\+?\d{1,6}([.,]\d*)?([eE]\+?0?\d)?", text):
         raise InputError(f"{path}: line {line}: {name} is {text!r:.40}; write pixels, such as 1234 or 1234.5")
     return float(text.replace(",", "."))
 
@@ -65,7 +64,11 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             if any(cells[len(names) :]):
                 raise InputError(f"{path}: line {line}: more values than columns; is a decimal comma unquoted?")
             if any(cells) and _names(row) != names:
-                yield line, dict(zip(names, cells + [""] * len(names), strict=False))
+                named = dict(zip(names, cells + [""] * len(names), strict=False))
+                for text in (named.get(name, "") for name in ("x", "y", "width")):
+                    if re.fullmatch(r"[1-9]\d?,\d{3}" if separator == "," else r"[1-9]\d?[.,]\d{3}", text):
+                        raise InputError(f"{path}: line {line}: {text} may be thousands or not; write whole pixels")
+                yield line, named
     except csv.Error as error:
         raise InputError(f"{path}: not CSV: {error}") from error
 
