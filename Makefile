@@ -14,7 +14,7 @@ PATIENCE ?= 90
 DESK_TRIALS := reading desk_jobs export_cost outside_readers align trajectory calibration report_page pull page_load
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
-.PHONY: demo install install-train test test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk model-street model-surface model-objects lock proto
+.PHONY: demo install install-train test test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion lock proto
 
 demo: install
 	$(BIN)/deltarig demo
@@ -69,10 +69,13 @@ deploy-trial: test-packages
 	PYTHONPATH=tests $(BIN)/python benchmarks/deploy_campaign.py --seed $(SEED)
 	$(BIN)/python benchmarks/deploy_aarch64.py
 
-models: model-sound model-sidewalk model-street model-surface model-objects
+models: model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion
 
-model-sound model-sidewalk model-street model-surface model-objects: model-%: install-train
+model-sound model-sidewalk model-street model-surface model-objects model-activity: model-%: install-train
 	$(BIN)/python -m deltarig.training.$* --data $(DATA) $(EFFORT)
+
+model-fusion: install
+	$(BIN)/python -m deltarig.training.fusion
 
 lock: $(UV)
 	$(UV) pip compile -q pyproject.toml --extra desk --extra dev --universal --python-version 3.10 \

@@ -67,6 +67,8 @@ def print_info(facts: dict[str, Any]) -> None:
     print_table(["stream", ">messages", ">readings", "", ">per s", ">stored", ">lost", ""], rows)
     for mark in facts["marks"]:
         print(f"marked at {duration(mark['at_s'])}", repr(mark["note"]) if mark["note"] else "")
+    for fall in facts["falls"]:
+        print(f"somebody seems to have fallen at {duration(fall['at_s'])}, {fall['distance_m']:.0f} m away")
     if facts["absent_sensors"]:
         print(f"nothing was recorded of: {', '.join(facts['absent_sensors'])}")
 

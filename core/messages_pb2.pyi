@@ -198,6 +198,25 @@ class Objects(_message.Message):
     objects: _containers.RepeatedCompositeFieldContainer[Objects.Box]
     def __init__(self, objects: _Optional[_Iterable[_Union[Objects.Box, _Mapping]]] = ...) -> None: ...
 
+class Activity(_message.Message):
+    __slots__ = ("people",)
+    class Person(_message.Message):
+        __slots__ = ("label", "abnormal_percent", "x_m", "y_m", "fell")
+        LABEL_FIELD_NUMBER: _ClassVar[int]
+        ABNORMAL_PERCENT_FIELD_NUMBER: _ClassVar[int]
+        X_M_FIELD_NUMBER: _ClassVar[int]
+        Y_M_FIELD_NUMBER: _ClassVar[int]
+        FELL_FIELD_NUMBER: _ClassVar[int]
+        label: str
+        abnormal_percent: int
+        x_m: float
+        y_m: float
+        fell: bool
+        def __init__(self, label: _Optional[str] = ..., abnormal_percent: _Optional[int] = ..., x_m: _Optional[float] = ..., y_m: _Optional[float] = ..., fell: bool = ...) -> None: ...
+    PEOPLE_FIELD_NUMBER: _ClassVar[int]
+    people: _containers.RepeatedCompositeFieldContainer[Activity.Person]
+    def __init__(self, people: _Optional[_Iterable[_Union[Activity.Person, _Mapping]]] = ...) -> None: ...
+
 class Exposure(_message.Message):
     __slots__ = ("exposure_percent", "gain_percent", "time_s", "gain")
     EXPOSURE_PERCENT_FIELD_NUMBER: _ClassVar[int]
@@ -291,20 +310,22 @@ class Notice(_message.Message):
     def __init__(self, subject: _Optional[str] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("process", "loss", "run_end", "problem", "note", "mark")
+    __slots__ = ("process", "loss", "run_end", "problem", "note", "mark", "fall")
     PROCESS_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
     RUN_END_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
     MARK_FIELD_NUMBER: _ClassVar[int]
+    FALL_FIELD_NUMBER: _ClassVar[int]
     process: str
     loss: Loss
     run_end: RunEnd
     problem: Notice
     note: str
     mark: str
-    def __init__(self, process: _Optional[str] = ..., loss: _Optional[_Union[Loss, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., problem: _Optional[_Union[Notice, _Mapping]] = ..., note: _Optional[str] = ..., mark: _Optional[str] = ...) -> None: ...
+    fall: str
+    def __init__(self, process: _Optional[str] = ..., loss: _Optional[_Union[Loss, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., problem: _Optional[_Union[Notice, _Mapping]] = ..., note: _Optional[str] = ..., mark: _Optional[str] = ..., fall: _Optional[str] = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ("process", "sent_ns", "problems", "streams", "ride", "pid", "disk")

@@ -52,6 +52,11 @@ class Step:
     def anchors(self) -> tuple[str, ...]:
         return (self.instead, self.anchor) if self.instead else (self.anchor,)
 
+    @property
+    def builds_on(self) -> list[str]:
+        """The steps whose results it reads."""
+        return [kind for kind in self.context if kind in STEPS]
+
     def sensors(self, sensors_of: Callable[[str], list[str]]) -> list[str]:
         """Those that it runs for, given a way to find the sensors of a kind of stream."""
         return next(filter(None, map(sensors_of, self.anchors)), [])
@@ -138,6 +143,7 @@ _KNOWN = {
         "lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False, heavy=True
     ),
     "objects": Kind("lidar", _ours("Objects"), "scans", table=_P + "objects:table", synced=False, heavy=True),
+    "activity": Kind("lidar", _ours("Activity"), "judgements", table=_P + "activity:table", synced=False, heavy=True),
     "street": Kind(
         "camera", _foxglove("CompressedImage"), "masks", table=_P + "street:table", synced=False, heavy=True
     ),
@@ -175,6 +181,16 @@ STEPS = {
     ),
     "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", backlog=20),
     "objects": Step(_P + "objects:Objects", "lidar", backlog=20, optional=True),
+    "activity": Step(
+        _P + "activity:Activity",
+        "lidar",
+        ("objects",),
+        one_each=False,
+        every_input=False,
+        backlog=20,
+        period_s=0.5,
+        optional=True,
+    ),
     "street": Step(_P + "street:Street", "camera", one_each=False, every_input=False, period_s=1),
     "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",), one_each=False),
     "tags": Step(_P + "tags:Tagger", "audio", ("gnss_fix",), one_each=False, optional=True),

@@ -76,10 +76,11 @@ def _perceive(child: Child, settings: Settings, name: str) -> None:
     inputs = {(kind, sensor) for kind in step.anchors for sensor in settings.sensors_of(kind) if sensor in sensors}
     inputs |= {(kind, sensor) for kind in step.context for sensor in settings.sensors_of(kind)}
     topics = [topic(stream_name(kind, sensor), step.stamps_only) for kind, sensor in inputs]
-    listener = Listener(child.bus, {sensor for _, sensor in inputs}, topics, step.backlog)  # queues while we load
+    senders = {kind if kind in STEPS else sensor for kind, sensor in inputs}
+    listener = Listener(child.bus, senders, topics, step.backlog)  # queues while we load
     child.promise(time.monotonic() + LOAD_S)
     try:
-        runner = Runner(name, session, sensors, settings.perception.models.get(name))
+        runner = Runner(name, session, sensors, settings.perception.models.get(name), settings.running_steps)
     except DeltarigError as error:
         session.problem("model", str(error))
         while session.alive():

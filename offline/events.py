@@ -1,11 +1,15 @@
 """Events in words."""
 
+import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Record
 from deltarig.core.withholding import ON_PURPOSE
+
+if TYPE_CHECKING:
+    from deltarig.offline.ride import Ride
 
 
 def describe_loss(loss: Loss) -> str:
@@ -24,7 +28,20 @@ def describe(event: Event) -> str:
             return event.problem.text or f"the {event.problem.subject} problem is over"
         case "mark":
             return event.mark or "marked"
+        case "fall":
+            return f"{event.fall} saw somebody fall"
     return event.note
+
+
+def falls(ride: "Ride") -> list[tuple[int, float]]:
+    """The stamp of each fall, and its distance in metres: from the activity step's results, on board or made later."""
+    streams = [name for name, stream in ride.streams.items() if stream.kind == "activity"]
+    return [
+        (record.stamp_ns, math.hypot(person.x_m, person.y_m))
+        for record in (ride.records(*streams) if streams else ())
+        for person in record.message.people
+        if person.fell
+    ]
 
 
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
+from deltarig.offline.events import falls
 from deltarig.offline.ride import Ride, Stream, open_ride
 
 
@@ -31,6 +32,7 @@ def info(ride: Ride) -> dict[str, Any]:
         "format_version": ride.about.get("format_version"),
         "absent_sensors": ride.absent,
         "marks": [{"at_s": round(ride.seconds(stamp_ns), 3), "note": note} for stamp_ns, note in ride.marks],
+        "falls": [{"at_s": round(ride.seconds(ns), 3), "distance_m": round(far_m, 1)} for ns, far_m in falls(ride)],
         "start_ns": ride.span_ns[0],
         "streams": {name: _stream(ride, stream) for name, stream in ride.streams.items()},
     }

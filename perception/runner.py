@@ -1,24 +1,36 @@
 """Runs one step for every sensor that it applies to. Records may come from the bus or from a stored ride."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from deltarig.core.clock import SECOND_NS
+from deltarig.core.errors import DamageError
 from deltarig.core.records import Record
-from deltarig.core.source import Source
+from deltarig.core.source import Sink, Source
 from deltarig.core.streams import STEPS, resolve
 from deltarig.perception.step import Step
 
 
 class Runner:
-    def __init__(self, name: str, source: Source, sensors: Iterable[str], model: Path | None = None) -> None:
+    def __init__(
+        self, name: str, source: Source, sensors: Iterable[str], model: Path | None = None, beside: Collection[str] = ()
+    ) -> None:
+        """`beside` are the steps whose results are sure to come. Others that this one reads get a stand-in."""
         self._row = STEPS[name]
         self._source = source
         self._steps: dict[str, Step] = {sensor: resolve(self._row.code)(source, sensor, model) for sensor in sensors}
         self._started_ns = source.now_ns()
         self._last: dict[str, tuple[str, int, int]] = {}  # run, sequence and stamp of each sensor's anchor
+        self._stand_ins = {kind: _StandIn(kind, self._steps) for kind in self._row.builds_on if kind not in beside}
 
     def feed(self, record: Record) -> None:
+        self._stand_ins.pop(record.channel.kind, None)  # a stored ride has the real results
+        for result in [result for stand_in in self._stand_ins.values() for result in stand_in.advance(record)]:
+            self._deliver(result)
+        self._deliver(record)
+
+    def _deliver(self, record: Record) -> None:
         kind, sensor = record.channel.kind, record.channel.sensor
         is_anchor = kind in self._row.anchors and sensor in self._steps
         if is_anchor and (self._row.one_each or self._row.period_s):
@@ -43,5 +55,23 @@ class Runner:
             outlet.lose(shed, since_ns, record.stamp_ns, "perception", estimated=not self._row.one_each)
 
     def finish(self) -> None:
+        for result in [result for stand_in in self._stand_ins.values() for result in stand_in.advance(None)]:
+            self._deliver(result)
         for step in self._steps.values():
             step.finish()
+
+
+class _StandIn:
+    """Runs a step for another's sake, and stores nothing. It keeps one record behind, in case real results follow."""
+
+    def __init__(self, name: str, sensors: Iterable[str]) -> None:
+        self._name, self._sink = name, Sink()
+        self._runner = Runner(name, Source(name, self._sink), sensors)
+        self._held: Record | None = None
+
+    def advance(self, record: Record | None) -> list[Record]:
+        held, self._held = self._held, record
+        if held:
+            with suppress(DamageError):  # the step that reads us counts the missing result
+                self._runner.feed(held)
+        return [result for result in self._sink.take() if result.channel.kind == self._name]
