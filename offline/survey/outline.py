@@ -11,9 +11,8 @@ from deltarig.offline.survey.cells import averaged, summed
 
 ROWS = 5  # of cells, for each place of an edge
 UNSEEN, WALLED, GRASS = -0.01, -0.25, -0.6  # the evidence of such cells; paving has up to 1
-BEND = 2.0  # the cost of moving an edge by a cell
-DOUBTED = 0.9  # of the points around, where the model is not sure of the sidewalk
-SNAP = 8  # in cells
+BEND, SNAP = 2.0, 8  # the cost of moving an edge by a cell, and how many it may move to a face
+HINT, DOUBTED = 1.15, 0.9  # the same for reflectivity, and the share of the class where the model wavers
 ODD, ROUGH, VERY_ROUGH = 1.5, 1.25, 1.9  # times the paving's own scatter, in reflectivity and in height
 
 
@@ -21,8 +20,8 @@ def evidence(known: np.ndarray, walk: np.ndarray, shine: np.ndarray, bump_m: np.
     """Above 0 for paving. From the level cells' share of the class, reflectivity, and height off the surface.
 
     The model's borders are coarse, and it takes some verges for sidewalk. Grass is both rougher than the paving and of
-    another brightness, whereas a patch of other paving is only the second. Where the model wavers, being much
-    rougher is enough.
+    another brightness, whereas a patch of other paving is only the second. For what is much rougher, a hint
+    of that, or a model that wavers, is enough.
     """
     share = averaged(walk, known, 0.6, 0.3)
     count = summed(known, 0.6, 0.06)  # among few points, each draws their mean to itself
@@ -32,10 +31,15 @@ def evidence(known: np.ndarray, walk: np.ndarray, shine: np.ndarray, bump_m: np.
         return np.asarray(2 * share - 1)
     smooth = sure & (rough <= np.percentile(rough[sure], 40))
     odd = averaged(np.abs(np.log((shine + 1) / (np.median(shine[smooth]) + 1))), known, 3.0, 0.06)
-    odd, rough = odd / max(np.median(odd[smooth]), 0.02), rough / max(np.median(rough[smooth]), 0.001)
+    # In a shadow all looks rough, since only far scans reach it. So each row is held against its own smoothest part.
+    rising, counts = np.sort(np.where(share > 0.7, rough, np.inf), axis=1), (share > 0.7).sum(axis=1)
+    usual = np.where(counts > 0, rising[np.arange(len(rough)), counts // 4], 0)
+    rough = rough / usual[:, None].clip(max(np.median(rough[smooth]), 0.001))
+    odd = odd / max(np.median(odd[smooth]), 0.02)
     other = _over(odd, ODD)
     grass = other & (averaged(rough, known, 0.02, 0.2) > ROUGH)
-    grass |= _over(rough, VERY_ROUGH) & (averaged(walk, known, 4.0, 0.5) < DOUBTED)
+    hinted = (averaged(odd, known, 0.02, 0.2) > HINT) | (averaged(walk, known, 4.0, 0.5) < DOUBTED)
+    grass |= _over(rough, VERY_ROUGH) & hinted
     return np.where(grass, GRASS, np.where(other, 2 * share - 1, 3 * share - 0.5).clip(-1, 1))
 
 

@@ -11,6 +11,7 @@ from deltarig.offline.progress import quietly
 from deltarig.offline.survey.findings import Finding, Row, merged
 from deltarig.offline.survey.limits import MEASURES, Limits, Measure
 from deltarig.offline.survey.page import page
+from deltarig.offline.survey.people import WALKER
 from deltarig.offline.survey.plan import measure
 from deltarig.offline.survey.plumb import Tilt, tilt_of, wall_normals
 from deltarig.offline.survey.stretches import Cloud, clouds
@@ -25,7 +26,14 @@ from deltarig.training.evaluate.survey_tally import Tally
 chance = np.random.default_rng(0)
 
 
-def street(height=lambda x, y: 0 * x, is_road=lambda x, y: y > 1, seen=lambda x, y: x < 9, things=(), shine=None):
+def street(
+    height=lambda x, y: 0 * x,
+    is_road=lambda x, y: y > 1,
+    seen=lambda x, y: x < 9,
+    things=(),
+    shine=None,
+    label=BACKGROUND,
+):
     """A sidewalk 2 m wide with a kerb of 12 cm on its left. A thing is its two corners, and how long it stays."""
     x, y = chance.uniform((-4, -1), (4, 3), (150_000, 2)).T
     road = is_road(x, y)
@@ -33,7 +41,7 @@ def street(height=lambda x, y: 0 * x, is_road=lambda x, y: y > 1, seen=lambda x,
     rows = [np.column_stack([x, y, z, np.where(road, ROAD, SIDEWALK), chance.integers(-8, 8, len(x)) / 2])[seen(x, y)]]
     for low, high, stays_s in things:
         points = chance.uniform(low, high, (8000, 3))
-        rows.append(np.column_stack([points, np.full(8000, BACKGROUND), chance.integers(0, 5, 8000) * stays_s / 4]))
+        rows.append(np.column_stack([points, np.full(8000, label), chance.integers(0, 5, 8000) * stays_s / 4]))
     table = np.concatenate(rows)
     table = table[np.argsort(table[:, 4])].T
     return measure(Cloud(*table, chance.normal(shine(table[1]) if shine else 30, 2, len(table[1])))).get("right")
@@ -68,6 +76,12 @@ def test_what_stays_is_in_the_way_and_what_passes_is_not():
     assert blocked.obstacles == [pytest.approx((0.25, -0.2, 0.5, 1, 1), abs=0.05)]
     assert passed.measures["clear_width_m"].value == pytest.approx(2, abs=0.05)
     assert not passed.obstacles
+
+
+def test_a_queue_of_walkers_is_counted_and_is_no_obstacle():
+    found = street(things=[((0, -0.5, 0), (0.4, 0, 1.2), 4)], label=WALKER)
+    assert not found.obstacles
+    assert found.measures["people_per_minute"].value > 0
 
 
 def test_a_low_sign_is_headroom_and_no_obstacle():

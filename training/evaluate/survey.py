@@ -37,9 +37,9 @@ def score_survey(data: Path | None, public: str, model_file: Path | None) -> Sco
     if model_file:
         raise InputError("simulated streets are surveyed with our own sidewalk model; --model is for semantickitti")
     parts = {
-        "sidewalk": (BarrierScene(seed, PERIOD_S) for seed in range(200, 220)),
-        "road": (BarrierScene(seed, PERIOD_S, from_road=True) for seed in range(220, 240)),
-        "hills": (HazardScene(seed, PERIOD_S, from_road=seed % 2 == 1) for seed in range(240, 252)),
+        "sidewalk": (BarrierScene(seed, PERIOD_S) for seed in range(300, 320)),
+        "road": (BarrierScene(seed, PERIOD_S, from_road=True) for seed in range(320, 340)),
+        "hills": (HazardScene(seed, PERIOD_S, from_road=seed % 2 == 1) for seed in range(340, 352)),
     }
     tallies = {name: Tally() for name in parts}
     for name, scenes in parts.items():
