@@ -64,8 +64,10 @@ def _cell(x: float, y: float) -> int:
 
 
 @kernel()
-def standing_points(xyz_m: np.ndarray, ground_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """What stands on the ground, one point per 10 cm cube, sorted by cell.
+def standing_points(
+    xyz_m: np.ndarray, ground_m: np.ndarray, floor_m: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """What is higher than `floor_m` over the ground, one point per 10 cm cube, sorted by cell.
 
     Gives the points, where each cell's begin, and each cell's highest point under `CLUSTER_M` with its height.
     """
@@ -77,12 +79,13 @@ def standing_points(xyz_m: np.ndarray, ground_m: np.ndarray) -> tuple[np.ndarray
         if not _in_reach(x, y, z):
             continue
         height_m = z - ground_m[int(x + TILES / 2), int(y + TILES / 2)]
-        if not FLOOR_M < height_m < CEILING_M:
+        if not floor_m < height_m < CEILING_M:
             continue
         cell = _cell(x, y)
         if top_m[cell] < height_m < CLUSTER_M:
             top[cell], top_m[cell] = point, height_m
-        i, j, layer = int(2 * x / CELL_M + SIDE), int(2 * y / CELL_M + SIDE), 1 << int(height_m * 10)
+        i, j = int(2 * x / CELL_M + SIDE), int(2 * y / CELL_M + SIDE)
+        layer = 1 << min(31, int((height_m - floor_m) * 10))
         if not taken[i, j] & layer:
             taken[i, j] |= layer
             kept[count, 0], kept[count, 1] = point, cell

@@ -67,10 +67,12 @@ class RoadUsers(Builder):
         self.kinds: list[int] = []
         self.boxes: list[np.ndarray] = []
 
-    def add(self, kind: int, x: float, y: float, z: float, yaw: float) -> None:
+    def add(
+        self, kind: int, x: float, y: float, z: float, yaw: float, shape: Callable[[Builder], None] | None = None
+    ) -> None:
         """Place one, unless it would touch another."""
         body, turn = Builder(self.chance), rotation(0, 0, yaw)
-        SHAPES[kind](body)
+        (shape or SHAPES[kind])(body)
         scale = self.chance.uniform(0.86 if kind == PEDESTRIAN else 0.92, 1.08)
         centres = scale * np.array([solid.centre_m for solid in body.solids])
         axes = scale * np.array([solid.axes_m for solid in body.solids])

@@ -1,7 +1,8 @@
-"""Train the objects model: a small PointNet that classifies each seed and votes for its box."""
+"""Train the objects model: a small PointNet that votes for a box from each seed, and a second look at each box."""
 
 import argparse
 import json
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,16 @@ import torch
 from torch import nn
 
 from deltarig.core.errors import DeltarigError
-from deltarig.kernels.objects import AROUND, CLUSTER, NEAR
-from deltarig.perception.model import MODELS, load_model
-from deltarig.perception.objects_detect import BATCH, CLASSES, OUTPUTS
+from deltarig.kernels.objects import AROUND, CLUSTER, NEAR, ROWS
+from deltarig.perception.model import MODELS, Model, load_model
+from deltarig.perception.objects_detect import BATCH, CLASSES, OUTPUTS, VIEWS
+from deltarig.perception.objects_views import VIEW
+from deltarig.training.evaluate.objects import score_kitti, score_pole
 from deltarig.training.export import export_model
-from deltarig.training.objects_data import kitti_files, other_examples, real_examples
-from deltarig.training.objects_score import figures
+from deltarig.training.objects_data import TEST_SEEDS, VALIDATION_SEEDS, examples_of, kitti_files, training_frames
+from deltarig.training.objects_second import Second, fit_second, looks_of
 
-STEPS, ROUND, WIDTH = 18_000, 200, 64
+STEPS, ROUND, WIDTH = 14_000, 200, 64
 LICENCE = "CC BY-NC-SA"
 DATA = [
     {"name": "KITTI 3D objects", "credit": "A. Geiger, P. Lenz and R. Urtasun, 2012", "licence": LICENCE},
@@ -27,7 +30,7 @@ DATA = [
 ]
 
 
-class Network(nn.Module):
+class First(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.groups = nn.ModuleList(
@@ -48,6 +51,18 @@ class Network(nn.Module):
         return self.head(torch.cat([*pooled, facts.flatten(1)], dim=1))
 
 
+class Both(nn.Module):
+    """The two stages side by side, since a model has one input and one output."""
+
+    def __init__(self, first: First, second: Second) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        seeds, views = values.split([BATCH * ROWS * 3, VIEWS * VIEW], dim=1)
+        return torch.cat([self.first(seeds.reshape(BATCH, ROWS, 3)), self.second(views.reshape(VIEWS, VIEW))])
+
+
 def _vary(rows: torch.Tensor, boxes: torch.Tensor) -> None:
     """Mirror, scale and lift each example with its box."""
     side = torch.randint(2, (len(rows),)) * 2.0 - 1
@@ -61,10 +76,10 @@ def _vary(rows: torch.Tensor, boxes: torch.Tensor) -> None:
     boxes[:, [1, 6]] *= side[:, None]
 
 
-def fit(examples: Sequence[tuple[np.ndarray, ...]], steps: int) -> Network:
+def fit(examples: Sequence[tuple[np.ndarray, ...]], steps: int) -> First:
     torch.manual_seed(0)
     features, labels, targets = (torch.from_numpy(np.concatenate(column)) for column in zip(*examples, strict=True))
-    network = Network()
+    network = First()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=steps, pct_start=0.1)
     usual, hardness = torch.tensor([1, 0.9, 0.5, 0.45])[labels], torch.full((len(labels),), 0.1)
@@ -91,32 +106,43 @@ def fit(examples: Sequence[tuple[np.ndarray, ...]], steps: int) -> Network:
     return network
 
 
-def train(examples: Sequence[tuple[np.ndarray, ...]], data: Path, out: Path, steps: int, part: str) -> dict[str, Any]:
-    """Write the model to `out`, with its figures on this part of the data."""
-    network, example = fit(examples, steps), np.concatenate([each[0] for each in examples[:BATCH]])[:BATCH]
+def write(network: Both, out: Path, figures: dict[str, Any], **more: Any) -> Model:
+    example = np.random.default_rng(0).random((1, BATCH * ROWS * 3 + VIEWS * VIEW)) ** 8
     card: dict[str, Any] = {"task": "objects", "classes": CLASSES, "training_data": DATA, "licence": LICENCE}
-    card["input"] = {"features": "kernels.objects.describe"}
-    export_model(network, example, out, figures={}, **card)
-    found = {part: figures(load_model("objects", out), data, part)}
-    export_model(network, example, out, figures=found, steps=steps, **card)
-    return found
+    card["input"] = {"features": f"{BATCH} of kernels.objects.describe, {VIEWS} of perception.objects_views.views_of"}
+    export_model(network, example, out, figures=figures, **card, **more)
+    return load_model("objects", out)
+
+
+def train(data: Path, out: Path, steps: int, part: str) -> dict[str, Any]:
+    """Write the model to `out`, with its figures on this part of the data: `validation` or `test`."""
+    files, chance = kitti_files(data, "training"), np.random.default_rng(0)
+    files += kitti_files(data, "validation") if part == "test" else []
+    first = fit([examples_of(*each, chance) for each in training_frames(data, files, chance)], steps)
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder) / "objects.onnx"
+        model = write(Both(first, Second()), draft, {})
+        looks = [look for each in training_frames(data, files, chance) for look in looks_of(model, *each, chance)]
+        network = Both(first, fit_second(looks, steps, chance))
+        model = write(network, draft, {})
+    scores = {
+        "kitti": score_kitti(model, kitti_files(data, part)),
+        "simulated_pole": score_pole(model, TEST_SEEDS if part == "test" else VALIDATION_SEEDS),
+    }
+    figures = {part: {name: {"frames": score.cases, **score.figures} for name, score in scores.items()}}
+    write(network, out, figures, steps=steps)
+    return figures
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m deltarig.training.objects", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds lidar/kitti_boxes and lidar/semantickitti")
     parser.add_argument("--out", type=Path, default=MODELS / "objects.onnx", help="default: the shipped model")
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--steps", type=int, default=STEPS, help="of each stage")
     parser.add_argument("--no-test", action="store_true", help="hold the validation frames out, and score those")
     options = parser.parse_args(arguments)
-    data, chance = options.data, np.random.default_rng(0)
     try:
-        examples = [*real_examples(kitti_files(data, "training"), chance), *other_examples(data, chance)]
-        if not options.no_test:
-            examples += real_examples(kitti_files(data, "validation"), chance)
-        print(
-            json.dumps(train(examples, data, options.out, options.steps, "validation" if options.no_test else "test"))
-        )
+        print(json.dumps(train(options.data, options.out, options.steps, "validation" if options.no_test else "test")))
     except DeltarigError as error:
         parser.exit(2, f"{error}\n")
 

@@ -1,5 +1,6 @@
 """Labelled scans for the objects model, and the examples that their seeds make."""
 
+import itertools
 import math
 import random
 from collections.abc import Iterator
@@ -10,18 +11,24 @@ import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.perception.objects_detect import find_seeds, inside, turned
+from deltarig.perception.sidewalk_classes import CAR, OBSTACLE
 from deltarig.sim import traffic
+from deltarig.sim.ouster_packets import BEAMS
+from deltarig.sim.raycast import World
+from deltarig.sim.scene import rotation
+from deltarig.sim.street_parts import BALL, BOX, CYLINDER, Builder
+from deltarig.training.objects_kitti import IGNORED, Camera, read_labels
 from deltarig.training.sidewalk_data import SINGLES, TRAINING_FOLDERS
 
-IGNORED = -1  # as a kind; as a label, 0 is background and a kind is one more
-KITTI_KINDS = {"Pedestrian": 0, "Person_sitting": 0, "Cyclist": 1, "Car": 2, "Van": 2, "Truck": 2}
+# As a label, 0 is background and a kind is one more.
 SEMANTIC_LABELS = {
     IGNORED: (0, 1, 16, 99),
     1: (30, 254),
     2: (31, 32, 253, 255),
     3: (10, 13, 18, 20, 252, 257, 258, 259),
 }
-TRAINING_SEEDS, VALIDATION_SEEDS, TEST_SEEDS = range(40), range(40, 50), range(100, 140)
+TRAINING_SEEDS, VALIDATION_SEEDS, TEST_SEEDS = range(40), range(40, 70), range(200, 260)
+KITTI_VIEW_RAD = 0.0, math.radians(40)
 
 
 class Frame(NamedTuple):
@@ -29,21 +36,25 @@ class Frame(NamedTuple):
     kinds: np.ndarray
     boxes: np.ndarray
     labels: np.ndarray  # of each point that is in no box
+    view_rad: tuple[float, float] = 0.0, math.pi  # what is labelled: a bearing, and how far to each side of it
+    camera: Camera | None = None
 
 
 def kitti_files(data: Path, part: str) -> list[Path]:
-    """`test` is the last third. `validation` is every fourth of the others, and `training` the rest of those."""
+    """`test` is the last third. `validation` is every third of the others, and `training` the rest of those."""
     files = sorted((data / "lidar/kitti_boxes").glob("*.npz"))
     if not files:
         raise InputError(f"{data}: no frames in lidar/kitti_boxes")
     seen = files[: math.ceil(len(files) * 2 / 3)]
-    return {"test": files[len(seen) :], "validation": seen[3::4], "training": sorted({*seen} - {*seen[3::4]})}[part]
+    return {"test": files[len(seen) :], "validation": seen[1::3], "training": sorted({*seen} - {*seen[1::3]})}[part]
 
 
 def kitti_frame(path: Path) -> Frame:
+    kinds, _, camera = read_labels(path.with_suffix(".label.txt"), path.with_suffix(".calib.txt"))
     with np.load(path) as file:
-        kinds = np.array([KITTI_KINDS.get(name, IGNORED) for name in file["names"]], int)
-        return Frame(file["xyz_cm"].T / 100, kinds, file["boxes"], np.where(file["in_camera"], 0, IGNORED))
+        xyz_m, boxes = file["xyz_cm"].T / 100, file["boxes"]
+        labels = np.where(file["in_camera"] & ~camera.unlabelled(xyz_m), 0, IGNORED)
+    return Frame(xyz_m, kinds, boxes, labels, KITTI_VIEW_RAD, camera)
 
 
 def _semantic_frame(path: Path) -> Frame:
@@ -58,17 +69,61 @@ def simulated_frame(seed: int, moment: int = 0, height_m: float = traffic.POLE_M
     return Frame(xyz_m, kinds, boxes, np.zeros(len(xyz_m), int))
 
 
-def _with_people(frame: Frame, chance: np.random.Generator) -> Frame:
-    """Real scans hold few people, so stand simulated ones, some in pairs, on their free ground."""
+def _sidewalk_frame(seed: int, chance: np.random.Generator) -> Frame:
+    """From a leaning scooter, among bins and close to a wall, whose grazing returns fall apart into upright streaks."""
+    street, origin_m = (
+        traffic.Traffic(seed, int(chance.integers(1 << 30))),
+        chance.uniform((30, -0.3, 1), (54, 0.4, 1.6)),
+    )
+    kinds, boxes, paint = np.array(street.users.kinds), np.array(street.users.boxes), street.paint(OBSTACLE)
+    if chance.random() < 0.75:
+        wall_m, top_m = -chance.uniform(0.75, 1.8), chance.choice((chance.uniform(0.9, 2.4), 7))
+        street.block((0, street.length_m), (wall_m - 0.3, wall_m), (-0.5, top_m), paint)
+        kept = boxes[:, 1] > wall_m + 0.05
+        kinds, boxes = kinds[kept], boxes[kept]
+    for x, y in chance.uniform((15, -1), (69, 1.3), (8, 2)):
+        if np.hypot(*(np.vstack([boxes[:, :3], origin_m])[:, :2] - (x, y)).T).min() > 1.3:
+            size_m = tuple(chance.uniform((0.2, 0.2, 0.6), (1.1, 0.7, 1.6)))
+            street.put(BOX if chance.random() < 0.6 else CYLINDER, x, y, 0, size_m, paint)
+    rays, turn = traffic.beams().reshape(BEAMS, -1, 3), rotation(*chance.normal(0, (0.04, 0.02, 9)))
+    rays[..., :2] = turned(rays[..., :2], np.resize(chance.normal(0, 0.01, chance.choice((1, 2, 4))), (BEAMS, 1)))
+    range_m = World(street).cast(origin_m, turn, rays.reshape(-1, 3)).range_m
+    hit = np.isfinite(range_m)
+    xyz_m = rays.reshape(-1, 3)[hit] * chance.normal(range_m[hit], traffic.NOISE_M)[:, None]
+    boxes[:, :3] = (boxes[:, :3] - origin_m) @ turn
+    boxes[:, 6] -= math.atan2(turn[1, 0], turn[0, 0])
+    return Frame(xyz_m, kinds, boxes, np.zeros(len(xyz_m), int))
+
+
+def _lorry(body: Builder) -> None:
+    """From a van to a lorry, clear of the ground between its wheels."""
+    uniform, paint = body.chance.uniform, body.paint(CAR)
+    size = body.chance.random() ** 2
+    length_m, width_m, floor_m = uniform(4.6, 5.8) + 3.5 * size, 1.85 + 0.65 * size, 0.3 + 0.5 * size
+    height_m, nose_m = uniform(1.9, 2.5) + 1.1 * size, uniform(0.7, 1.3)
+    body.put(BOX, -nose_m / 2, 0, floor_m, (length_m - nose_m, width_m, height_m - floor_m), paint)
+    body.put(BOX, (length_m - nose_m) / 2, 0, 0.3, (nose_m, 0.92 * width_m, 0.8 + 1.3 * size), paint)
+    for ahead, side in itertools.product((-0.28, 0.33), (-0.43, 0.43)):
+        body.put(BALL, ahead * length_m, side * width_m, 0, (0.75, 0.3, 0.75), paint)
+
+
+def _with_users(frame: Frame, chance: np.random.Generator) -> Frame:
+    """Real scans hold few people and lorries, so stand simulated ones on their free ground, some beside things."""
     xyz_m, users = frame.xyz_m, traffic.RoadUsers(random.Random(int(chance.integers(1 << 30))))
     range_m, few = np.hypot(*xyz_m[:, :2].T), xyz_m[::5]
-    ground = np.flatnonzero((xyz_m[:, 2] < -1.35) & (range_m > 5) & (range_m < 32) & (frame.labels == 0))
-    for x, y, z in xyz_m[chance.choice(ground, 10, p=range_m[ground] ** 2 / np.sum(range_m[ground] ** 2))]:
-        near = few[(np.abs(few[:, 0] - x) < 0.6) & (np.abs(few[:, 1] - y) < 0.6), 2]
-        if np.all(np.abs(near - z) < 0.2):
-            kind, yaw = int(chance.random() < 0.2), chance.uniform(0, math.tau)
+    ground = np.flatnonzero((xyz_m[:, 2] < -1.35) & (range_m > 4) & (range_m < 32) & (frame.labels == 0))
+    places_m = xyz_m[chance.choice(ground, 50, p=range_m[ground] ** 1.6 / np.sum(range_m[ground] ** 1.6))]
+    for x, y, z in places_m[:2]:
+        yaw = chance.normal(chance.choice((0, math.pi)), chance.choice((0.08, 1.5)))
+        under = few[inside(few, np.array([x, y, z, 8, 2.5, 0, yaw])), 2]
+        if math.hypot(x, y) > 9 and np.all(np.abs(under - z) < 0.25):
+            users.add(traffic.VEHICLE, x, y, z, yaw, _lorry)
+    for tries, (x, y, z) in enumerate(places_m[2:]):
+        apart_m = np.hypot(*(few[np.abs(few[:, 2] - z - 1.1) < 0.9, :2] - (x, y)).T).min(initial=9)
+        if 0.35 < apart_m < (0.7 if tries > 6 else math.inf):
+            kind, yaw = int(apart_m > 0.7 and chance.random() < 0.25), chance.uniform(0, math.tau)
             users.add(kind, x, y, z, yaw)
-            if not kind and chance.random() < 0.4:
+            if not kind and apart_m > 1 and chance.random() < 0.4:
                 users.add(kind, x + chance.normal(0, 0.7), y + chance.normal(0, 0.7), z, yaw)
     kinds, boxes = np.array([*frame.kinds, *users.kinds], int), np.reshape([*frame.boxes, *users.boxes], (-1, 7))
     return Frame(traffic.pasted(xyz_m, users, chance), kinds, boxes, frame.labels)
@@ -98,16 +153,16 @@ def examples_of(frame: Frame, share: float, chance: np.random.Generator) -> tupl
     return seeds.features[kept], labels[kept], targets[kept]
 
 
-def real_examples(files: list[Path], chance: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
+def training_frames(data: Path, files: list[Path], chance: np.random.Generator) -> Iterator[tuple[Frame, float]]:
+    """These KITTI frames and all else that is trained on, newly varied, with the share of background worth keeping."""
     for frame in map(kitti_frame, files):
-        for round_ in range(20):
-            yield examples_of(_varied(_with_people(frame, chance) if round_ % 2 else frame, chance), 0.7, chance)
-
-
-def other_examples(data: Path, chance: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
+        for round_ in range(14):
+            yield _varied(_with_users(frame, chance) if round_ % 2 else frame, chance), 0.8
     for folder in (*TRAINING_FOLDERS, SINGLES):
-        for path in sorted((data / "lidar/semantickitti" / folder).glob("*.npz")) * 3:
-            yield examples_of(_varied(_with_people(_semantic_frame(path), chance), chance), 1, chance)
+        for path in sorted((data / "lidar/semantickitti" / folder).glob("*.npz")) * (10 if folder == SINGLES else 2):
+            yield _varied(_with_users(_semantic_frame(path), chance), chance), 1
     for seed in TRAINING_SEEDS:
-        for moment, height_m in enumerate([traffic.POLE_M] * 10 + [1.3] * 4):
-            yield examples_of(simulated_frame(seed, moment, height_m), 0.3, chance)
+        for height_m in [traffic.POLE_M] * 9 + [1.3]:
+            yield simulated_frame(seed, int(chance.integers(1 << 30)), height_m), 0.3
+        for _ in range(5):
+            yield _sidewalk_frame(seed, chance), 0.7

@@ -1,21 +1,36 @@
-"""How good an objects model is: F1 on real KITTI frames, and average precision from a simulated pole."""
+"""Which of a model's boxes are right, and the figures that follow."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from deltarig.perception.model import Model
-from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, detect, find_seeds, inside, turned
-from deltarig.training import objects_data
+from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, inside, turned
 from deltarig.training.objects_data import Frame
 
 WITHIN_M, LEAST_RETURNS = 30.0, 10
-CAMERA_RAD = np.radians(40)  # half of what KITTI's camera sees
 _SAMPLES = np.stack(np.meshgrid(*[(np.arange(48) + 0.5) / 48 - 0.5] * 2), axis=-1).reshape(-1, 2)
+_CORNERS = np.array([(x, y, z) for z in (-1, 1) for x, y in ((1, 1), (1, -1), (-1, -1), (-1, 1))]) / 2
 
-Counted = Callable[[np.ndarray], bool]
+
+class Rule(NamedTuple):
+    fit: Callable[[np.ndarray, np.ndarray], float]  # positive if a box may stand for a true one
+    least_returns: int  # of a true box that must be found
+
+
+class Mark(NamedTuple):
+    kind: int
+    score: float  # 0 for a true box that was missed
+    box: np.ndarray
+    verdict: str  # right, false, missed or not counted
+    excused: bool = False  # false, but in a region that was not labelled
+
+
+def corners(box: np.ndarray) -> np.ndarray:
+    """The lower four first."""
+    own = _CORNERS * box[3:6]
+    return np.asarray(np.column_stack([turned(own, box[6]), own[:, 2]]) + box[:3])
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> float:
@@ -27,71 +42,56 @@ def iou(a: np.ndarray, b: np.ndarray) -> float:
     return float(common / (a[3:6].prod() + b[3:6].prod() - common))
 
 
-def _matches(
-    found: Found, frame: Frame, kind: int, fit: Callable[..., float], wanted: Counted, judged: Counted
-) -> tuple[list[tuple[float, bool]], int]:
-    """(score, right) of each box, and how many were to be found. A box fits a true one if `fit` is positive.
-
-    One that fits a truth that is not `wanted` counts neither way, nor does a wrong one that is not `judged`.
-    """
-    truths, marks = list(frame.boxes[frame.kinds == kind]), []
-    total = sum(map(wanted, truths))
-    for score, box in zip(found.score[found.kind == kind], found.box[found.kind == kind], strict=True):
-        fits = [fit(box, truth) for truth in truths]
-        if fits and max(fits) > 0:
-            if wanted(truths.pop(int(np.argmax(fits)))):
-                marks.append((score, True))
-        elif judged(box):
-            marks.append((score, False))
-    return marks, total
+by_distance = Rule(lambda a, b: 1 - math.dist(a[:3], b[:3]), 0)
+by_overlap = Rule(lambda a, b: iou(a, b) - 0.5, LEAST_RETURNS)
 
 
-def _within(box: np.ndarray) -> bool:
-    return bool(np.hypot(*box[:2]) < WITHIN_M)
-
-
-def _in_view(box: np.ndarray) -> bool:
-    return _within(box) and bool(abs(np.arctan2(box[1], box[0])) < CAMERA_RAD)
-
-
-def _by_distance(found: Found, frame: Frame, kind: int) -> tuple[list[tuple[float, bool]], int]:
-    return _matches(found, frame, kind, lambda a, b: 1 - np.linalg.norm(a[:3] - b[:3]), _in_view, _in_view)
-
-
-def _by_overlap(found: Found, frame: Frame, kind: int) -> tuple[list[tuple[float, bool]], int]:
-    def seen(box: np.ndarray) -> bool:
-        near = frame.xyz_m[np.abs(frame.xyz_m[:, 0] - box[0]) < box[3] + 1]
-        returns = (
-            inside(near, box, 0.05) & (near[:, 2] > box[2] - box[5] / 2 + 0.1) & (near[:, 2] < box[2] + box[5] / 2)
-        )
-        return _within(box) and int(returns.sum()) >= LEAST_RETURNS
-
-    return _matches(found, frame, kind, lambda a, b: iou(a, b) - 0.5, seen, _within)
-
-
-def figures(model: Model, data: Path, part: str) -> dict[str, Any]:
-    """For `part`, which is `validation` or `test`."""
-    seeds = objects_data.TEST_SEEDS if part == "test" else objects_data.VALIDATION_SEEDS
-    sets = (
-        ("kitti", map(objects_data.kitti_frame, objects_data.kitti_files(data, part)), _by_distance, LEAST_SCORE),
-        ("simulated_pole", map(objects_data.simulated_frame, seeds), _by_overlap, 0.05),
+def _in_view(box: np.ndarray, frame: Frame) -> bool:
+    bearing, half = frame.view_rad
+    return (
+        math.hypot(*box[:2]) < WITHIN_M and abs(math.remainder(math.atan2(box[1], box[0]) - bearing, math.tau)) <= half
     )
-    result: dict[str, Any] = {}
-    for name, frames, match, least_score in sets:
-        pairs = [(detect(model, find_seeds(frame.xyz_m), least_score), frame) for frame in frames]
-        result[name] = {"frames": len(pairs)}
-        for kind, label in enumerate(CLASSES):
-            marks, totals = zip(*(match(found, frame, kind) for found, frame in pairs), strict=True)
-            right = np.array([hit for _, hit in sorted((m for each in marks for m in each), reverse=True)], bool)
-            total, hits = int(sum(totals)), int(right.sum())
-            if name == "kitti":
-                figure = {
-                    "found": hits,
-                    "false": len(right) - hits,
-                    "f1": round(2 * hits / max(1, total + len(right)), 3),
-                }
+
+
+def _returns(box: np.ndarray, frame: Frame) -> int:
+    near = frame.xyz_m[np.abs(frame.xyz_m[:, 0] - box[0]) < box[3] + 1]
+    upright = (near[:, 2] > box[2] - box[5] / 2 + 0.1) & (near[:, 2] < box[2] + box[5] / 2)
+    return int(np.count_nonzero(inside(near, box, 0.05) & upright))
+
+
+def marks_of(found: Found, frame: Frame, rule: Rule) -> list[Mark]:
+    """The surest box chooses first. One that fits a true box which need not be found counts neither way."""
+
+    def wanted(truth: np.ndarray) -> bool:
+        return _in_view(truth, frame) and (not rule.least_returns or _returns(truth, frame) >= rule.least_returns)
+
+    marks = []
+    for kind in range(len(CLASSES)):
+        truths = list(frame.boxes[frame.kinds == kind])
+        for score, box in zip(found.score[found.kind == kind], found.box[found.kind == kind], strict=True):
+            fits = [rule.fit(box, truth) for truth in truths]
+            if fits and max(fits) > 0:
+                marks.append(Mark(kind, score, box, "right" if wanted(truths.pop(np.argmax(fits))) else "not counted"))
             else:
-                precision = np.maximum.accumulate((right.cumsum() / np.arange(1, len(right) + 1))[::-1])[::-1]
-                figure = {"ap": round(100 * float(precision[right].sum()) / max(1, total), 1)}
-            result[name][label] = {"objects": total, **figure}
-    return result
+                excused = frame.camera is not None and frame.camera.excuses(corners(box))
+                marks.append(Mark(kind, score, box, "false" if _in_view(box, frame) else "not counted", excused))
+        marks += [Mark(kind, 0.0, truth, "missed") for truth in truths if wanted(truth)]
+    return marks
+
+
+def figures(marks: Sequence[Mark]) -> dict[str, float | None]:
+    """Of one class. Average precision takes every box, and the rest those that the step would give."""
+    total = sum(mark.verdict in ("right", "missed") for mark in marks)
+    judged = sorted((mark for mark in marks if mark.verdict in ("right", "false")), key=lambda mark: -mark.score)
+    right = np.array([mark.verdict == "right" for mark in judged], bool)
+    precision = np.maximum.accumulate((right.cumsum() / np.arange(1, len(right) + 1))[::-1])[::-1]
+    given = [mark for mark in judged if mark.score >= LEAST_SCORE]
+    hits, excused = int(right[: len(given)].sum()), sum(mark.excused for mark in given)
+    return {
+        "objects": total,
+        "found": hits,
+        "false": len(given) - hits,
+        "f1": round(2 * hits / (total + len(given)), 3) if total else None,
+        "f1_dont_care": round(2 * hits / (total + len(given) - excused), 3) if total else None,
+        "ap": round(100 * float(precision[right].sum()) / total, 1) if total else None,
+    }

@@ -32,6 +32,7 @@ TASKS = {
     "obstacles": Task("obstacles:score_obstacles", (SIMULATED, "camvid", "kitti")),
     "locate": Task("places:score_locate", (SIMULATED, "camvid"), own=False),
     "landmarks": Task("places:score_landmarks", (SIMULATED,), own=False),
+    "objects": Task("objects:score_objects", ("kitti", SIMULATED)),
     "sound": Task("models:score_sound"),
     "survey": Task("survey:score_survey", (SIMULATED, "semantickitti"), own=False),
     "surface": Task("models:score_surface", ("scooter",), own=False),
