@@ -201,7 +201,8 @@ def detect(model: Model, seeds: Seeds, least_score: float = LEAST_SCORE) -> Foun
     while len(waiting):
         kept.append(best := waiting[0])
         if (boxes[best, [3, 5]] > LORRY_M).all():
-            boxes[best] = lengthened(boxes[best], points_around(*seeds.cloud, *boxes[best, :2], LONGEST_M))
+            x, y = boxes[best, :2]
+            boxes[best] = lengthened(boxes[best], points_around(*seeds.cloud, x, y, LONGEST_M))
         near_m = np.where(large[waiting] == large[best], CLEAR_M[found.kind[best]], -0.2)
         waiting = waiting[~inside(boxes[waiting], boxes[best], near_m) & (waiting != best)]
     found.box[:, :3] = seeds.level.to_sensor(found.box[:, :3])

@@ -32,7 +32,7 @@ class Camera(NamedTuple):
     def unlabelled(self, xyz_m: np.ndarray) -> np.ndarray:
         pixels = self.pixels(xyz_m)[:, None]
         within = (self.dont_care_px[:, :2] <= pixels) & (pixels <= self.dont_care_px[:, 2:])
-        return np.asarray(within.all(axis=2).any(axis=1))
+        return np.asarray(np.any(within.all(axis=2), axis=1))
 
     def excuses(self, corners_m: np.ndarray) -> bool:
         """Whether over half of a box's rectangle in the picture lies in one region that was not labelled."""
