@@ -71,7 +71,9 @@ def tally_street(tally: Tally, scene: BarrierScene, stretches: Iterable[tuple[St
         if found:
             things += [in_street(thing[:2]) for thing in found.obstacles]
             ramps_x_m += [in_street(found.ramp)[0]] if found.ramp else []
-    near = np.array([thing.distance_m(*place) < SAME_THING_M for thing in street.obstacles for place in things])
+    near = np.array(
+        [thing.distance_m(*np.array(place)) < SAME_THING_M for thing in street.obstacles for place in things]
+    )
     _count(tally, "obstacles", near.reshape(len(street.obstacles), len(things)))
     south_m, north_m = street.sidewalk_y_m
     tally.counts["obstacles off the sidewalk"] += sum(not south_m <= y <= north_m for _, y in things)
