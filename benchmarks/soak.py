@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 
 from deltarig.core.log.read import Segment
-from deltarig.core.streams import STEPS
+from deltarig.core.streams import DEFAULT_STEPS, STEPS
 from deltarig.offline import open_ride
 from deltarig.offline.verify import verify
 from deltarig.sim.rig import DEVICES, Rig
@@ -54,11 +54,13 @@ def sample(log_dir: Path) -> tuple[int, int, int, Counter[str]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=5)
-    seconds = max(parser.parse_args().minutes * 60, WARM_S + 20)
+    parser.add_argument("--steps", default=",".join(DEFAULT_STEPS), help="with commas; `none` records only")
+    arguments = parser.parse_args()
+    seconds, steps = max(arguments.minutes * 60, WARM_S + 20), [s for s in arguments.steps.split(",") if s != "none"]
     BUILD.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         log_dir = Path(scratch, "rides")
-        with Rig(log={"dir": str(log_dir), "max_size": RING_BYTES}) as rig:
+        with Rig(log={"dir": str(log_dir), "max_size": RING_BYTES}, perception={"steps": steps}) as rig:
             rig.power_on()
             began_s = time.monotonic()
             rig.start_daemon(XDG_CACHE_HOME=f"{scratch}/cache")

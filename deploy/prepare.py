@@ -104,7 +104,7 @@ def compile_ahead(path: Path) -> None:
     """Fill the cache, by running each kernel and model that these settings need."""
     import numpy as np
 
-    from deltarig.perception import objects
+    from deltarig.perception import activity, objects
     from deltarig.perception.model import load_model
     from deltarig.perception.sidewalk import warm_up
     from deltarig.perception.sound import check_model, classify
@@ -129,6 +129,9 @@ def compile_ahead(path: Path) -> None:
             warm_up(model)
         elif step == "objects":
             objects.warm_up(model)
+        elif step == "activity":
+            objects.warm_up(load_model("objects"))  # which it runs for itself if that step is off
+            activity.warm_up(model)
         elif step == "street":
             segment_picture(model, np.zeros((1, 1, 3), np.uint8))
         elif step == "sound":

@@ -172,7 +172,7 @@ def _may_hold(spans_ns: list[Span], run: str, tally: Tally, gone: _Gone) -> bool
 
 def _tells_of(spans_ns: list[Span], record: Record) -> bool:
     kind = record.channel.kind
-    if kind == CLOCK or (kind == EVENTS and not record.message.HasField("mark")):
+    if kind == CLOCK or (kind == EVENTS and record.message.WhichOneof("what") not in ("mark", "fall")):
         return False  # book-keeping, which the rest of the ride needs
     first_ns, last_ns = record.stamp_ns, max(record.stamps.stamp_ns, default=record.stamp_ns)
     if kind == "audio":

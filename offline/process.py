@@ -19,7 +19,7 @@ from deltarig.core.streams import DEFAULT_STEPS, STEPS
 from deltarig.offline import beside
 from deltarig.offline.importing import SEGMENT_BYTES, SEGMENT_S
 from deltarig.offline.progress import Progress, quietly
-from deltarig.offline.ride import Ride
+from deltarig.offline.ride import Ride, open_ride
 from deltarig.perception.model import MODELS
 from deltarig.perception.runner import Runner
 from deltarig.perception.tags import model_files
@@ -77,6 +77,8 @@ def process(
 
         fusion = Fusion(ride, models or {})
     for step in (step for step in steps if sensors_for(ride, step)):
+        if any(made.fresh and made.step in STEPS[step].builds_on for made in outcomes):
+            ride = open_ride(ride.path)  # to read those results, and not make them twice
         model = (models or {}).get(step)
         recipe, last = _recipe(ride, step, model), beside.newest(ride.path, step)
         records = results(ride, step, model, progress)

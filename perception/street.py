@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -110,7 +111,10 @@ def read_photo(path: Path) -> np.ndarray:
 
     too_large = InputError(f"{path}: a photo may have {MOST_PIXELS // 10**6} million pixels at most")
     try:
-        with Image.open(path, formats=PHOTO_FORMATS) as photo:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
+            photo = Image.open(path, formats=PHOTO_FORMATS)
+        with photo:
             if photo.width * photo.height > MOST_PIXELS:
                 raise too_large
             upright = ImageOps.exif_transpose(photo)

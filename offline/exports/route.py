@@ -114,7 +114,7 @@ def _sound(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
 def _road_users(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
     stream = _layer(ride, "objects")
     found = [ride.objects(stream).near(stamp_ns, REACH_NS) if stream else None for stamp_ns in stamps_ns.tolist()]
-    around = [each and np.array(each.labels, str)[np.hypot(*each.boxes.T[:2]) <= AROUND_M] for each in found]
+    around = [np.array(f.labels, str)[np.hypot(*f.boxes.T[:2]) <= AROUND_M] if f else None for f in found]
     return {
         column: pa.array([None if labels is None else int((labels == label).sum()) for labels in around], pa.int64())
         for column, label in ROAD_USERS.items()

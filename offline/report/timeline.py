@@ -6,7 +6,7 @@ from typing import Any
 from deltarig.core.messages_pb2 import Loss
 from deltarig.core.streams import KINDS, STEPS, stream_name
 from deltarig.core.withholding import PAUSED
-from deltarig.offline.events import describe, describe_loss
+from deltarig.offline.events import describe, describe_loss, falls
 from deltarig.offline.ride import Ride, Stream
 
 LOST, WITHHELD, AWAY, DAMAGED, MARK, PROBLEM = "lost", "withheld", "away", "damaged", "mark", "problem"
@@ -73,6 +73,8 @@ def _away(ride: Ride, stream: Stream) -> Iterator[dict[str, Any]]:
 
 
 def _said(ride: Ride) -> Iterator[dict[str, Any]]:
+    for stamp_ns, distance_m in falls(ride):
+        yield _event(ride, "fall", None, stamp_ns, stamp_ns, f"somebody seems to have fallen, {distance_m:.0f} m away")
     for stamp_ns, event in ride.events:
         if event.HasField("mark"):
             yield _event(ride, MARK, None, stamp_ns, stamp_ns, describe(event))

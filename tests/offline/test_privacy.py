@@ -14,7 +14,10 @@ from PIL import Image
 
 from commands import rows
 from deltarig.core.errors import InputError, SettingsError
+from deltarig.core.messages_pb2 import Event, Trailer
+from deltarig.core.records import Stamps
 from deltarig.core.settings import Zone
+from deltarig.core.source import Sink, Source
 from deltarig.offline import open_ride, trajectory
 from deltarig.offline.export import Options, export
 from deltarig.offline.fleet.batch import Order, do_ride
@@ -25,6 +28,7 @@ from deltarig.perception.sidewalk_classes import PERSON
 from deltarig.sim.camera import MOUNT_M, pixel_rays
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
+from export_rides import rewritten
 
 
 def zone_at(ride, seconds, radius_m=1.0):
@@ -149,6 +153,17 @@ def test_every_picture_of_an_anonymised_export_is_blurred(ride, form, tmp_path, 
         pictures = [*tmp_path.rglob("*.jpg"), *tmp_path.rglob("image_?/*.png")]
     assert len(pictures) >= 2
     assert all((np.asarray(Image.open(each)) == 77).all() for each in pictures)
+
+
+def test_an_anonymised_export_tells_nothing_of_strangers_activity(ride, tmp_path):
+    source = Source("activity", Sink(), lambda: ride.span_ns[0])
+    source.open("activity", stream="activity", sensor="lidar").send(Trailer(), Stamps.unfitted([ride.span_ns[0]]))
+    source.log(Event(fall="lidar"))
+    ride = rewritten(ride, tmp_path / "log", lambda stream, _: stream == "events", source.sink.records)
+    for name, options in {"plain": Options(), "anonymised": Options(anonymize=True)}.items():
+        export(ride, "csv", tmp_path / name, options)
+        assert ("fall" in [row["what"] for row in rows(tmp_path / name / "events.csv")]) == (name == "plain")
+        assert (tmp_path / name / "activity.csv").exists() == (name == "plain")
 
 
 def test_a_report_blurs_unless_it_is_told_not_to(ride, tmp_path, monkeypatch):
