@@ -20,7 +20,8 @@ def chosen_steps(steps: list[str] | None) -> list[str]:
 
     names = [name.strip().lower() for each in steps or DEFAULT_STEPS for name in each.split(",")]
     if unknown := [name for name in names if name not in STEPS]:
-        raise InputError(f"no step {unknown[0]!r}; there are {', '.join(STEPS)}")
+        hint = "; for fusion, use `deltarig process --fuse`" * ("fusion" in unknown)
+        raise InputError(f"no step {unknown[0]!r}; there are {', '.join(STEPS)}{hint}")
     return [name for name in STEPS if name in names]
 
 

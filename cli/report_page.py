@@ -15,6 +15,7 @@ def report(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, the ride's name with .html.")] = None,
     no_pictures: Annotated[bool, typer.Option("--no-pictures", help="Leave out photos and scans.")] = False,
     no_blur: Annotated[bool, typer.Option("--no-blur", help="Show people and vehicles as they are.")] = False,
+    falls: Annotated[bool, typer.Option("--falls", help="Show where somebody seems to have fallen.")] = False,
     tiles: Annotated[
         str | None,
         typer.Option(metavar="URL", help="The base map that a reader may ask for, with {z}/{x}/{y}; OpenStreetMap's."),
@@ -29,7 +30,14 @@ def report(
     out = out or Path(f"{ride.resolve().name}.html")
     with showing_progress() as progress:
         notes = write_report(
-            opened, out, pictures=not no_pictures, blur=not no_blur, tiles=tiles, survey=survey, progress=progress
+            opened,
+            out,
+            pictures=not no_pictures,
+            blur=not no_blur,
+            falls=falls,
+            tiles=tiles,
+            survey=survey,
+            progress=progress,
         )
     print_notes(notes)
     print(out)

@@ -22,6 +22,7 @@ from deltarig.core.streams import CLOCK, EVENTS, STEPS
 from deltarig.core.withholding import ERASED
 from deltarig.kernels.cache import cache_folder
 from deltarig.offline import beside
+from deltarig.offline.events import earliest_ns
 from deltarig.offline.fleet.catalogue import CATALOGUE_FILE
 from deltarig.offline.privacy.zones import MARGIN_NS, named_within
 from deltarig.offline.pull.listing import STAGING
@@ -174,7 +175,7 @@ def _tells_of(spans_ns: list[Span], record: Record) -> bool:
     kind = record.channel.kind
     if kind == CLOCK or (kind == EVENTS and record.message.WhichOneof("what") not in ("mark", "fall")):
         return False  # book-keeping, which the rest of the ride needs
-    first_ns, last_ns = record.stamp_ns, max(record.stamps.stamp_ns, default=record.stamp_ns)
+    first_ns, last_ns = earliest_ns(record), max(record.stamps.stamp_ns, default=record.stamp_ns)
     if kind == "audio":
         last_ns += record.message.samples * 10**9 // json.loads(record.channel.info)["rate_hz"] - 1
     elif kind == "gnss":

@@ -76,9 +76,9 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
     if options.anonymize and form not in CAN_BLUR:
         _refuse_pictures(ride, form)
     try:
-        ride = _without_activity(public(ride)) if options.anonymize else public(ride)
+        ride, left_out = _without_activity(public(ride)) if options.anonymize else (public(ride), [])
         with _drafting(out.resolve()) as draft:
-            notes = hiding_notes(ride) + resolve(FORMATS[form])(ride, draft, options)
+            notes = hiding_notes(ride) + left_out + resolve(FORMATS[form])(ride, draft, options)
             made = [out / entry.name for entry in sorted(draft.iterdir())]
             options.progress("saving", 1.0)
     except OSError as error:
@@ -90,9 +90,12 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
     return made, notes + [f"damage was passed over: {text}" for text in ride.damage]
 
 
-def _without_activity(ride: Ride) -> Ride:
-    """It tells of strangers' health."""
-    return ride.only(*(name for name, stream in ride.at_all_times().streams.items() if stream.kind != "activity"))
+def _without_activity(ride: Ride) -> tuple[Ride, list[str]]:
+    """The rest of the ride, and notes."""
+    streams = ride.at_all_times().streams
+    gone = [name for name, stream in streams.items() if stream.kind == "activity"]
+    notes = [f"{name} is left out: it tells of strangers' health" for name in gone]
+    return ride.only(*(name for name in streams if name not in gone)), notes
 
 
 def _refuse_pictures(ride: Ride, form: str) -> None:

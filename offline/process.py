@@ -95,11 +95,13 @@ def process(
 def _recipe(ride: Ride, step: str, model: Path | None) -> dict[str, Any]:
     """All that a step's results depend on. A ride that is pulled further gains segments."""
     path = model_files(model)[0] if step == "tags" else model or MODELS / f"{step}.onnx"
+    read = {name: beside.newest(ride.path, name) for name in STEPS[step].builds_on}
     return {
         "step": step,
         "deltarig": version("deltarig"),
         "model": hashlib.sha256(path.read_bytes()).hexdigest() if model or path.exists() else None,
         "segments": beside.fingerprint(segment.path for segment in ride.segments),
+        **{name: made and made.name for name, made in read.items()},
     }
 
 

@@ -73,13 +73,28 @@ def do_ride(path: Path, order: Order) -> Report:
 
 def _export(path: Path, form: str, order: Order, report: Report) -> None:
     """A stamp beside each export names what it was made from. Only a folder with one is ours to replace."""
-    ride = public(open_ride(path), [*order.zones, *desk_zones()])
+    stored, zones = open_ride(path), [*order.zones, *desk_zones()]
     (home := order.out / path.name).mkdir(parents=True, exist_ok=True)
     target, stamp, draft = home / form, home / f".{form}.json", home / f".{form}.unfinished"
+
+    def withdraw() -> None:
+        """An export that shows more than it now may must go, even if no new one can be made."""
+        if target.exists() and stamp.exists():
+            folder.write_json(stamp, {})
+            shutil.rmtree(target)
+
     with folder.locked(home):
-        if target.exists() and folder.read_json(stamp) == _sources(ride, form, order):
+        try:
+            ride = public(stored, zones)
+        except InputError:
+            withdraw()
+            raise
+        before, now = folder.read_json(stamp), _sources(ride, form, order)
+        if target.exists() and before == now:
             report.kept.append(form)
             return
+        if before.get("hidden_ns") != now["hidden_ns"] or (order.anonymize and not before.get("anonymize")):
+            withdraw()
         if target.exists() and not stamp.exists():
             raise InputError(f"{target}: already there, and not made by this command; remove it")
         shutil.rmtree(draft, ignore_errors=True)

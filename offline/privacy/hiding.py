@@ -11,6 +11,7 @@ from deltarig.core.errors import InputError
 from deltarig.core.records import Record
 from deltarig.core.settings import Zone
 from deltarig.offline.align.video import AlignedVideo
+from deltarig.offline.events import earliest_ns
 from deltarig.offline.exports.common import has_position, is_aligned
 from deltarig.offline.privacy.zones import Spans, cut, desk_zones, hidden_spans, logged_zones, outside
 from deltarig.offline.ride import Ride, Stream
@@ -63,7 +64,7 @@ class _PublicRide(Ride):
         self.hidden_ns, self.trajectory = hidden_ns, track
         self.unplaced = [name for name in stored.streams if not is_aligned(stored, name)]
         self.about = stored.about | {"settings": {k: v for k, v in stored.settings.items() if k != "privacy"}}
-        self.event_records = [record for record in stored.event_records if self.shows(record.stamp_ns)]
+        self.event_records = [each for each in stored.event_records if self.shows(earliest_ns(each), each.stamp_ns)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _hiding, (self._source._part(self.window_ns, self._chosen), self.hidden_ns)
@@ -80,7 +81,7 @@ class _PublicRide(Ride):
         """Video goes on at a key frame, since the frames before one hold parts of the hidden ones."""
         shown = True
         for record in super()._records(stream, start_ns, end_ns):
-            if shown := (shown or record.key) and self.shows(record.stamp_ns, _last_ns(record)):
+            if shown := (shown or record.key) and self.shows(earliest_ns(record), _last_ns(record)):
                 yield record
 
     @cached_property

@@ -21,7 +21,7 @@ from deltarig.offline.report.files import replacing
 from deltarig.offline.report.layers import route_data
 from deltarig.offline.report.pictures import cause, pictures_along
 from deltarig.offline.report.pins import Pin, pin_events, read_pins
-from deltarig.offline.report.timeline import timeline
+from deltarig.offline.report.timeline import fall_events, timeline
 from deltarig.offline.ride import Ride
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 
@@ -42,6 +42,7 @@ def write_report(
     *,
     pictures: bool = True,
     blur: bool = True,
+    falls: bool = False,
     tiles: str | None = None,
     survey: Path | None = None,
     progress: Progress = quietly,
@@ -49,11 +50,16 @@ def write_report(
     """Returns notes for the user. `tiles` is the address of a base map; `survey`, a survey's folder."""
     base_map, pins = _base_map(tiles or OPENSTREETMAP), read_pins(ride, survey)
     with replacing(out, SIGNATURE, "deltarig report") as draft:
-        data = _gather(public(ride), pins, pictures, blur, progress)
+        ride = public(ride)
+        fallen = list(fall_events(ride))
+        data = _gather(ride, pins, fallen if falls else [], pictures, blur, progress)
         draft.write_text(render(data | {"base_map": base_map}), "utf-8", newline="\n")
     state = "blurred by a model that misses some, so look before you share it" if blur else "not blurred"
     shared = [f"people and vehicles are {state}; --no-pictures leaves the pictures out"]
-    return data["notes"] + shared * any(series["photo"] for series in data["pictures"])
+    notes: list[str] = data["notes"] + shared * any(series["photo"] for series in data["pictures"])
+    if fallen and not falls:
+        notes.append(f"{len(fallen)} fall(s) are left out, as they tell of strangers' health; --falls shows them")
+    return notes
 
 
 def render(data: dict[str, Any]) -> str:
@@ -79,7 +85,9 @@ def _base_map(tiles: str) -> dict[str, str]:
     return {"tiles": tiles, "origin": origin[0], "host": origin[1], "credit": credit}
 
 
-def _gather(ride: Ride, pins: list[Pin], pictures: bool, blur: bool, progress: Progress) -> dict[str, Any]:
+def _gather(
+    ride: Ride, pins: list[Pin], falls: list[dict[str, Any]], pictures: bool, blur: bool, progress: Progress
+) -> dict[str, Any]:
     """Only what the page shows: no path of this machine, and none of the unit's settings."""
     progress("route", 0)
     route, notes = _route(ride, progress)
@@ -101,7 +109,7 @@ def _gather(ride: Ride, pins: list[Pin], pictures: bool, blur: bool, progress: P
         "blurred": blur,
         "scan_classes": dict(zip(CLASSES, COLOURS, strict=True)) if _is_segmented(ride) else None,
         "notes": [f"Privacy: {note}." for note in hiding_notes(ride)] + notes + more + left_out + _cautions(facts),
-        **timeline(ride, pinned),
+        **timeline(ride, [*pinned, *falls]),
     }
 
 

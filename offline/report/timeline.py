@@ -9,7 +9,7 @@ from deltarig.core.withholding import PAUSED
 from deltarig.offline.events import describe, describe_loss, falls
 from deltarig.offline.ride import Ride, Stream
 
-LOST, WITHHELD, AWAY, DAMAGED, MARK, PROBLEM = "lost", "withheld", "away", "damaged", "mark", "problem"
+LOST, WITHHELD, AWAY, DAMAGED, MARK, PROBLEM, FALL = "lost", "withheld", "away", "damaged", "mark", "problem", "fall"
 
 
 def timeline(ride: Ride, pinned: Iterable[dict[str, Any]] = ()) -> dict[str, Any]:
@@ -72,9 +72,12 @@ def _away(ride: Ride, stream: Stream) -> Iterator[dict[str, Any]]:
         yield _event(ride, AWAY, stream.name, first_ns, last_ns, f"{stream.name} was interrupted")
 
 
-def _said(ride: Ride) -> Iterator[dict[str, Any]]:
+def fall_events(ride: Ride) -> Iterator[dict[str, Any]]:
     for stamp_ns, distance_m in falls(ride):
-        yield _event(ride, "fall", None, stamp_ns, stamp_ns, f"somebody seems to have fallen, {distance_m:.0f} m away")
+        yield _event(ride, FALL, None, stamp_ns, stamp_ns, f"somebody seems to have fallen, {distance_m:.0f} m away")
+
+
+def _said(ride: Ride) -> Iterator[dict[str, Any]]:
     for stamp_ns, event in ride.events:
         if event.HasField("mark"):
             yield _event(ride, MARK, None, stamp_ns, stamp_ns, describe(event))

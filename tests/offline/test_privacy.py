@@ -130,6 +130,16 @@ def test_a_new_zone_has_a_fleets_exports_made_again(ride, desk, tmp_path):
     assert do_ride(ride.path, order).kept == ["geojson"]
 
 
+@pytest.mark.parametrize("change", ["zone", "anonymize"])
+def test_a_fleets_export_that_shows_too_much_goes_though_no_new_one_can_be_made(ride, desk, tmp_path, change):
+    form = "geojson" if change == "zone" else "raw"
+    assert do_ride(ride.path, Order([], {}, [form], tmp_path)).made == [form]
+    zones = [zone_at(ride, 0, 1000)] * (change == "zone")
+    (error,) = do_ride(ride.path, Order([], {}, [form], tmp_path, anonymize=not zones, zones=zones)).errors
+    assert ("privacy zone" if zones else "cannot anonymise") in error
+    assert not (tmp_path / ride.path.name / form).exists()
+
+
 def test_people_lose_their_detail_and_much_of_the_street_keeps_it():
     view = Scene().cast(1.0, pixel_rays(), MOUNT_M)
     rgb = (view.rgb + np.random.default_rng(0).normal(0, 4, view.rgb.shape)).clip(0, 255).astype(np.uint8)

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ from deltarig.core.messages_pb2 import Activity, Objects
 from deltarig.core.source import Sink, Source
 from deltarig.core.streams import DEFAULT_STEPS
 from deltarig.offline.events import describe
-from deltarig.offline.process import results
+from deltarig.offline.process import process, results
 from deltarig.offline.ride import open_ride
 from deltarig.perception.activity_place import CLASSES, NORMAL
 from deltarig.perception.activity_watch import Watcher
@@ -69,6 +71,13 @@ def test_a_fall_on_a_ride_is_told_once_and_no_boxes_are_stored_for_it(ride, tmp_
     table = rows(tmp_path / "activity.csv")
     assert list(table[0])[3:] == ["label", "abnormal_percent", "x_m", "y_m", "fell"]
     assert [row["label"] for row in table if row["fell"] == "true"] == ["falling"]
+
+
+def test_activity_is_made_again_from_newer_boxes(ride, tmp_path, monkeypatch):
+    monkeypatch.setattr("deltarig.offline.process.results", lambda *_: iter(()))
+    path = shutil.copytree(ride, tmp_path / ride.name, ignore=shutil.ignore_patterns("derived"))
+    steps = ["activity", "activity", "objects", "activity", "activity"]
+    assert [process(open_ride(path), [step])[0].fresh for step in steps] == [True, False, True, True, False]
 
 
 @pytest.mark.parametrize("boxes_lag", [-3, 7])
