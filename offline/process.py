@@ -71,7 +71,8 @@ def process(
     """
     if ride.ended == "recording":
         raise InputError(f"{ride.path}: it is still being recorded; pull it, or wait for its end")
-    ride, outcomes = ride.whole, []  # readers take the results for those of the whole ride
+    ride = ride.whole  # readers take the results for those of the whole ride
+    outcomes: list[Outcome] = []
     if fuse:
         from deltarig.offline.fusion.step import Fusion
 

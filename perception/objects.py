@@ -1,9 +1,9 @@
 """The objects step: people, cyclists and vehicles in every scan, as boxes with a track and a speed."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,8 +16,12 @@ from deltarig.drivers.ouster.packets import read_scan
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import read_points
 
+if TYPE_CHECKING:
+    from deltarig.perception.objects_detect import Found, Seeds
+
 BOX = ("x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad")
 KITTI_TYPES = {"pedestrian": "Pedestrian", "cyclist": "Cyclist", "vehicle": "Car"}
+UNSEEN_PX = -1.0, -1.0, -1.0, -1.0
 MOVING_M_S = 0.7  # from this speed on, a box points the way that it moves
 
 
@@ -30,11 +34,15 @@ class Follower:
         self._model, self._tracker = model, Tracker()
 
     def follow(self, time_s: float, xyz_m: np.ndarray) -> messages_pb2.Objects:
-        from deltarig.perception.objects_detect import CLASSES, detect, find_seeds
+        from deltarig.perception.objects_detect import detect, find_seeds
 
-        seeds, message = find_seeds(xyz_m.reshape(-1, 3)), messages_pb2.Objects()
-        found = detect(self._model, seeds)
-        tracks = self._tracker.update(time_s, seeds, found)
+        seeds = find_seeds(xyz_m.reshape(-1, 3))
+        return self.track(time_s, seeds, detect(self._model, seeds))
+
+    def track(self, time_s: float, seeds: "Seeds", found: "Found") -> messages_pb2.Objects:
+        from deltarig.perception.objects_detect import CLASSES
+
+        message, tracks = messages_pb2.Objects(), self._tracker.update(time_s, seeds, found)
         for kind, score, box, (track, velocity) in zip(*found, tracks, strict=True):
             one = message.objects.add(label=CLASSES[kind], score=score, track=track, **dict(zip(BOX, box, strict=True)))
             if velocity is not None:
@@ -83,13 +91,20 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
             }
 
 
+def kitti_line(
+    label: str, score: float, box: Iterable[float], truncated: float = -1, edges_px: Sequence[float] = UNSEEN_PX
+) -> str:
+    """For a box in a camera's optical frame: its centre, length, width, height, and turn about y."""
+    x, y, z, length, width, height, turn = box
+    alpha = math.remainder(turn - math.atan2(x, z), math.tau)
+    numbers = (alpha, *edges_px, height, width, length, x, y + height / 2, z, turn)
+    return f"{KITTI_TYPES[label]} {truncated:.2f} -1 {' '.join(f'{each:.2f}' for each in numbers)} {score:.4f}\n"
+
+
 def kitti_label(label: str, score: float, box: Iterable[float]) -> str:
     """For a camera at the lidar's origin that looks along its x. There is no picture, so no 2D box."""
-    x, y, z, length, width, height, yaw = box
-    turn = math.remainder(-yaw - math.pi / 2, math.tau)
-    alpha = math.remainder(turn - math.atan2(-y, x), math.tau)
-    numbers = (alpha, -1, -1, -1, -1, height, width, length, -y, height / 2 - z, x, turn)
-    return f"{KITTI_TYPES[label]} -1 -1 {' '.join(f'{number:.2f}' for number in numbers)} {score:.4f}\n"
+    x, y, z, *size_m, yaw = box
+    return kitti_line(label, score, (-y, -z, x, *size_m, math.remainder(-yaw - math.pi / 2, math.tau)))
 
 
 def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]:

@@ -134,4 +134,6 @@ def read_points(path: Path) -> np.ndarray:
         returns = extent_m[extent_m > 0]  # zeros and NaN stand for no return
     if not len(returns) or np.mean((returns > 0.1) & (returns < 500)) < 0.5:
         raise InputError(f"{path}: its values are not float32 points in metres around a sensor")
+    if np.mean(points[:, 3] < 0) > 0.05:  # no intensity is; coordinates that have slipped into its place often are
+        raise InputError(f"{path}: its points are not 4 float32 each (x, y, z, intensity); nuScenes, for one, has 5")
     return points

@@ -44,7 +44,8 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # gzip, zip, CSV and BVH readers each have errors of their own
-        raise InputError(f"{path}: cannot read this motion capture: {error}") from error
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot read this motion capture: {cause}") from error
 
 
 def with_trunk(joints: np.ndarray) -> np.ndarray:

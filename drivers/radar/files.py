@@ -31,7 +31,8 @@ def open_radar(path: Path, fields: str = "", topic: str = "", rate_hz: float | N
     if path.is_file() and path.suffix.lower() == ".bin":
         raise InputError(f"{path}: this is one scan; name the folder that holds them all")
     if not (files := _listed(path, ".mcap") if path.is_dir() else [path]):
-        raise InputError(f"{path}: holds no .bin or .mcap files")
+        below = [str(folder) for folder in sorted(path.glob("[!.]*/")) if _listed(folder, ".bin")]
+        raise InputError(f"{path}: holds no .bin or .mcap files" + f"; name {' or '.join(below)}" * bool(below))
     if fields or rate_hz is not None:
         raise InputError(f"{path}: a bag has its own fields and times; leave out --radar-fields and --radar-rate")
     return _open_bag(path, files, bags.choose_topic(path, files, topic))

@@ -9,10 +9,9 @@ import numpy as np
 from deltarig.core.settings import Lens
 from deltarig.offline.calibration.model import NEAREST_M, moved
 from deltarig.offline.readers.lidar import Scan
-from deltarig.perception.objects import KITTI_TYPES
+from deltarig.perception.objects import UNSEEN_PX, kitti_line
 
 CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
-UNSEEN = -1.0, -1.0, -1.0, -1.0
 
 
 class View(NamedTuple):
@@ -35,30 +34,28 @@ def label_lines(scan: Scan, corrected: bool, view: View) -> str:
 
 def label_line(label: str, score: float, box: np.ndarray, view: View) -> str:
     """KITTI's boxes stand along the camera's y axis, so a tilted camera keeps the centre and loses the tilt."""
-    (length, width, height, yaw), to_optical = box[3:], view.optical_from_lidar
+    yaw, to_optical = box[6], view.optical_from_lidar
     axes = np.array([[math.cos(yaw), math.sin(yaw), 0], [-math.sin(yaw), math.cos(yaw), 0], [0, 0, 1]])
-    (x, y, z), ahead = moved(to_optical, box[:3]), to_optical[:3, :3] @ axes[0]
-    turn = math.atan2(-ahead[2], ahead[0])
-    alpha = math.remainder(turn - math.atan2(x, z), math.tau)
+    ahead = to_optical[:3, :3] @ axes[0]
+    optical = (*moved(to_optical, box[:3]), *box[3:6], math.atan2(-ahead[2], ahead[0]))
     truncated, edges_px = _in_picture(moved(to_optical, box[:3] + CORNERS * box[3:6] @ axes), view)
-    numbers = (alpha, *edges_px, height, width, length, x, y + height / 2, z, turn)
-    return f"{KITTI_TYPES[label]} {truncated:.2f} -1 {' '.join(f'{each:.2f}' for each in numbers)} {score:.4f}\n"
+    return kitti_line(label, score, optical, truncated, edges_px)
 
 
 def _in_picture(corners_m: np.ndarray, view: View) -> tuple[float, tuple[float, ...]]:
     """The share of the box's outline that lies outside the picture; and left, top, right and bottom of the rest."""
     if not view.eye_px:
-        return -1, UNSEEN
+        return -1, UNSEEN_PX
     cuts_m = [  # of a box that reaches behind the camera
         a + (b - a) * (NEAREST_M - a[2]) / (b[2] - a[2])
         for a, b in combinations(corners_m, 2)
         if (a[2] < NEAREST_M) != (b[2] < NEAREST_M)
     ]
     if not len(seen_m := np.array([*corners_m[corners_m[:, 2] >= NEAREST_M], *cuts_m])):
-        return 1, UNSEEN
+        return 1, UNSEEN_PX
     pixels = seen_m[:, :2] / seen_m[:, 2:] * (view.lens.fx_px, view.lens.fy_px) + (view.lens.cx_px, view.lens.cy_px)
     whole = np.array([pixels.min(axis=0), pixels.max(axis=0)])
     inside = whole.clip(0, np.subtract(view.eye_px, 1))
     if not (area := np.diff(inside, axis=0).prod()):
-        return 1, UNSEEN
+        return 1, UNSEEN_PX
     return 1 - area / np.diff(whole, axis=0).prod(), tuple(inside.ravel())

@@ -139,6 +139,12 @@ def test_fields_are_told_by_size_only_where_nothing_else_fits(tmp_path):
         open_radar(tmp_path / "seven", "x,y,z,a")
 
 
+def test_the_folder_above_the_scans_is_refused_with_their_own(tmp_path):
+    folder_of(tmp_path / "velodyne", scans())
+    with pytest.raises(InputError, match=r"no \.bin or \.mcap files; name .*velodyne$"):
+        open_radar(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("text", "start_ns"),
     [

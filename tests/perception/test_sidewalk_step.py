@@ -180,6 +180,8 @@ def test_a_bin_file_gives_a_class_per_point_in_its_order(model, tmp_path):
         ("zeros.bin", bytes(160), "not float32 points"),
         ("noise.bin", np.random.default_rng(0).bytes(16_000), "not float32 points"),
         ("millimetres.bin", np.full(400, 5000, "<f4").tobytes(), "in metres"),
+        ("nuscenes.bin", np.tile(np.array([5, -3, -1, 20, 7], "<f4"), 32).tobytes(), "not 4 float32 each"),
+        ("doubles.bin", np.tile([5.5, -3, -1, 0.5], 32).tobytes(), "float32"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -3,7 +3,7 @@
 const KINDS = {
   recorded: "recorded", away: "interrupted", withheld: "paused or parked", lost: "lost", patchy: "some lost",
   damaged: "damaged or missing", mark: "rider's mark", problem: "warning",
-  barrier: "barrier", obstacle: "obstacle", landmark: "landmark", fall: "somebody fell",
+  barrier: "barrier", obstacle: "obstacle", landmark: "landmark", fall: "possible fall",
 };
 
 function showTimeline() {
