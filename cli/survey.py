@@ -5,24 +5,28 @@ from typing import Annotated
 
 import typer
 
+from deltarig.cli.erase import rides_in
 from deltarig.cli.output import print_notes, showing_progress
 
 
 def survey(
-    rides: Annotated[list[Path], typer.Argument(metavar="RIDE...", help="Rides' folders.")],
+    rides: Annotated[list[Path], typer.Argument(metavar="RIDE|LOGDIR...", help="Rides, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For survey.html, survey.gpkg and survey.geojson.")],
     limits: Annotated[Path | None, typer.Option(metavar="FILE", help="TOML, such as: clear_width_m = 1.2")] = None,
 ) -> None:
     """Measure the sidewalks along rides, and list the barriers to a wheelchair, worst first."""
     from deltarig.offline import open_ride
-    from deltarig.offline.survey.findings import OBSTACLE
+    from deltarig.offline.survey.findings import OBSTACLE, RAMP
     from deltarig.offline.survey.limits import FAIL, UNCERTAIN, load_limits
     from deltarig.offline.survey.write import write_survey
 
-    chosen, opened = load_limits(limits), [open_ride(path) for path in rides]
+    chosen, opened = load_limits(limits), [open_ride(path) for path in rides_in(rides)]
     with showing_progress() as progress:
         findings, notes = write_survey(opened, out, chosen, progress)
     print_notes(notes)
-    kinds = [finding.verdict or finding.kind for finding in findings]
+    kinds = [finding.verdict or finding.kind for finding in findings if finding.status != "passing"]
+    gone = sum(finding.status == "passing" and finding.kind != RAMP for finding in findings)
     print(f"barriers: {kinds.count(FAIL)}, and {kinds.count(UNCERTAIN)} uncertain; obstacles: {kinds.count(OBSTACLE)}")
+    if gone:
+        print(f"gone by a later ride: {gone}")
     print(out / "survey.html")

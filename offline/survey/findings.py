@@ -37,6 +37,7 @@ KINDS = {
     RAMP: ("Kerb ramp", "CurbRamp", 0.0),
 }
 SAME_SPOT_M, SAME_STRETCH_M = 1.0, 0.6 * STRETCH_M
+AGAIN_M = 3 * STRETCH_M  # a ride that is at a place again after this much has come back to it
 
 
 @dataclass
@@ -161,11 +162,11 @@ def merged(rows: Sequence[Row], findings: Sequence[Finding], limits: Limits) -> 
     places_m = flat_m([finding.place for finding in findings])
     owners: dict[int, int] = {}
     spots = KDTree(places_m)
-    for index in sorted(range(len(findings)), key=lambda index: -findings[index].row.ride):
+    for index in sorted(range(len(findings)), key=lambda at: (-findings[at].row.ride, findings[at].verdict != FAIL)):
         finding = findings[index]
         near = spots.query_ball_point(places_m[index], finding.reach_m)
         later = [owners[each] for each in near if each in owners and findings[each].kind == finding.kind]
-        others = [each for each in later if findings[each].row.ride != finding.row.ride]
+        others = [each for each in later if _is_another_pass(findings[each].row, finding.row)]
         owners[index] = min(others, key=lambda each: math.dist(places_m[each], places_m[index]), default=index)
         findings[owners[index]].rides.add(finding.row.ride)
     kept = sorted(set(owners.values()))
@@ -180,9 +181,13 @@ def merged(rows: Sequence[Row], findings: Sequence[Finding], limits: Limits) -> 
         finding.looked = finding.rides | {ride for ride, clear in views.items() if all(clear)}
 
     def rank(finding: Finding) -> tuple[bool, bool, bool, float]:
-        return not finding.verdict, finding.status == "passing", finding.verdict != FAIL, -finding.weight
+        return finding.status == "passing", not finding.verdict, finding.verdict != FAIL, -finding.weight
 
     return newest, _joined(sorted((findings[index] for index in kept), key=rank))
+
+
+def _is_another_pass(one: Row, other: Row) -> bool:
+    return one.ride != other.ride or abs(one.distance_m - other.distance_m) > AGAIN_M
 
 
 def _joined(ranked: Sequence[Finding]) -> list[Finding]:
@@ -194,7 +199,7 @@ def _joined(ranked: Sequence[Finding]) -> list[Finding]:
             last = worst
             while (other := by_place.get(_place(last, way))) and _goes_on(last, other):
                 gone.add(id(last := other))
-                if not other.is_spot:
+                if not (worst.is_spot or other.is_spot):
                     worst.length_m = float(np.nan_to_num(worst.length_m, nan=STRETCH_M)) + STRETCH_M
     return [each for each in ranked if id(each) not in gone]
 

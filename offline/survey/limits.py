@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from deltarig.core.settings import Table, load_toml
 
@@ -35,11 +35,18 @@ class Limits(Table):
     kerb_m: float | None = Field(default=None, gt=0, le=1)
     step_m: float = Field(default=0.03, gt=0, le=1)
     crossing_kerb_m: float = Field(default=0.03, gt=0, le=1)
-    slope_percent: float = Field(default=8.3, gt=0, le=100)
-    cross_slope_percent: float = Field(default=2.5, gt=0, le=100)
+    slope_percent: float = Field(default=8.3, gt=0.2, le=100)
+    cross_slope_percent: float = Field(default=2.5, gt=0.2, le=100)  # less is a fraction, typed for a percentage
     roughness_m_s2: float | None = Field(default=None, gt=0)
     people_per_minute: float | None = Field(default=None, gt=0)
     sound_dbfs: float | None = Field(default=None, lt=0)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_switch(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("give the limit as a number")
+        return value
 
     def verdict(self, name: str, measure: Measure) -> str | None:
         """None for a measure that was made, but has no limit."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from deltarig.offline.survey.findings import KINDS, RAMP, Finding, Row
 from deltarig.offline.survey.limits import AT_LEAST, FAIL, MEASURES, PASS, UNCERTAIN, UNKNOWN, Limits
+from deltarig.offline.survey.stretches import STRETCH_M
 from deltarig.offline.trajectory.track import Origin
 
 COLOURS = {FAIL: "#c62828", UNCERTAIN: "#b26a00", PASS: "#2e7d32", UNKNOWN: "#9aa0a6"}
@@ -45,9 +46,14 @@ def _map(rows: Sequence[Row], findings: Sequence[Finding], limits: Limits) -> st
         f'points="{" ".join(f"{px:.1f}" for px in line.ravel())}"/>'
         for row, line in zip(rows, (lines_m * scale + shift).reshape(-1, 3, 2), strict=True)
     ]
-    for rank, finding in reversed(list(enumerate(findings[:MARKED], 1))):
-        if finding.verdict:
-            x, y = origin.to_world(finding.place[None])[0, :2] * (1, -1) * scale + shift
+    shapes.sort(key=lambda shape: COLOURS[UNKNOWN] not in shape)  # an unseen side must not cover a seen one
+    for rank, finding in reversed(list(enumerate(findings, 1))):
+        if finding.kind == RAMP or finding.status == "passing":
+            continue
+        x, y = origin.to_world(finding.place[None])[0, :2] * (1, -1) * scale + shift
+        if not finding.verdict:
+            shapes.append(f'<a href="#f{rank}"><circle cx="{x:.0f}" cy="{y:.0f}" r="3"/></a>')
+        elif rank <= MARKED:
             shapes.append(
                 f'<a href="#f{rank}"><circle cx="{x:.0f}" cy="{y:.0f}" r="10" fill="{COLOURS[finding.verdict]}" '
                 f'stroke="white"/><text x="{x:.0f}" y="{y + 4:.0f}" fill="white" font-size="11" '
@@ -56,7 +62,8 @@ def _map(rows: Sequence[Row], findings: Sequence[Finding], limits: Limits) -> st
     key = ", ".join(f'<b style="color:{colour}">{verdict}</b>' for verdict, colour in COLOURS.items())
     return (
         f'<svg role="img" aria-label="Map" viewBox="0 0 {MAP_PX} {scale * span_m[1] + 40:.0f}">{"".join(shapes)}</svg>'
-        f"<p><small>North is up, and the map is {MAP_PX / scale:,.0f} m wide. Sidewalks: {key}.</small></p>"
+        f"<p><small>North is up, and the map is {MAP_PX / scale:,.0f} m wide. Sidewalks: {key}. "
+        "Dots are obstacles.</small></p>"
     )
 
 
@@ -68,7 +75,8 @@ def _summary(rows: Sequence[Row], limits: Limits) -> str:
         values = [value for row in rows if not math.isnan(value := row.measures[name].value)]
         usual = f"{np.median(values):.2f} {unit}" if values else ""
         bound = "" if limit is None else f"at {'least' if name in AT_LEAST else 'most'} {limit:g} {unit}"
-        lines.append(f"<tr><td>{words}<td>{usual}<td>{bound}{''.join(f'<td>{counts[each]}' for each in COLOURS)}")
+        cells = ("" if limit is None and each != UNKNOWN else counts[each] for each in COLOURS)
+        lines.append(f"<tr><td>{words}<td>{usual}<td>{bound}{''.join(f'<td>{cell}' for cell in cells)}")
     return f"<table>{''.join(lines)}</table>"
 
 
@@ -96,14 +104,22 @@ def _card(rank: int, finding: Finding, rides: Sequence[str]) -> str:
 def page(rows: Sequence[Row], findings: Sequence[Finding], rides: Sequence[str], limits: Limits) -> str:
     barriers: list[str] = []
     obstacles: list[str] = []
+    gone: list[str] = []
     for rank, finding in enumerate(findings, 1):
         if finding.kind != RAMP:
-            (barriers if finding.verdict else obstacles).append(_card(rank, finding, rides))
+            cards = gone if finding.status == "passing" else barriers if finding.verdict else obstacles
+            cards.append(_card(rank, finding, rides))
+    unknown = sum(limits.verdict("clear_width_m", row.measures["clear_width_m"]) == UNKNOWN for row in rows)
+    doubt = f"<p>There may be more: the clear width of {unknown:,} of {len(rows):,} pieces is unknown.</p>"
+    doubt *= bool(unknown)
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>Sidewalk survey</title><style>{STYLE}</style><h1>Sidewalk survey</h1>"
-        f"<p>{len(rows):,} sides of stretches, from {escape(', '.join(rides))}. Unknown is what was not seen.</p>"
+        f"<p>From {escape(', '.join(rides))}: {len(rows):,} pieces of sidewalk, each {STRETCH_M:g} m long. "
+        "Unknown is what was not seen.</p>"
         f"{_map(rows, findings, limits)}{_summary(rows, limits)}"
-        f"<h2>Barriers, worst first ({len(barriers):,})</h2><section>{''.join(barriers)}</section>"
-        f"<h2>Obstacles on the sidewalk ({len(obstacles):,})</h2><section>{''.join(obstacles)}</section></html>"
+        f"<h2>Barriers, worst first ({len(barriers):,})</h2>{doubt}<section>{''.join(barriers)}</section>"
+        f"<h2>Obstacles on the sidewalk ({len(obstacles):,})</h2><section>{''.join(obstacles)}</section>"
+        + f"<h2>Gone by a later ride ({len(gone):,})</h2><section>{''.join(gone)}</section>" * bool(gone)
+        + "</html>"
     )

@@ -27,6 +27,7 @@ STAYS_S = 1.0  # a walker has left a cell by then
 WALKING_M_S, PERSON_M = 1.3, 1.4  # the model takes some things for people that are wholly under or over that
 HIDDEN = 0.15  # where more of the sidewalk than this was not seen, its clear width has only bounds
 WALL_M = 3.0  # what is built or grown, and longer than this, bounds the way and is no obstacle
+BULGE_M = 0.5  # nor is the part of a wall or hedge that reaches no further than this into the way
 ALONG_KERB_M = 2.0
 UNLEVELLED = Tilt()
 
@@ -181,7 +182,7 @@ class Plan:
 
     def obstacles(self) -> list[Obstacle]:
         within = ~grown(~self.extent, 0.3, 0.14)
-        rim = grown(~within, 0.06, 0.06)
+        rim, by_a_wall = grown(~within, 0.06, 0.06), summed(self.walls & ~within, 0.6, 0.6) > 30
         things = ndimage.label(closed(self.solid & within, 0.5, 0.3), np.ones((3, 3)))[0]
         clear = self.extent & ~grown(self.solid, 0.2, 0.1)
         owner, found = np.where(self.fixed, things.ravel()[self.cells], 0), []
@@ -194,8 +195,10 @@ class Plan:
                 own = things[rows, columns] == number
                 is_wall = self.walls[rows, columns][own].sum() > 0.5 * self.solid[rows, columns][own].sum()
                 stands_free = size_m[0] < WALL_M and ends.mean(axis=1).min() > 0.6
-                sliver = is_wall and size_m[1] < 0.2 and (rim[rows, columns] & own).any()
-                if min(size_m) > 0.05 and not sliver and (stands_free or (not is_wall and size_m[1] > 0.4)):
+                sliver = size_m[1] < 0.2 and rim[rows, columns][own].any()
+                bulge = size_m[1] < BULGE_M and by_a_wall[rows, columns][own].any()
+                counts = stands_free and not (sliver or bulge) if is_wall else stands_free or size_m[1] > 0.4
+                if min(size_m) > 0.05 and counts:
                     found.append(Obstacle(*self.place(row, column), *size_m, float(np.percentile(heights_m, 99))))
         return found
 

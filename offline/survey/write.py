@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import numpy as np
 
 from deltarig.core.errors import InputError
+from deltarig.core.settings import Zone
 from deltarig.offline.export import UNFINISHED
 from deltarig.offline.exports.common import is_aligned, mount_notes
 from deltarig.offline.privacy import hiding_notes, public
+from deltarig.offline.privacy.zones import clearance_m, desk_zones, logged_zones
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
 from deltarig.offline.survey import stereo
@@ -23,6 +28,8 @@ from deltarig.offline.survey.stretches import STRETCH_M
 NAMES = ("pictures", "survey.gpkg", "survey.geojson", "survey.html")
 MOST_PICTURES = 500
 
+Thing = TypeVar("Thing")
+
 
 def write_survey(
     rides: Sequence[Ride], out: Path, limits: Limits, progress: Progress = quietly
@@ -32,7 +39,8 @@ def write_survey(
         raise InputError(f"{out}: not a folder")
     if taken := [name for name in NAMES if (out / name).exists()]:
         raise InputError(f"{out / taken[0]}: already there; remove it or choose another --out")
-    rides = [public(ride) for ride in sorted({ride.id: ride for ride in rides}.values(), key=_age)]
+    zones = [*desk_zones(), *(zone for ride in rides for zone in logged_zones(ride))]
+    rides = [public(ride, zones) for ride in sorted({ride.id: ride for ride in rides}.values(), key=_age)]
     notes = [f"{ride.id}: {note}" for ride in rides for note in _checked(ride)]
     out.mkdir(parents=True, exist_ok=True)
     rows: list[Row] = []
@@ -46,6 +54,9 @@ def write_survey(
         elif own_rows and sum(row.seen for row in own_rows) < len(own_rows) / 4:
             notes.append(f"{ride.id}: most stretches show no sidewalk; if they have one, check the mounts")
         notes += [f"{ride.id}: damage was passed over: {text}" for text in ride.damage]
+    if zones and rows:  # the lidar sees into a zone from outside it
+        rows = _outside(zones, rows, [row.line for row in rows])
+        findings = _outside(zones, findings, [np.vstack([each.row.line, each.place]) for each in findings])
     if not rows:
         raise InputError(f"nothing to survey: no ride has scans along {STRETCH_M:g} m of route outside privacy zones")
     rows, findings = merged(rows, findings, limits)
@@ -66,6 +77,11 @@ def write_survey(
         for draft in drafts:
             draft.rename(out / draft.name)
     return findings, notes
+
+
+def _outside(zones: Sequence[Zone], things: Sequence[Thing], places: Sequence[np.ndarray]) -> list[Thing]:
+    """Each thing has rows of latitude, longitude and height."""
+    return [thing for thing, own in zip(things, places, strict=True) if clearance_m(zones, *own.T[:2]).min() > 0]
 
 
 def _age(ride: Ride) -> int:

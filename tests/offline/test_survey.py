@@ -8,6 +8,7 @@ import pytest
 from commands import deltarig, refused
 from deltarig.offline import open_ride
 from deltarig.offline.progress import quietly
+from deltarig.offline.survey import pictures
 from deltarig.offline.survey.findings import Finding, Row, merged
 from deltarig.offline.survey.limits import MEASURES, Limits, Measure
 from deltarig.offline.survey.page import page
@@ -18,7 +19,7 @@ from deltarig.offline.survey.stretches import Cloud, clouds
 from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
 from deltarig.sim.barriers import BarrierScene
 from deltarig.sim.hazards import HazardScene
-from deltarig.sim.scene import EAST_M_PER_DEG, START_LON_DEG, rotation
+from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, START_LAT_DEG, START_LON_DEG, rotation
 from deltarig.sim.stored import store_ride
 from deltarig.training.evaluate.survey import tally_street
 from deltarig.training.evaluate.survey_tally import Tally
@@ -76,6 +77,14 @@ def test_what_stays_is_in_the_way_and_what_passes_is_not():
     assert blocked.obstacles == [pytest.approx((0.25, -0.2, 0.5, 1, 1), abs=0.05)]
     assert passed.measures["clear_width_m"].value == pytest.approx(2, abs=0.05)
     assert not passed.obstacles
+
+
+def test_a_bulge_of_a_hedge_is_no_obstacle_but_a_thing_before_it_is():
+    hedge = [((x, -1.4, 0), (x + 2, -1, 1), 4) for x in (-4, -2, 0, 2)]
+    bulging = street(things=[*hedge, ((0, -1, 0), (0.8, -0.55, 1), 4)])
+    assert not bulging.obstacles
+    assert bulging.measures["clear_width_m"].value == pytest.approx(1.55, abs=0.05)
+    assert len(street(things=[*hedge, ((0, -0.4, 0), (0.3, -0.1, 1), 4)]).obstacles) == 1
 
 
 def test_a_queue_of_walkers_is_counted_and_is_no_obstacle():
@@ -159,6 +168,69 @@ def rides_over_one_place(*widths_m):
 def test_rides_merge_by_place(widths_m, status):
     (row,), (finding,) = rides_over_one_place(*widths_m)
     assert (row.ride, finding.status) == (1, status)
+
+
+def gate_seen_at(*passes):
+    """One ride's findings of one place: how far it had come, and the size of the thing there."""
+    rows, findings, here, width = [], [], np.array([52.0, 4.0, 0.0]), Measure.about(0.5, 0.05)
+    for distance_m, size_m in passes:
+        rows.append(Row(0, distance_m, "right", np.tile(here, (3, 1)), dict.fromkeys(MEASURES, width)))
+        findings.append(Finding(rows[-1], "clear_width_m", "fail", width, np.zeros(3), here, 3, (size_m,) * 3))
+    return merged(rows, findings, Limits())[1]
+
+
+def test_a_ride_there_and_back_lists_a_barrier_once():
+    (gate,) = gate_seen_at((2.5, 1), (202.5, 1))
+    assert gate.status == "seen once"
+
+
+def test_a_gate_between_two_stretches_does_not_go_on_for_both():
+    (gate,) = gate_seen_at((2.5, 1), (7.5, np.nan))
+    assert np.isnan(gate.length_m)
+
+
+def test_what_is_gone_is_not_listed_as_a_barrier():
+    html = page(*rides_over_one_place(0.5, 2), ["first", "second"], Limits())
+    assert "worst first (0)" in html
+    assert "Gone by a later ride (1)" in html
+
+
+def test_no_barriers_where_nothing_was_measured_is_not_an_all_clear():
+    assert "1 of 1 pieces is unknown" in page(*rides_over_one_place(0), ["ride"], Limits())
+    assert "There may be more" not in page(*rides_over_one_place(2), ["ride"], Limits())
+
+
+def test_the_picture_is_the_first_whose_spot_stays_sharp_and_is_still_blurred(monkeypatch):
+    monkeypatch.setattr(pictures, "blurred", lambda rgb: rgb * (np.arange(480) > 200)[:, None])
+    rgb = np.ones((270, 480, 3), np.uint8)
+    for columns, chosen in (((100, 300, 400), 300), ((100, 120), 100)):
+        shown, pixel = pictures.sharpest((rgb, np.array([column, 100])) for column in columns)
+        assert pixel[0] == chosen
+        assert not shown[:, :200].any()
+
+
+@pytest.mark.parametrize("line", ["step_m = true", "cross_slope_percent = 0.02"])
+def test_a_limit_that_cannot_be_meant_is_refused(tmp_path, line):
+    (limits := tmp_path / "limits.toml").write_text(line)
+    assert line.split()[0] in refused("survey", tmp_path, "--out", tmp_path, "--limits", limits)
+
+
+def test_a_zone_that_is_seen_from_outside_is_left_out(tmp_path, monkeypatch):
+    store_ride(tmp_path / "log", 5, ["lidar", "gnss", "imu"], scene=BarrierScene(1, 8))
+
+    def sides(out):
+        deltarig("survey", tmp_path / "log", "--out", out)
+        features = json.loads((out / "survey.geojson").read_text())["features"]
+        with closing(sqlite3.connect(out / "survey.gpkg")) as package:
+            rows = {side for (side,) in package.execute("select side from sidewalks")}
+        return rows, {each["properties"]["side"] for each in features}
+
+    assert sides(tmp_path / "all") == ({"left", "right"},) * 2
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "deltarig").mkdir()
+    zone = f"lat_deg = {START_LAT_DEG + 105 / NORTH_M_PER_DEG}\nlon_deg = {START_LON_DEG}\nradius_m = 100"
+    (tmp_path / "deltarig/privacy.toml").write_text(f"[[privacy.zones]]\n{zone}")
+    assert sides(tmp_path / "public") == ({"right"},) * 2
 
 
 def test_a_rides_name_stays_text():
