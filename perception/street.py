@@ -121,7 +121,7 @@ def read_photo(path: Path) -> np.ndarray:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError as error:
-        raise InputError(f"{path}: not a JPEG, PNG, TIFF, WebP or BMP photo, nor named as a .bin scan") from error
+        raise InputError(f"{path}: not a JPEG, PNG, TIFF, WebP or BMP photo") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{path}: cannot read the photo: {getattr(error, 'strerror', None) or error}") from error
     if upright.mode.startswith("I"):  # 16-bit grey, which `convert` would clip

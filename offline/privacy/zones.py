@@ -29,6 +29,11 @@ def logged_zones(ride: Ride) -> list[Zone]:
     return PrivacySettings.model_validate(ride.settings.get("privacy", {})).zones
 
 
+def zones_of(*rides: Ride) -> list[Zone]:
+    """All that hold for something made of these rides together."""
+    return [*desk_zones(), *(zone for ride in rides for zone in logged_zones(ride))]
+
+
 def clearance_m(zones: Sequence[Zone], lat_deg: np.ndarray, lon_deg: np.ndarray) -> np.ndarray:
     """From each place to the edge of the nearest zone; negative inside one."""
     from pyproj import Geod

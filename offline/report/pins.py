@@ -12,7 +12,7 @@ from pyproj import Geod
 
 from deltarig.core.errors import InputError
 from deltarig.offline import beside
-from deltarig.offline.privacy.zones import clearance_m, desk_zones, logged_zones
+from deltarig.offline.privacy.zones import clearance_m, zones_of
 from deltarig.offline.ride import Ride
 
 BARRIER, OBSTACLE, LANDMARK = "barrier", "obstacle", "landmark"
@@ -27,7 +27,7 @@ def read_pins(ride: Ride, survey: Path | None) -> list[Pin]:
     pins = list(_surveyed(survey)) if survey else []
     if folder := beside.newest(ride.path, "landmarks"):
         pins += [(LANDMARK, about["name"], *place) for about, place in _points(folder / "landmarks.geojson")]
-    if pins and (zones := [*logged_zones(ride), *desk_zones()]):
+    if pins and (zones := zones_of(ride)):
         lon_deg, lat_deg = np.array([pin[2:] for pin in pins]).T
         return [pin for pin, clear_m in zip(pins, clearance_m(zones, lat_deg, lon_deg), strict=True) if clear_m > 0]
     return pins

@@ -14,7 +14,7 @@ from deltarig.core.settings import Zone
 from deltarig.offline.export import UNFINISHED
 from deltarig.offline.exports.common import is_aligned, mount_notes
 from deltarig.offline.privacy import hiding_notes, public
-from deltarig.offline.privacy.zones import clearance_m, desk_zones, logged_zones
+from deltarig.offline.privacy.zones import clearance_m, zones_of
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
 from deltarig.offline.survey import stereo
@@ -39,7 +39,7 @@ def write_survey(
         raise InputError(f"{out}: not a folder")
     if taken := [name for name in NAMES if (out / name).exists()]:
         raise InputError(f"{out / taken[0]}: already there; remove it or choose another --out")
-    zones = [*desk_zones(), *(zone for ride in rides for zone in logged_zones(ride))]
+    zones = zones_of(*rides)
     rides = [public(ride, zones) for ride in sorted({ride.id: ride for ride in rides}.values(), key=_age)]
     notes = [f"{ride.id}: {note}" for ride in rides for note in _checked(ride)]
     out.mkdir(parents=True, exist_ok=True)

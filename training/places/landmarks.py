@@ -24,7 +24,7 @@ from deltarig.offline.calibration.stereo import depth_to_points
 from deltarig.offline.export import UNFINISHED
 from deltarig.offline.exports.common import counted, is_aligned, mount_notes, of_kind
 from deltarig.offline.privacy import blurred
-from deltarig.offline.privacy.zones import clearance_m, desk_zones, logged_zones
+from deltarig.offline.privacy.zones import clearance_m, zones_of
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
 from deltarig.training.dino import Dino
@@ -130,7 +130,7 @@ def write_landmarks(
     if taken := [name for name in (GEOJSON, PICTURES) if (out / name).exists()]:
         raise InputError(f"{out / taken[0]}: already there; remove it or choose another --out")
     named = _named(labels)
-    zones = [*desk_zones(), *(zone for ride in rides for zone in logged_zones(ride))]
+    zones = zones_of(*rides)
     rides, notes = searchable(rides)
     out.mkdir(parents=True, exist_ok=True)
     dino, sam = Dino(), Sam(sam_name, SAM_PX)
