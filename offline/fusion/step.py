@@ -15,7 +15,6 @@ import numpy as np
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import DamageError, InputError
-from deltarig.core.messages_pb2 import Objects
 from deltarig.core.records import Record
 from deltarig.core.source import Sink, Source
 from deltarig.offline import beside
@@ -27,9 +26,8 @@ from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory.roughness import roughness
 from deltarig.perception.light import SENSOR
 from deltarig.perception.model import load_model
-from deltarig.perception.objects import BOX, MOVING_M_S
-from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, Seeds, detect, find_seeds
-from deltarig.perception.objects_track import Tracker
+from deltarig.perception.objects import Follower
+from deltarig.perception.objects_detect import LEAST_SCORE, Found, detect, find_seeds
 from deltarig.perception.street import segment_picture
 
 PICTURE_REACH_NS, CONDITION_REACH_NS = 60_000_000, 3 * SECOND_NS
@@ -55,17 +53,10 @@ def _camera(ride: Ride, lidar: str, camera: str) -> Camera:
     return Camera(from_lidar, sensor.lens, sensor.eye_px, sensor.rider)
 
 
-def _tracked(tracker: Tracker, time_s: float, seeds: Seeds, found: Found) -> Objects:
-    """The boxes that are sure enough, as the objects step gives them."""
+def _sure(found: Found) -> Found:
+    """The boxes that the objects step would give, best first."""
     kept = np.argsort(-found.score, kind="stable")[: np.count_nonzero(found.score >= LEAST_SCORE)]
-    found, message = Found(*(column[kept] for column in found)), Objects()
-    for kind, score, box, (track, velocity) in zip(*found, tracker.update(time_s, seeds, found), strict=True):
-        one = message.objects.add(label=CLASSES[kind], score=score, track=track, **dict(zip(BOX, box, strict=True)))
-        if velocity is not None:
-            one.speed_m_s, one.course_rad = math.hypot(*velocity), math.atan2(velocity[1], velocity[0])
-            if one.speed_m_s > MOVING_M_S and math.cos(one.course_rad - one.yaw_rad) < 0:
-                one.yaw_rad = math.remainder(one.yaw_rad + math.pi, math.tau)
-    return message
+    return Found(*(column[kept] for column in found))
 
 
 class Fusion:
@@ -92,7 +83,7 @@ class Fusion:
         source = Source("objects", Sink(), lambda: now_ns)
         info = self._objects.card | {"fusion": {"camera": self._pictures.stream, "sha256": self.sha256}}
         outlets = {lidar: source.open("objects", info, sensor=lidar) for lidar in self._cameras}
-        trackers = {lidar: Tracker() for lidar in self._cameras}
+        followers = {lidar: Follower(self._objects) for lidar in self._cameras}
         scans = [self._ride.scans(lidar) for lidar in self._cameras]
         for done, scan in enumerate(heapq.merge(*scans, key=attrgetter("record.arrival_ns")), 1):
             record, lidar, now_ns = scan.record, scan.record.channel.sensor, scan.record.arrival_ns
@@ -105,7 +96,7 @@ class Fusion:
             found = detect(self._objects, seeds, weights.CANDIDATE_SCORE)
             with suppress(DamageError):  # without its picture, a scan keeps the lidar's word
                 found = self._refined(scan, found, trust)
-            message = _tracked(trackers[lidar], scan.stamp_ns / SECOND_NS, seeds, found)
+            message = followers[lidar].track(scan.stamp_ns / SECOND_NS, seeds, _sure(found))
             stamps = record.stamps.of_result(now_ns)
             outlets[lidar].send(message, stamps, inputs=[record.identity], model=self._objects.sha256)
             progress("objects", done / sum(map(len, scans)))
