@@ -55,12 +55,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--steps", default=",".join(DEFAULT_STEPS), help="with commas; `none` records only")
+    parser.add_argument("--yamnet", type=Path, help="a folder with the model of the `tags` step")
     arguments = parser.parse_args()
+    models = {"tags": str(arguments.yamnet.absolute())} if arguments.yamnet else {}
     seconds, steps = max(arguments.minutes * 60, WARM_S + 20), [s for s in arguments.steps.split(",") if s != "none"]
     BUILD.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         log_dir = Path(scratch, "rides")
-        with Rig(log={"dir": str(log_dir), "max_size": RING_BYTES}, perception={"steps": steps}) as rig:
+        with Rig(
+            log={"dir": str(log_dir), "max_size": RING_BYTES}, perception={"steps": steps, "models": models}
+        ) as rig:
             rig.power_on()
             began_s = time.monotonic()
             rig.start_daemon(XDG_CACHE_HOME=f"{scratch}/cache")
@@ -90,10 +94,11 @@ def main() -> int:
     print("% of a core:", ", ".join(f"{name} {share:.1f}" for name, share in cpu.items()), f"= {sum(cpu.values()):.0f}")
     print(f"written: {sum(each.bytes for each in counts.values()) / seconds * 3600 / 1e9:.1f} GB an hour")
     firsts = ", ".join(f"{name} {delay_s:.2f}" for name, delay_s in first_s.items())
+    most_bytes = 1.5e9 if set(steps) <= set(DEFAULT_STEPS) else 2e9
     checks = {
         f"first reading on disk, s: {firsts}": max(first_s.values()) < 2,
         f"readings lost: {lost or 0}; restarts: {restarts}": set(lost) <= set(STEPS) and not restarts,
-        f"summed PSS, simulator included: at most {max(pss) / 1e6:.0f} MB": max(pss) < 1.5e9,
+        f"summed PSS, simulator included: at most {max(pss) / 1e6:.0f} MB": max(pss) < most_bytes,
         f"after the first minute: {pss[warm] / 1e6:.0f} MB, {growth_mb_min:+.1f} MB a minute": growth_mb_min < 2,
         f"open files: {min(handles[warm:])} to {max(handles[warm:])}": np.ptp(handles[warm:]) <= 5,
         f"log: at most {max(sizes) / 1e6:.0f} MB of {RING_BYTES / 1e6:.0f}": max(sizes) <= RING_BYTES,
