@@ -25,10 +25,10 @@ from pydantic import (
     model_validator,
 )
 
-from deltarig.core.errors import SettingsError
+from deltarig.core import limits
+from deltarig.core.errors import InputError, SettingsError
 from deltarig.core.streams import CLOCK, DEFAULT_STEPS, DRIVERS, EVENTS, KINDS, SERVICES, STEPS, resolve, stream_name
 
-MAX_FILE_BYTES = 1_000_000
 RECORDER = "recorder"
 
 Checked = TypeVar("Checked")
@@ -226,13 +226,11 @@ def load_settings(path: Path) -> Settings:
 def load_toml(path: Path, check: Callable[[dict[str, Any]], Checked]) -> Checked:
     """What `check` makes of a file that somebody typed. Whatever is wrong with it becomes one line."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise SettingsError(f"{path}: over 1 MB, too large for a settings file")
-        return check(tomli.loads(data.decode("utf-8-sig")))
-    except OSError as error:
-        raise SettingsError(f"{path}: {error.strerror}") from error
+        return check(tomli.loads(limits.read_file(path, limits.TYPED_BYTES, "a settings file").decode("utf-8-sig")))
+    except InputError as error:
+        raise SettingsError(str(error)) from error
+    except RecursionError as error:
+        raise SettingsError(f"{path}: nested too deeply") from error
     except UnicodeDecodeError as error:
         raise SettingsError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except tomli.TOMLDecodeError as error:

@@ -13,6 +13,8 @@ from typing import Any, Literal
 
 from google.protobuf.message import Message
 
+from deltarig.core import limits
+from deltarig.core.errors import InputError
 from deltarig.core.messages_pb2 import ClockAnchors, Event, Input, Loss, Notice, RunEnd, Status, Trailer
 from deltarig.core.records import Channel, Record, Stamps, pack_trailer
 from deltarig.core.streams import CLOCK, EVENTS, stream_name
@@ -93,6 +95,10 @@ class Outlet:
         first_ns = stamps.stamp_ns[0] if len(stamps.stamp_ns) else arrival_ns
         record = Record(self.channel, self.sequence, arrival_ns, first_ns, message.SerializeToString() + trailer)
         record.__dict__["trailer"] = Trailer.FromString(trailer)  # spares a pass over the payload
+        if len(record.payload) > limits.MESSAGE_BYTES:
+            raise InputError(
+                f"{self.channel.stream}: a message may have {limits.MESSAGE_BYTES // limits.MB} MB at most"
+            )
         self.sequence += 1
         self.source.sink.show(record, trailer, live)
         withheld, passed = self._anteroom.sort(record, self.source.sink.withholds(record))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 
 MODELS = Path(__file__).with_name("models")
@@ -42,10 +43,7 @@ class Model:
 def load_model(name: str, path: Path | None = None, note: Callable[[str], None] | None = None) -> Model:
     """Our model for the task `name`, or the user's in its place. `note` is told when its backend changes."""
     path = path or MODELS / f"{name}.onnx"
-    try:
-        onnx = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the {name} model: {error.strerror}") from error
+    onnx = limits.read_file(path, limits.MODEL_BYTES, f"the {name} model")
     card = read_card(path.with_suffix(".json"))
     if card["task"] != name:
         raise InputError(f"{path}: a model for {card['task']!r}, not for {name!r}")
@@ -59,9 +57,7 @@ def load_model(name: str, path: Path | None = None, note: Callable[[str], None] 
 
 def read_card(path: Path) -> dict[str, Any]:
     try:
-        card = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the model's card: {error.strerror}") from error
+        card = json.loads(limits.read_file(path, limits.TABLE_BYTES, "the model's card"))
     except ValueError as error:
         raise InputError(f"{path}: the model's card is not valid JSON: {error}") from error
     for key, kind in {"task": str, "sha256": str, "classes": list, "input": dict}.items():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deltarig.core import limits
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
@@ -70,11 +71,9 @@ def mask_png(classes: np.ndarray) -> bytes:
 
 def read_mask(record: Record) -> np.ndarray:
     """The H x W classes of a `sidewalk` record, pixel for pixel as `read_scan` lays out its scan."""
-    from PIL import Image
-
     try:
-        return np.asarray(Image.open(io.BytesIO(record.message.data), formats=["png"]))
-    except (OSError, SyntaxError) as error:
+        return np.asarray(limits.open_picture(io.BytesIO(record.message.data), ("png",)))
+    except (OSError, SyntaxError, InputError) as error:
         raise DamageError(f"mask {record.sequence} of {record.channel.stream} is no whole PNG image") from error
 
 
@@ -122,10 +121,7 @@ def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]
 def read_points(path: Path) -> np.ndarray:
     if path.suffix.lower() != ".bin":
         raise InputError(f"{path}: not a KITTI-style .bin scan")
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the scan: {error.strerror}") from error
+    data = limits.read_file(path, limits.MESSAGE_BYTES, "a scan")
     if not data or len(data) % POINT_BYTES:
         raise InputError(f"{path}: {len(data)} bytes are no scan of {POINT_BYTES}-byte points (x, y, z, intensity)")
     points = np.frombuffer(data, "<f4").reshape(-1, 4)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from deltarig.core import limits
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
@@ -19,7 +19,6 @@ from deltarig.perception.sidewalk import mask_png, read_mask
 from deltarig.perception.sidewalk_classes import CLASSES
 
 PHOTO_FORMATS = "jpeg", "png", "tiff", "webp", "bmp", "ppm"
-MOST_PIXELS = 80_000_000
 
 
 def fitted(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -109,17 +108,9 @@ def read_photo(path: Path) -> np.ndarray:
     """H x W x 3 bytes, turned upright."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
-    too_large = InputError(f"{path}: a photo may have {MOST_PIXELS // 10**6} million pixels at most")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
-            photo = Image.open(path, formats=PHOTO_FORMATS)
-        with photo:
-            if photo.width * photo.height > MOST_PIXELS:
-                raise too_large
+        with limits.open_picture(path, PHOTO_FORMATS) as photo:
             upright = ImageOps.exif_transpose(photo)
-    except Image.DecompressionBombError:
-        raise too_large from None
     except UnidentifiedImageError as error:
         raise InputError(f"{path}: not a JPEG, PNG, TIFF, WebP or BMP photo") from error
     except (OSError, SyntaxError, ValueError) as error:

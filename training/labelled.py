@@ -18,6 +18,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from PIL import Image
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.core.log.folder import publish, read_json, write_json
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
@@ -61,7 +62,10 @@ class Labelled:
         data_file, classes_file = self.data_file, self.classes_file
         try:
             if self.sensor == "camera":
-                data, classes = np.asarray(Image.open(data_file).convert("RGB")), np.asarray(Image.open(classes_file))
+                data, classes = (
+                    np.asarray(limits.open_picture(data_file).convert("RGB")),
+                    np.asarray(limits.open_picture(classes_file)),
+                )
             else:
                 data, classes = np.fromfile(data_file, "<f4").reshape(-1, 4), np.fromfile(classes_file, "<u4")
         except (OSError, ValueError) as error:

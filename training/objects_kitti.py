@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 
 IGNORED = -1
 KINDS = {"pedestrian": 0, "person_sitting": 0, "cyclist": 1, "car": 2, "van": 2, "truck": 2, "tram": -1, "misc": -1}
 DONT_CARE = "dontcare"
-MOST_BYTES = 1_000_000
 
 
 class Camera(NamedTuple):
@@ -45,11 +45,7 @@ class Camera(NamedTuple):
 def _lines(path: Path) -> list[tuple[str, str, np.ndarray]]:
     """Where each line is, its first word in lower case, and its numbers."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path}: over {MOST_BYTES} bytes, so not the text of one frame")
-        text = path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from error
+        text = limits.read_file(path, limits.TYPED_BYTES, "the text of one frame").decode("utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{path}: not UTF-8 text") from error
     lines = []

@@ -17,6 +17,7 @@ from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
+from deltarig.core import limits
 from deltarig.core.errors import DamageError
 from deltarig.core.log import segment
 from deltarig.core.log.chunks import Chunk, Place, by_channel, places_of, unpack_chunks
@@ -53,6 +54,8 @@ class Segment:
         try:
             with self._open() as file:
                 size = min(size, os.fstat(file.fileno()).st_size - offset)  # both may come from a damaged index
+                if size > 2 * limits.MESSAGE_BYTES:
+                    raise DamageError(f"a record claims {size} bytes")
                 return os.pread(file.fileno(), size, offset) if size > 0 else b""
         except OSError as error:
             raise DamageError(f"it cannot be read: {error.strerror}") from error
@@ -90,6 +93,9 @@ class Segment:
             return self._searched()
 
     def _searched(self) -> Contents:
+        if self.size > limits.SEGMENT_BYTES:
+            self.damage[self.size] = f"it has over {limits.SEGMENT_BYTES // limits.MB} MB, so it is no segment"
+            return Contents()
         try:
             return self.scan()[0]
         except OSError as error:

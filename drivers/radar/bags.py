@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from mcap.reader import McapReader, make_reader
 
+from deltarig.core import limits
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.drivers.radar.points import LARGEST_BYTES, layout_of
@@ -76,7 +77,10 @@ def choose_topic(path: Path, files: Sequence[Path], wanted: str) -> str:
     topics = set()
     for file in files:
         with _reading(file) as reader:
-            if (summary := reader.get_summary()) and summary.channels and summary.schemas:
+            summary = reader.get_summary()
+            if summary and any(chunk.uncompressed_size > limits.SEGMENT_BYTES for chunk in summary.chunk_indexes):
+                raise InputError(f"{file}: a chunk of a bag may have {limits.SEGMENT_BYTES // limits.MB} MB at most")
+            if summary and summary.channels and summary.schemas:
                 listed: Any = ((summary.schemas.get(each.schema_id), each) for each in summary.channels.values())
             else:
                 listed = (each[:2] for each in reader.iter_messages(log_time_order=False))

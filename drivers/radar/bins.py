@@ -10,6 +10,7 @@ from statistics import median
 
 import numpy as np
 
+from deltarig.core import limits
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.core.records import Record
@@ -95,7 +96,7 @@ def _nanoseconds(text: str) -> int:
 
 def _text(path: Path) -> str:
     try:
-        return path.read_text("utf-8-sig")
+        return limits.read_file(path, limits.TABLE_BYTES, "a list of times or fields").decode("utf-8-sig")
     except UnicodeError:
         raise InputError(f"{path}: not UTF-8 text") from None
 

@@ -12,6 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from deltarig.core import limits
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.core.records import Record, Stamps
@@ -118,21 +119,35 @@ def _write_mp4(path: Path, frames: Iterator[Placed]) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """A file's video stream. What goes wrong with it, then or later, is the file's fault."""
+def open_media(path: Path, containers: str, unfit: str) -> Iterator[Any]:
+    """What goes wrong with the file, then or later, is the file's fault: it is said to be `unfit`."""
     import av
 
     try:
-        options, cover_art = {"format_whitelist": CONTAINERS}, av.stream.Disposition.attached_pic
-        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
-            videos = [each for each in container.streams.video if not each.disposition & cover_art]
-            if not videos or not videos[0].codec_context or not videos[0].width:
-                raise InputError(f"{path}: holds no video, or is cut before it")
-            yield videos[0]
+        options = {"format_whitelist": containers}
+        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as file:
+            if (video := video_of(file)) and video.width * video.height > limits.VIDEO_PIXELS:
+                raise InputError(f"{path}: a frame may have {limits.VIDEO_PIXELS // limits.MB} million pixels at most")
+            yield file
     except av.FFmpegError as error:
         unreadable = isinstance(error, (FileNotFoundError, PermissionError, IsADirectoryError))
-        cause = error.strerror if unreadable else "not a video file, or a cut or damaged one"
-        raise InputError(f"{path}: {cause}") from error
+        raise InputError(f"{path}: {error.strerror if unreadable else unfit}") from error
+
+
+def video_of(container: Any) -> Any:
+    """Its first video stream, or None. A cover picture is not one."""
+    import av
+
+    cover = av.stream.Disposition.attached_pic
+    return next((each for each in container.streams.video if each.codec_context and not each.disposition & cover), None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with open_media(path, CONTAINERS, "not a video file, or a cut or damaged one") as container:
+        if not (video := video_of(container)) or not video.width:
+            raise InputError(f"{path}: holds no video, or is cut before it")
+        yield video
 
 
 def _annex_b(stream: Any) -> Iterator[tuple[bytes, int | None]]:

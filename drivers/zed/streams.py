@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deltarig.core import limits
 from deltarig.core.clock import SECOND_NS, DeviceClock
 from deltarig.core.messages_pb2 import ImuSamples
 from deltarig.core.records import Record, Stamps
@@ -40,9 +41,7 @@ def depth_png(depth_mm: np.ndarray) -> bytes:
 
 def read_depth(record: Record) -> np.ndarray:
     """The left eye's depth in mm, as uint16."""
-    from PIL import Image
-
-    return np.asarray(Image.open(io.BytesIO(record.message.data)), np.uint16)
+    return np.asarray(limits.open_picture(io.BytesIO(record.message.data)), np.uint16)
 
 
 def depth_table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:

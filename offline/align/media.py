@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deltarig.core.errors import InputError
+from deltarig.drivers.video.files import open_media, video_of
 
 # FFmpeg would also take a photo or a text for a video, and follow a playlist onto the network.
 CONTAINERS = "mov,matroska,avi,mpegts,wav,w64,aiff,flac,ogg,mp3,aac"
@@ -40,28 +41,10 @@ def recordings_in(folder: Path) -> list[Path]:
     return sorted(path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts))
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    """What goes wrong with the file, then or later, is the file's fault."""
-    import av
-
+def opened(path: Path) -> AbstractContextManager[Any]:
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
-    try:
-        options = {"format_whitelist": CONTAINERS}
-        with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as container:
-            yield container
-    except av.FFmpegError as error:
-        cause = error.strerror if isinstance(error, PermissionError) else "not sound or video, or cut or damaged"
-        raise InputError(f"{path}: {cause}") from error
-
-
-def video_of(container: Any) -> Any:
-    """Its first video stream, or None. A cover picture is not one."""
-    import av
-
-    cover = av.stream.Disposition.attached_pic
-    return next((each for each in container.streams.video if each.codec_context and not each.disposition & cover), None)
+    return open_media(path, CONTAINERS, "not sound or video, or cut or damaged")
 
 
 def sound_of(container: Any) -> Any:

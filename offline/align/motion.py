@@ -14,9 +14,9 @@ from scipy import ndimage
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.records import Record
-from deltarig.drivers.video.files import CODECS, place
+from deltarig.drivers.video.files import CODECS, place, video_of
 from deltarig.offline.align.matching import Rules, Signature, Trace
-from deltarig.offline.align.media import Playhead, Recording, opened, video_of
+from deltarig.offline.align.media import Playhead, Recording, opened
 
 KIND = "camera"
 RULES = Rules(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from deltarig.offline.align.media import Playhead, opened, upright, video_of
+from deltarig.drivers.video.files import video_of
+from deltarig.offline.align.media import Playhead, opened, upright
 from deltarig.offline.align.placement import Placement
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pyproj import Geod
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.offline import beside
 from deltarig.offline.privacy.zones import clearance_m, zones_of
@@ -61,12 +62,12 @@ def _surveyed(folder: Path) -> Iterator[Pin]:
                     f"{about['title']}{doubt}, rank {about['rank']}",
                     *place,
                 )
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (InputError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder}: not a folder that `deltarig survey --out` wrote") from error
 
 
 def _points(file: Path) -> Iterator[tuple[dict[str, Any], tuple[float, float]]]:
-    for feature in json.loads(file.read_bytes())["features"]:
+    for feature in json.loads(limits.read_file(file, limits.TABLE_BYTES, "a list of findings"))["features"]:
         if feature["geometry"]:
             lon_deg, lat_deg = feature["geometry"]["coordinates"][:2]
             yield feature["properties"], (float(lon_deg), float(lat_deg))

@@ -14,9 +14,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Annotated, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 from pydantic import BaseModel, Field, ValidationError
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.label import store
@@ -238,6 +239,6 @@ def _check_picture(frame: Labelled, shape: tuple[int, ...], theirs: bytes | str 
 
 def _rgb(data: bytes) -> np.ndarray:
     try:
-        return np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB"))
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        return np.asarray(ImageOps.exif_transpose(limits.open_picture(io.BytesIO(data))).convert("RGB"))
+    except (OSError, SyntaxError) as error:
         raise InputError("it cannot be read as a picture") from error

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field, ValidationError
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.training.label.shapes import mask_of_runs
 from deltarig.training.label.sheet import Click
@@ -37,7 +38,7 @@ class Example(BaseModel):
     def read(self, labels: Path) -> tuple[np.ndarray, np.ndarray]:
         """The picture and the mask."""
         try:
-            rgb = np.asarray(Image.open(self.picture_file(labels)).convert("RGB"))
+            rgb = np.asarray(limits.open_picture(self.picture_file(labels)).convert("RGB"))
             return rgb, mask_of_runs(self.runs, rgb.shape[:2])
         except (OSError, InputError) as error:
             raise InputError(f"{self.file(labels)}: cannot be read with its picture: {error}") from error
