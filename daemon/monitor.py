@@ -21,7 +21,8 @@ from deltarig.daemon.rates import Rates
 from deltarig.daemon.switches import PAUSED_FILE
 from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
 
-TURN_S = 0.15
+GLANCE_S = 0.17  # three to a turn
+TURN_NS = 500_000_000
 COOLER_C = 5.0  # than `hot_c`, before perception runs again
 WARNING_MINUTES = 60
 TRUSTED_FIX_M = 3.0  # among tall houses a worse fix wanders at walking pace
@@ -33,10 +34,12 @@ class Monitor:
     def __init__(self, child: Child, settings: Settings) -> None:
         self._session, self._switches, self._settings = child.session, child.switches, settings
         self._state = UnitState(unit=settings.unit.name, version=version("deltarig"))
+        self._processes = settings.processes
         self._rates, self._motion = Rates(settings), Motion(time.monotonic_ns())
         self._waiting: dict[str, list[Record]] = {}
         self._heard_ns = {"gnss": 0, "health": 0}
-        self._ride_ns = self._riding_ns = self._felt_ns = 0
+        self._ride_ns = self._riding_ns = 0
+        self._glanced: tuple[object, ...] = ()
         self._riding_bytes_s = 0.0
 
     def hear(self, heard: Record | Status) -> None:
@@ -48,14 +51,22 @@ class Monitor:
         else:
             self._waiting.setdefault(heard.channel.stream, []).append(heard)
 
+    def is_due(self, now_ns: int) -> bool:
+        """Whether it is time for a turn, or there is news that must not wait for one."""
+        switches, before = self._switches, self._glanced
+        verdict = judge(self._processes, self._rates.latest, now_ns)
+        self._glanced = verdict, switches.paused, switches.new_ride, switches.marked_ns, self._is_untended(now_ns)
+        return self._glanced != before or now_ns - self._state.sent_ns >= TURN_NS
+
+    def _is_untended(self, now_ns: int) -> bool:
+        return bool(now_ns - self._switches.tended_ns > SILENT_NS)
+
     def turn(self, now_ns: int) -> UnitState:
-        if now_ns - self._felt_ns > FRESH_NS // 6:
-            self._felt_ns = now_ns
-            self._feel(now_ns)
+        self._feel(now_ns)
         self._watch_parking(now_ns)
         self._watch_heat(now_ns)
         self._watch_room(recorder := self._rates.latest.get(RECORDER, Status()), now_ns)
-        state, verdict = self._state, judge(self._settings.processes, self._rates.latest, now_ns)
+        state, verdict = self._state, judge(self._processes, self._rates.latest, now_ns)
         if recorder.ride and recorder.ride != state.ride:
             state.ride, self._ride_ns, self._motion.moved_ns = recorder.ride, now_ns, now_ns
         state.sent_ns, state.ride_s = now_ns, round((now_ns - self._ride_ns) / 1e9, 1) * bool(state.ride)
@@ -136,7 +147,7 @@ class Monitor:
         state, advice = self._state, []
         if now_ns - self._heard_ns["gnss"] > FRESH_NS:
             state.gnss = None
-        if now_ns - self._switches.tended_ns > SILENT_NS:
+        if self._is_untended(now_ns):
             advice.append(f"supervisor: {HUNG}")
         advice += [f"{name}: is losing data; if this lasts, tell the keeper" for name in self._rates.losing()]
         if state.gnss and state.gnss.quality == "none":
@@ -152,10 +163,12 @@ def run(child: Child, settings: Settings) -> None:
     kinds = [name for name, kind in KINDS.items() if kind.motion or name in ("gnss", "health")]
     topics = [topic(stream_name(kind, sensor)) for kind in kinds for sensor in settings.sensors_of(kind)]
     listener, monitor = Listener(child.bus, settings.processes, [STATUS_TOPIC, *topics]), Monitor(child, settings)
+    paused = child.bus / PAUSED_FILE
     while child.session.alive():
         while (heard := listener.hear(0)) is not None:
             monitor.hear(heard)
-        monitor.turn(time.monotonic_ns()).write(child.bus)
-        if child.switches.paused != (paused := child.bus / PAUSED_FILE).exists():
-            paused.touch() if child.switches.paused else paused.unlink(missing_ok=True)
-        time.sleep(TURN_S)
+        if monitor.is_due(now_ns := time.monotonic_ns()):
+            monitor.turn(now_ns).write(child.bus)
+            if child.switches.paused != paused.exists():
+                paused.touch() if child.switches.paused else paused.unlink(missing_ok=True)
+        time.sleep(GLANCE_S)

@@ -98,15 +98,22 @@ class Parts:
                 InputDevice(pins.button, pull_up=None, active_state=False, pin_factory=factory)
             )
             self._stack = stack.pop_all()
+        self._shown: tuple[bool, bool] | None = None
+
+    def rest_s(self, now_s: float) -> float:
+        """Only a button needs looking at between the steps of a pattern."""
+        return TURN_S if self._button else SLOT_S - now_s % SLOT_S
 
     @property
     def pressed(self) -> bool:
         return bool(self._button and self._button.is_active)
 
     def show(self, lit: bool, sounding: bool) -> None:
-        for part, on in ((self._led, lit), (self._buzzer, sounding)):
-            if part:
-                part.value = on
+        if (lit, sounding) != self._shown:
+            for part, on in ((self._led, lit), (self._buzzer, sounding)):
+                if part:
+                    part.value = on
+            self._shown = lit, sounding
 
     def close(self) -> None:
         with self._stack:
@@ -129,7 +136,7 @@ def serve(child: Child, parts: Parts) -> None:
         acknowledging = now_s < acknowledged_s and level != DOWN  # no promise that a mark is stored when nothing is
         parts.show(acknowledging or is_lit(state, now_s), alarm.is_sounding(level, now_s))
         child.session.problem(GPIO, "")
-        time.sleep(TURN_S)
+        time.sleep(parts.rest_s(now_s))
 
 
 def run(child: Child, settings: Settings, factory: Factory | None = None) -> None:

@@ -62,6 +62,7 @@ class Rig:
         unit = {"name": "simulated", **tables.get("unit", {})}
         self.config.write_text(tomli_w.dumps({**usual, **tables, "unit": unit, "sensors": sensors}), "utf-8")
         self.settings = load_settings(self.config)
+        self.program = ["-m", "deltarig.cli"]  # Python's arguments
         self.daemon: subprocess.Popen[bytes] | None = None
         self._listener = Listener(self.bus, self.settings.processes, [STATUS_TOPIC])
         self._stack.callback(self._listener.close)
@@ -102,7 +103,7 @@ class Rig:
         self._ride = ""
         with (self.folder / "daemon.log").open("ab") as log:
             self.daemon = subprocess.Popen(
-                [sys.executable, "-m", "deltarig.cli", "record", "--config", self.config],
+                [sys.executable, *self.program, "record", "--config", self.config],
                 cwd=self.folder,
                 env={**os.environ, "RUNTIME_DIRECTORY": str(self.bus), **environment},
                 stderr=log,

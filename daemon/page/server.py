@@ -11,6 +11,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 from threading import Thread
 from typing import TypeVar
@@ -20,6 +21,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from deltarig.core.errors import DeltarigError, SettingsError
+from deltarig.core.session import STATUS_PERIOD_NS
 from deltarig.core.settings import Settings
 from deltarig.daemon.child import Child
 from deltarig.daemon.page.app import Page
@@ -54,6 +56,17 @@ class Connection(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._patience.cancel()
         super().connection_lost(exc)
+
+
+class Server(uvicorn.Server):
+    """Sleeps until it is asked something or dismissed. uvicorn's own loop wakes ten times a second to look."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.dismissal: Future[None] = Future()
+
+    async def main_loop(self) -> None:
+        await asyncio.wrap_future(self.dismissal)
 
 
 def link(bus: Path) -> str:
@@ -116,7 +129,7 @@ def _once_possible(unit: Unit, child: Child, attempt: Callable[[], Result]) -> R
             return result
 
 
-def _server(app: ASGIApp) -> uvicorn.Server:
+def _server(app: ASGIApp) -> Server:
     config = uvicorn.Config(
         app,
         loop="asyncio",
@@ -132,7 +145,7 @@ def _server(app: ASGIApp) -> uvicorn.Server:
         h11_max_incomplete_event_size=MAX_HEAD_BYTES,
         timeout_graceful_shutdown=1,
     )
-    return uvicorn.Server(config)
+    return Server(config)
 
 
 def run(child: Child, settings: Settings) -> None:
@@ -150,7 +163,8 @@ def run(child: Child, settings: Settings) -> None:
     if not web.token_file and sys.stderr.isatty():  # a journal has more readers than the page should
         print(f"The rider's page: {link(child.bus)}", file=sys.stderr)
     while http.is_alive() and child.session.alive():
-        unit.turn(0.25)
-    server.should_exit, until_s = True, time.monotonic() + 2
+        unit.turn(STATUS_PERIOD_NS / 1e9)
+    server.dismissal.set_result(None)
+    until_s = time.monotonic() + 2
     while http.is_alive() and time.monotonic() < until_s:
         unit.turn(0.02)
