@@ -14,7 +14,7 @@ PATIENCE ?= 90
 DESK_TRIALS := reading desk_jobs export_cost outside_readers align trajectory calibration report_page pull page_load
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
-.PHONY: demo install install-train test test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion lock proto
+.PHONY: demo install install-train install-view test test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion lock proto
 
 demo: install
 	$(BIN)/deltarig demo
@@ -25,6 +25,9 @@ test: test-packages
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 install-train: .venv/installed-train
+
+install-view: install
+	$(UV) pip install -q -p .venv -e '.[view]'
 
 test-packages: install-train
 	deploy/system-packages.sh $(TEST_PACKAGES)

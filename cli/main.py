@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -37,32 +38,35 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(capture.record)
-app.command()(capture.demo)
-app.command("import")(capture.import_files)
-for command in (rides.rides, rides.info, rides.verify, rides.keep, infer.infer):
-    app.command()(command)
-app.command()(erase.erase)
-app.command()(export.export)
-app.command()(align.align)
-app.command()(calibrate.calibrate)
-app.command()(trajectory.trajectory)
-app.command()(report_page.report)
-app.command()(report_page.view)
-app.command()(survey.survey)
-app.command()(status.status)
-app.command()(doctor.doctor)
-app.command()(pull.pull)
+COMMANDS = (  # in the order of `--help`: on a unit, then from fetching a ride to training on it
+    *(capture.demo, capture.record, status.status, doctor.doctor),
+    *(pull.pull, capture.import_files, rides.rides, rides.info, rides.verify, rides.keep, erase.erase),
+    *(export.export, report_page.report, report_page.view, survey.survey, places.landmarks, places.locate),
+    *(trajectory.trajectory, calibrate.calibrate, align.align, process.process),
+    *(label.label, train.train, evaluate.evaluate, infer.infer),
+)
+for command in COMMANDS:
+    name = {capture.import_files: "import", evaluate.evaluate: "eval"}.get(command)
+    app.command(name, short_help=str(command.__doc__).partition(". ")[0].rstrip(".") + ".")(command)  # never cut short
 app.command(hidden=True)(pull.serve_pull)
-app.command()(process.process)
-app.command()(label.label)
-app.command()(places.landmarks)
-app.command()(places.locate)
-app.command()(train.train)
 fleet.app.command()(fleet_rides.find)
 fleet.app.command()(fleet_rides.process)
-app.command("eval")(evaluate.evaluate)
 app.add_typer(fleet.app, name="fleet")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("deltarig"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -77,7 +81,7 @@ def main() -> None:
     except DeltarigError as error:
         cause = str(error)
     except ModuleNotFoundError as error:
-        cause = f"this command needs {error.name}: install deltarig with its `desk` extra (`train`, to train or label)"
+        cause = f"this command needs {error.name}: run `make install-train` in deltarig's folder, at a desk"
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     print(cause if cause.startswith("Usage:") else f"deltarig: {' '.join(cause.split())}", file=sys.stderr)

@@ -12,6 +12,7 @@ import numpy as np
 
 from deltarig.core.errors import DamageError, DeltarigError, InputError
 from deltarig.offline.calibration.model import moved
+from deltarig.offline.drafts import replacing
 from deltarig.offline.events import describe
 from deltarig.offline.exports.route import route_table
 from deltarig.offline.privacy import hiding_notes, public
@@ -19,7 +20,6 @@ from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.readers.readings import Item, Readings
-from deltarig.offline.report.files import replacing
 from deltarig.offline.report.layers import LAYERS, Scale
 from deltarig.offline.report.pictures import spread
 from deltarig.offline.report.scan_picture import point_colours
@@ -29,7 +29,7 @@ try:
     import rerun as rr
     import rerun.blueprint as layout
 except ModuleNotFoundError as error:
-    raise DeltarigError("`view` needs Rerun, the `view` extra: install rerun-sdk beside deltarig") from error
+    raise DeltarigError("`view` needs Rerun, the `view` extra: run `make install-view`") from error
 
 if TYPE_CHECKING:
     from deltarig.offline.trajectory import Trajectory
