@@ -17,7 +17,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import zmq
-from google.protobuf.message import Message
 
 from deltarig.core.messages_pb2 import Status
 from deltarig.core.records import Channel, Record
@@ -30,6 +29,8 @@ REWIND, BEGIN, PING = b"R", b"B", b"P"
 STATUS_TOPIC = b"status"
 RECORD_OVERHEAD_BYTES = 400  # what Python spends on holding one
 LISTENER_QUEUE = 32  # messages kept for a listener that has frozen
+# As plain numbers: pyzmq's multipart calls spend most of their time on its enumerations.
+_MORE, _READABLE = int(zmq.SNDMORE), int(zmq.POLLIN)
 
 
 def topic(stream: str, stamps_only: bool = False) -> bytes:
@@ -46,10 +47,10 @@ def _unpack_channel(frame: bytes) -> Channel:
     return Channel(*json.loads(frame))
 
 
-def _frames(record: Record, payload: bytes, place: int = 0) -> list[bytes]:
+def _frames(record: Record, place: int = 0) -> list[bytes]:
     """Every message carries its channel, so that no reader depends on having heard an earlier one."""
     header = HEADER.pack(place, record.sequence, record.arrival_ns, record.stamp_ns)
-    return [_pack_channel(record.channel), header, payload]
+    return [_pack_channel(record.channel), header, record.payload]
 
 
 def _record(channel: bytes, header: bytes, payload: bytes) -> Record:
@@ -64,9 +65,22 @@ def _socket(kind: int, **options: int) -> zmq.Socket:
     return socket
 
 
+def _send(socket: zmq.Socket, *frames: bytes) -> None:
+    for frame in frames[:-1]:
+        socket.send(frame, _MORE)
+    socket.send(frames[-1], copy=False)
+
+
+def _receive(socket: zmq.Socket) -> list[bytes]:
+    frames = [socket.recv(copy=False)]
+    while frames[-1].more:
+        frames.append(socket.recv(copy=False))
+    return [frame.bytes for frame in frames]
+
+
 def _waiting(socket: zmq.Socket) -> Iterator[list[bytes]]:
-    while socket.getsockopt(zmq.EVENTS) & zmq.POLLIN.value:  # type: ignore[operator]
-        yield socket.recv_multipart()
+    while zmq.zmq_poll([(socket, _READABLE)], 0):
+        yield _receive(socket)
 
 
 class BusSink(Sink):
@@ -96,20 +110,19 @@ class BusSink(Sink):
         self._place += 1
         self._held.append((self._place, record))
         self._held_bytes[record.channel.stream] += len(record.payload) + RECORD_OVERHEAD_BYTES
-        self._link.send_multipart(_frames(record, record.payload, self._place), copy=False)
+        _send(self._link, *_frames(record, self._place))
 
-    def show(self, record: Record, trailer: bytes, live: Callable[[], Message] | None) -> None:
+    def show(self, record: Record, body: Callable[[], bytes]) -> None:
         if (name := topic(record.channel.stream, stamps_only=True)) in self._wanted:
-            self._topics.send_multipart([name, *_frames(record, trailer)])
+            _send(self._topics, name, *_frames(record))
         if (name := topic(record.channel.stream)) in self._wanted:
-            payload = live().SerializeToString() + trailer if live else record.payload
-            self._topics.send_multipart([name, *_frames(record, payload)], copy=False)
+            _send(self._topics, name, *_frames(record.with_body(body())))
 
     def report(self, status: Status) -> None:
         if self._held:
             self._link.send(PING)  # else a new recorder would never hear of a sender that has fallen silent
         if STATUS_TOPIC in self._wanted:
-            self._topics.send_multipart([STATUS_TOPIC, status.SerializeToString()])
+            _send(self._topics, STATUS_TOPIC, status.SerializeToString())
 
     def serve(self) -> None:
         if time.monotonic() < self._next_serve_s:
@@ -121,7 +134,7 @@ class BusSink(Sink):
             if answer == REWIND:
                 self._link.send(BEGIN)
                 for place, record in self._held:
-                    self._link.send_multipart(_frames(record, record.payload, place), copy=False)
+                    _send(self._link, *_frames(record, place))
                 continue
             while self._held and self._held[0][0] <= PLACE.unpack(answer)[0]:
                 _, record = self._held.popleft()
@@ -142,7 +155,7 @@ class Inbox:
         for sender, *frames in _waiting(self._socket):
             if sender not in self._begun:
                 self._begun[sender] = False
-                self._socket.send_multipart([sender, REWIND])
+                _send(self._socket, sender, REWIND)
             if frames == [BEGIN]:
                 self._begun[sender] = True
             elif frames != [PING] and self._begun[sender]:
@@ -154,7 +167,7 @@ class Inbox:
         for _ in range(count):
             self.records.popleft()
         for sender, place in dict(self._places.popleft() for _ in range(count)).items():
-            self._socket.send_multipart([sender, place])
+            _send(self._socket, sender, place)
 
 
 class Listener:
@@ -170,7 +183,7 @@ class Listener:
     def hear(self, timeout_s: float) -> Record | Status | None:
         if not self._socket.poll(round(timeout_s * 1000)):
             return None
-        name, *frames = self._socket.recv_multipart()
+        name, *frames = _receive(self._socket)
         return Status.FromString(frames[0]) if name == STATUS_TOPIC else _record(*frames)
 
     def close(self) -> None:

@@ -51,6 +51,12 @@ class Record:
     payload: bytes  # the message, then its trailer
     refitted: Stamps | None = field(default=None, compare=False)  # by a reader, from the whole ride
 
+    def with_body(self, body: bytes) -> Record:
+        """The whole of a record that holds only its trailer."""
+        whole = Record(self.channel, self.sequence, self.arrival_ns, self.stamp_ns, body + self.payload)
+        whole.__dict__["trailer"] = self.trailer  # spares a pass over the body
+        return whole
+
     @property
     def key(self) -> bool:
         """False if it decodes only after the records before it."""

@@ -13,9 +13,7 @@ from typing import Any, Literal
 
 from google.protobuf.message import Message
 
-from deltarig.core import limits
-from deltarig.core.errors import InputError
-from deltarig.core.messages_pb2 import ClockAnchors, Event, Input, Loss, Notice, RunEnd, Status, Trailer
+from deltarig.core.messages_pb2 import ClockAnchors, Event, Input, Loss, Notice, RunEnd, Status
 from deltarig.core.records import Channel, Record, Stamps, pack_trailer
 from deltarig.core.streams import CLOCK, EVENTS, stream_name
 from deltarig.core.withholding import PARKED, PAUSED, Anteroom, Reason
@@ -43,8 +41,8 @@ class Sink:
     def store(self, record: Record) -> None:
         self.records.append(record)
 
-    def show(self, record: Record, trailer: bytes, live: Callable[[], Message] | None) -> None:
-        """Offer a record to listeners, who may miss it."""
+    def show(self, record: Record, body: Callable[[], bytes]) -> None:
+        """Offer a record to listeners, who may miss it. It holds only its trailer; `body` makes what goes before."""
 
     def report(self, status: Status) -> None:
         """Tell listeners how the source is."""
@@ -74,33 +72,35 @@ class Outlet:
         """False while the recorder is so far behind that `send` would drop. Ask before costly encoding."""
         return self.source.sink.has_room(self.channel)
 
-    def send(
+    def send(self, message: Message, stamps: Stamps, **about: Any) -> None:
+        """Offer one message to listeners, and log it. `about` is as `show` takes it."""
+        body = message.SerializeToString()
+        self.store(self.show(stamps, lambda: body, **about), body)
+
+    def show(
         self,
-        message: Message,
         stamps: Stamps,
+        body: Callable[[], bytes],
         *,
         arrival_ns: int | None = None,
         key: bool = True,
-        live: Callable[[], Message] | None = None,
         inputs: Sequence[Input] = (),
         model: str = "",
-    ) -> None:
-        """Log one message and offer it to listeners. Never blocks: what finds no room is counted as lost.
+    ) -> Record:
+        """The first half of `send`, for a message that listeners get before it is compressed. `store` must follow.
 
-        `arrival_ns` is needed only for a message with no reading in it. `live` makes the form that listeners
-        get in its place (one that is cheaper to decode), and is called only if somebody listens.
+        `body` is called only if somebody listens. `arrival_ns` is needed only for a message with no reading in it.
         """
         arrival_ns = stamps.arrival_ns[-1] if arrival_ns is None else arrival_ns
-        trailer = pack_trailer(stamps, inputs, model, key)
         first_ns = stamps.stamp_ns[0] if len(stamps.stamp_ns) else arrival_ns
-        record = Record(self.channel, self.sequence, arrival_ns, first_ns, message.SerializeToString() + trailer)
-        record.__dict__["trailer"] = Trailer.FromString(trailer)  # spares a pass over the payload
-        if len(record.payload) > limits.MESSAGE_BYTES:
-            raise InputError(
-                f"{self.channel.stream}: a message may have {limits.MESSAGE_BYTES // limits.MB} MB at most"
-            )
+        shown = Record(self.channel, self.sequence, arrival_ns, first_ns, pack_trailer(stamps, inputs, model, key))
         self.sequence += 1
-        self.source.sink.show(record, trailer, live)
+        self.source.sink.show(shown, body)
+        return shown
+
+    def store(self, shown: Record, body: bytes) -> None:
+        """Log what was shown, in the same order. Never blocks: what finds no room is counted as lost."""
+        record = shown.with_body(body)
         withheld, passed = self._anteroom.sort(record, self.source.sink.withholds(record))
         self._leave_out(withheld, self._anteroom.reason)
         for record in passed:
@@ -112,8 +112,8 @@ class Outlet:
             else:
                 self._leave_out([record], "bus")
         self._counts.offered_messages += 1
-        self._counts.offered_readings += len(stamps.stamp_ns)
-        self._counts.last_stamp_ns = stamps.stamp_ns[-1] if len(stamps.stamp_ns) else arrival_ns
+        self._counts.offered_readings += len(shown.trailer.stamp_ns)
+        self._counts.last_stamp_ns = shown.last_ns
 
     def _leave_out(self, records: list[Record], stage: Stage) -> None:
         for record in records:

@@ -8,16 +8,19 @@ import select
 import time
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import DeviceError, InputError
 from deltarig.core.session import DEVICE, Session
+from deltarig.drivers.ouster.bursts import Burst
 from deltarig.drivers.ouster.host import Identity
-from deltarig.drivers.ouster.packets import LIDAR, ZSTD, Sensor
+from deltarig.drivers.ouster.packer import THREADS
+from deltarig.drivers.ouster.packets import LIDAR, RAW, ZSTD, Sensor
 from deltarig.drivers.ouster.scans import ImuBatches, Scans
 from deltarig.drivers.ouster.settings import Settings
-from deltarig.drivers.ouster.udp import MAX_DATAGRAM_BYTES, Receiver
+from deltarig.drivers.ouster.udp import Receiver
 from deltarig.drivers.ouster.warmup import warmup_of
 
 __all__ = ["Settings", "run"]
@@ -26,9 +29,10 @@ MS_NS = 1_000_000
 QUIET_NS = 120 * MS_NS  # without a packet: a partial scan is sent
 SILENT_NS = 2 * SECOND_NS  # without a packet: the rider is told, and the host is asked again
 ASK_PERIOD_NS = 10 * SECOND_NS
-LAG_NS = 250 * MS_NS  # a scan that has waited this long gets the quicker codec
-JITTER_NS = 3 * MS_NS  # allowed for, so that one wake-up finds the whole scan
+LAG_NS = 250 * MS_NS  # once a scan has waited this long, the next are stored as they came
+JITTER_NS = MS_NS // 2  # allowed for, so that one wake-up finds the whole scan
 IMU_BATCH_NS = 50 * MS_NS
+IMU_AT_ONCE = 64
 HOLD_NS = 3 * SECOND_NS  # how long datagrams wait for fresh metadata, if there is older
 HOLD_BYTES = 128 << 20  # how many may wait if there is none
 LAST_DRAIN_NS = 2 * SECOND_NS  # a flood must not keep us from stopping
@@ -49,17 +53,18 @@ def run(settings: Settings, session: Session) -> None:
             cure = f"run `sysctl -w net.core.rmem_max={settings.socket_buffer:d}`"
             session.problem("buffer", f"the lidar's socket buffer is only {granted} bytes, which risks loss; {cure}")
         identity = stack.enter_context(closing(Identity(settings, ports)))
+        threads = stack.enter_context(ThreadPoolExecutor(THREADS, "pack"))
         held: deque[Held] = deque()
         identity.ask()
         while sensor := _identify(identity, receivers, held, session):
-            _Run(settings, session, sensor, receivers, held).record(identity)
+            _Run(settings, session, sensor, receivers, held, threads).record(identity)
             if session.stopping and not held:
                 return
 
 
 def _identify(identity: Identity, receivers: Sequence[Receiver], held: deque[Held], session: Session) -> Sensor | None:
     """Wait for metadata, keeping what comes meanwhile. None if we must stop without any."""
-    scratch, size = memoryview(bytearray(16 * MAX_DATAGRAM_BYTES)), sum(len(each[1]) for each in held)
+    size = sum(len(each[1]) for each in held)
     unnamed = [session.open(kind) for kind in (Scans.kind, ImuBatches.kind)]  # they only ever count losses
     while True:
         identity.poll()
@@ -73,8 +78,8 @@ def _identify(identity: Identity, receivers: Sequence[Receiver], held: deque[Hel
             session.problem(DEVICE, identity.failure)
         select.select(receivers, [], [], 0.05 if alive else 0)
         for which, receiver in enumerate(receivers):
-            for datagram, arrival_ns, drops in receiver.drain(scratch):
-                held.append((which, bytes(datagram), arrival_ns, drops))
+            for datagram, arrival_ns, drops in receiver.read().apart():
+                held.append((which, datagram, arrival_ns, drops))
                 size += len(datagram)
         while held and not identity.sensor and (size > HOLD_BYTES or not alive):
             which, payload, arrival_ns, drops = held.popleft()
@@ -90,14 +95,22 @@ class _Run:
     """The sensor from one start to the next, under one metadata."""
 
     def __init__(
-        self, settings: Settings, session: Session, sensor: Sensor, receivers: Sequence[Receiver], held: deque[Held]
+        self,
+        settings: Settings,
+        session: Session,
+        sensor: Sensor,
+        receivers: Sequence[Receiver],
+        held: deque[Held],
+        threads: Executor,
     ) -> None:
         self._session, self._sensor, self._receivers, self._held = session, sensor, receivers, held
-        self._scans = Scans(session, sensor, self._codec, settings.delay_s)
+        self._scans = Scans(session, sensor, self._codec, settings.delay_s, threads=threads)
         self._imu = ImuBatches(session, sensor, settings.delay_s)
         self._streams = (self._scans, self._imu)
         self._init_id: int | None = None  # of the packets: that of a metadata file may be from long ago
         self._began_ns = time.monotonic_ns()
+        receivers[0].expect(sensor.lidar_packet_size, sensor.packets_per_scan)
+        receivers[1].expect(sensor.imu_packet_size, IMU_AT_ONCE)
         scans_buffered = receivers[0].buffer_bytes / (sensor.lidar_packet_size * sensor.packets_per_scan)
         self._longest_nap_ns = min(QUIET_NS, round(scans_buffered * sensor.scan_period_ns / 4))
 
@@ -122,18 +135,28 @@ class _Run:
         self._session.close(self._scans.outlet, self._imu.outlet)
 
     def _read(self) -> bool:
-        """Take in a buffer's worth from each socket. True if that is all there is for this run."""
+        """Take in a burst from each socket. True if that is all there is for this run."""
         lidar, imu = self._receivers
-        for datagram, arrival_ns, drops in lidar.drain(self._scans.space()):
-            if self._restarted(datagram):
-                self._held.append((0, bytes(datagram), arrival_ns, drops))
-                return True
-            self._scans.add(datagram, arrival_ns, drops)
-        for datagram, arrival_ns, drops in imu.drain(self._imu.space()):
-            self._imu.add(datagram, arrival_ns, drops)
+        burst = lidar.read()
+        if self._is_of_this_run(burst):
+            self._scans.extend(burst)
+        else:
+            for datagram, arrival_ns, drops in burst.apart():
+                if self._held or self._restarted(datagram):
+                    self._held.append((0, datagram, arrival_ns, drops))
+                else:
+                    self._scans.put(datagram, arrival_ns, drops)
+        if self._held:
+            return True
+        self._imu.extend(imu.read())
         return lidar.empty and imu.empty
 
-    def _restarted(self, datagram: memoryview) -> bool:
+    def _is_of_this_run(self, burst: Burst) -> bool:
+        """Its last datagram shows that the sensor has not restarted."""
+        size = self._sensor.lidar_packet_size
+        return size in burst.sizes[-1:] and self._sensor.init_id(burst.data[-size:]) == self._init_id
+
+    def _restarted(self, datagram: bytes) -> bool:
         sensor, before = self._sensor, self._init_id
         if len(datagram) != sensor.lidar_packet_size or (init_id := sensor.init_id(datagram)) == before:
             return False
@@ -155,8 +178,12 @@ class _Run:
             self._settle(0)
             select.select([lidar], [], [], QUIET_NS / SECOND_NS)
         else:
-            nap_ns = min(max(self._scans.due_ns + JITTER_NS - now_ns, 2 * JITTER_NS), self._longest_nap_ns)
-            select.select([], [], [], nap_ns / SECOND_NS)
+            # A scan that is overdue is looked for ever more seldom.
+            nap_s = min(abs(self._scans.due_ns - time.monotonic_ns()) + JITTER_NS, self._longest_nap_ns) / SECOND_NS
+            if self._scans.packer.busy:
+                self._scans.packer.collect(nap_s)
+            else:
+                select.select([], [], [], nap_s)
 
     def _settle(self, which: int) -> None:
         if drops := self._receivers[which].trailing_drops():
@@ -181,4 +208,6 @@ class _Run:
     def _codec(self, arrival_ns: int) -> str:
         warmup = warmup_of(self._sensor)
         self._session.problem("codec", warmup.failure)
-        return LIDAR if warmup.ready and time.monotonic_ns() - arrival_ns < LAG_NS else ZSTD
+        if time.monotonic_ns() - arrival_ns > LAG_NS:  # zstd would be no relief: it is hardly quicker than our codec
+            return RAW
+        return LIDAR if warmup.ready else ZSTD

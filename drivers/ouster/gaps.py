@@ -28,14 +28,14 @@ class Gaps:
         self._outlet.lose(count, first_ns, last_ns, "socket")
         self._dropped += count
 
-    def advance(self, step: int | None, arrival_ns: int) -> None:
-        """A datagram came, `step` places after the furthest so far; None if the count has begun again."""
+    def advance(self, step: int | None, arrival_ns: int, count: int = 1) -> None:
+        """`count` in a row came, `step` places after the furthest so far; None if the numbers have begun again."""
         if step is None:
             self.settle()
         elif step > 1:
             places = range(self._place + 1, self._place + step)
             self._holes.append(_Hole(places, self._dropped, self._place_ns, arrival_ns))
-        self._place, self._place_ns, self._dropped = self._place + (step or 0), arrival_ns, 0
+        self._place, self._place_ns, self._dropped = self._place + (step or 0) + count - 1, arrival_ns, 0
         while self._holes and self._place - self._holes[0].places.stop >= self._patience:
             self._count(self._holes.pop(0))
 

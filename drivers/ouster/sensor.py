@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache
 from struct import Struct
 from typing import Any
 
+import numpy as np
+
 from deltarig.core.errors import InputError
 from deltarig.core.records import Channel
 from deltarig.kernels.lidar_layout import Layout, fields_of
@@ -64,6 +66,15 @@ class Sensor:
         self._status_at = packet.col_size - packet.col_footer_size if self._legacy else _COLUMN_STATUS_AT
         self._columns_at = [packet.packet_header_size + packet.col_size * n for n in range(data.columns_per_packet)]
         self._samples_at = [_IMU_SAMPLES_AT + _IMU_SAMPLE_SIZE * n for n in range(data.imu_measurements_per_packet)]
+        last_at = self._columns_at[-1]
+        self._marks = np.dtype(
+            {
+                "names": ["frame_id", "first_column", "last_status", "last_time_ns"],
+                "formats": [self._frame_id.format, _U16.format, "B", _U64.format],
+                "offsets": [self._frame_id_at, self._number_at, last_at + self._status_at, last_at],
+                "itemsize": self.lidar_packet_size,
+            }
+        )
 
     @property
     def channel_info(self) -> dict[str, str]:
@@ -90,6 +101,10 @@ class Sensor:
             if datagram[at + self._status_at] & 1:
                 return _U64.unpack_from(datagram, at)[0]
         return None
+
+    def marks(self, packets: Bytes) -> list[tuple[int, int, int, int]]:
+        """Of many packets, end to end: each one's frame and first column, and its last column's status and stamp."""
+        return np.frombuffer(packets, self._marks).tolist()
 
     def imu_time_ns(self, datagram: Bytes) -> int | None:
         """The device's stamp of the last valid sample."""

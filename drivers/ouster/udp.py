@@ -3,20 +3,18 @@
 import socket
 import struct
 import time
-from collections.abc import Iterator
 
 from deltarig.core.errors import DeviceError
+from deltarig.drivers.ouster.bursts import Burst, Slots
 
 # Linux options that the socket module does not name.
 SO_RCVBUFFORCE, SO_TIMESTAMPNS, SO_RXQ_OVFL, SO_MEMINFO = 33, 35, 40, 55
-MAX_DATAGRAM_BYTES = 65_535
 STEP_NS = 200_000  # a smaller change of the wall clock's offset is noise in measuring it
 ENQUEUE_NS = 100_000_000  # the longest that the kernel may take from stamping a datagram to queueing it
 
 _TIMESPEC = struct.Struct("ll")
-_COUNTER = struct.Struct("I")
 _MEMINFO = struct.Struct("32xI")  # the ninth counter is the drops
-_CONTROL_BYTES = socket.CMSG_SPACE(_TIMESPEC.size) + socket.CMSG_SPACE(_COUNTER.size)
+_CONTROL_BYTES = socket.CMSG_SPACE(_TIMESPEC.size)
 
 
 class KernelClock:
@@ -50,9 +48,10 @@ class KernelClock:
 class Receiver:
     def __init__(self, address: str, port: int, buffer_bytes: int) -> None:
         self.port = port
-        self.empty = False  # the last `drain` left nothing
+        self.empty = False  # the last `read` left nothing
         self.empty_ns = 0  # when the queue was last found so
         self._drops = 0
+        self.expect(1, 64)
         try:
             family, _, _, _, place = socket.getaddrinfo(address, port, type=socket.SOCK_DGRAM)[0]
             self._socket = _stamping(socket.socket(family, socket.SOCK_DGRAM))
@@ -81,26 +80,22 @@ class Receiver:
         for each in (self._socket, *self._probe):
             each.close()
 
-    def drain(self, space: memoryview) -> Iterator[tuple[memoryview, int, int]]:
-        """Read what waits into `space`, end to end, for as long as any datagram would fit.
+    def expect(self, usual_bytes: int, at_once: int) -> None:
+        """Datagrams of any size are read whole, but those of this size most quickly."""
+        self._slots = Slots(usual_bytes, at_once + 1)  # a slot left over shows that nothing more waits
 
-        Yields each with its arrival, and with how many the kernel dropped between the one before and it.
-        """
+    def read(self) -> Burst:
+        """What waits, or the first part of it."""
         self._clock.observe(self._offset_ns())
-        self.empty = False
-        while len(space) >= MAX_DATAGRAM_BYTES:
-            asked_ns = time.monotonic_ns()
-            try:
-                size, control, _, _ = self._socket.recvmsg_into([space], _CONTROL_BYTES)
-            except BlockingIOError:
-                self.empty, self.empty_ns = True, asked_ns
-                self._clock.emptied(asked_ns)
-                return
-            seconds, nanoseconds = _TIMESPEC.unpack(control[0][2])
-            arrival_ns = self._clock.arrival_ns(seconds * 1_000_000_000 + nanoseconds, time.monotonic_ns())
-            # The counter comes along only once it has left zero.
-            yield space[:size], arrival_ns, self._news(*_COUNTER.unpack(control[1][2])) if len(control) > 1 else 0
-            space = space[size:]
+        asked_ns = time.monotonic_ns()
+        data, sizes, walls_ns, counters = self._slots.fill(self.fileno())
+        now_ns = time.monotonic_ns()
+        arrivals_ns = [self._clock.arrival_ns(wall_ns, now_ns) for wall_ns in walls_ns]
+        self.empty = len(sizes) < self._slots.count
+        if self.empty:
+            self.empty_ns = asked_ns
+            self._clock.emptied(asked_ns)
+        return Burst(data, sizes, arrivals_ns, [self._news(each) if each != self._drops else 0 for each in counters])
 
     def trailing_drops(self) -> int:
         """Drops that no datagram has told of, because none came after them."""

@@ -64,7 +64,7 @@ def test_listeners_get_the_live_form_or_only_the_stamps(bus, stamps_only, data):
 
     def heard():
         session.alive()
-        send(outlet, b"stored", live=lambda: SerialBytes(data=b"live"))
+        outlet.show(Stamps.unfitted([1000 + outlet.sequence]), SerialBytes(data=b"live").SerializeToString)
         return listener.hear(0.01)
 
     record = wait_for(heard)

@@ -16,7 +16,7 @@ from deltarig.core.settings import load_settings
 from deltarig.core.source import Sink
 from deltarig.drivers.loop import drive
 from deltarig.drivers.ouster import driver as ouster
-from deltarig.drivers.ouster.packets import LIDAR, RAW, ZSTD, sensor_of, unpack
+from deltarig.drivers.ouster.packets import LIDAR, RAW, sensor_of, unpack
 from deltarig.drivers.ouster.pcap import read_datagrams
 from deltarig.sim.ouster import LOOPBACK, SimLidar, free_ports
 from deltarig.sim.ouster_packets import metadata
@@ -54,9 +54,9 @@ class PausingSink(Sink):
         with self.gate:
             self.waiting = False
 
-    def show(self, record, trailer, live):
-        if live:
-            self.shown.append(live())
+    def show(self, record, body):
+        if record.channel.kind == "lidar":
+            self.shown.append(record.with_body(body()).message)
 
     @contextmanager
     def paused(self):
@@ -186,7 +186,7 @@ def test_scans_get_our_codec_once_it_is_ready_unless_we_lag(sim):
             send(scan)
             sent_ns = time.monotonic_ns()
             wait_for(lambda: time.monotonic_ns() > sent_ns + ouster.LAG_NS)
-    assert records_of(session, "lidar")[-1].message.codec == ZSTD
+    assert records_of(session, "lidar")[-1].message.codec == RAW
     assert stored(session) == scan * (readings(session) // len(scan))
 
 

@@ -1,5 +1,7 @@
 import json
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -8,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.ouster.packets import RAW, Sensor, unpack
+from deltarig.drivers.ouster.bursts import Burst
+from deltarig.drivers.ouster.packets import RAW, ZSTD, Sensor, unpack
 from deltarig.drivers.ouster.scans import ImuBatches, Scans
 from deltarig.sim.ouster import IMU_PACKET
 from deltarig.sim.ouster_packets import PACKET, SERIAL, metadata
@@ -33,12 +36,14 @@ def packet(number, first_frame=0, clock_ns=10**10, range_mm=5000, serial=SERIAL)
     return packet.tobytes()
 
 
-def gather(datagrams, *, drops=None, window=(0, 1023), period_ns=PACKET_NS, imu=False):
+def gather(datagrams, *, drops=None, window=(0, 1023), period_ns=PACKET_NS, imu=False, at_once=1):
     """Returns the records, the losses by stage, and the source."""
     source, described = Source("lidar", Sink()), sensor(window)
     stream = ImuBatches(source, described) if imu else Scans(source, described, lambda arrival_ns: RAW)
-    for number, datagram in enumerate(datagrams):
-        stream.put(datagram, START_NS + number * period_ns, (drops or {}).get(number, 0))
+    rows = [(each, START_NS + n * period_ns, (drops or {}).get(n, 0)) for n, each in enumerate(datagrams)]
+    for start in range(0, len(rows), at_once):
+        payloads, *rest = zip(*rows[start : start + at_once], strict=True)
+        stream.extend(Burst(memoryview(b"".join(payloads)), list(map(len, payloads)), *rest))
     stream.settle()
     source.close()
     lost = Counter()
@@ -84,6 +89,40 @@ def test_only_missing_packets_are_lost_however_the_rest_are_ordered_or_repeated(
     numbers = sorted(numbers + chance.sample(numbers, 1), key=lambda number: number + chance.uniform(0, 10))
     _, lost, _ = gather(packet(number, first_frame) for number in [0, *numbers])
     assert lost == Counter(sensor=len(missing))
+
+
+@settings(max_examples=30)
+@given(
+    st.dictionaries(
+        st.integers(0, 199),
+        st.integers(0, 260).map(packet) | st.sampled_from([b"", packet(70, clock_ns=2**63)]),
+        max_size=4,
+    ),
+    st.dictionaries(st.integers(0, 199), st.integers(1, 3), max_size=2),
+    st.integers(2, 200),
+    st.sampled_from([PACKET_NS, 4 * PACKET_NS]),
+)
+def test_how_datagrams_fall_into_bursts_changes_nothing(strays, drops, at_once, period_ns):
+    datagrams = [strays.get(number, packet(number)) for number in range(200)]
+    one, many = (gather(datagrams, drops=drops, period_ns=period_ns, at_once=count) for count in (1, at_once))
+    assert [record.payload for record in one[0]] == [record.payload for record in many[0]] and one[1] == many[1]
+
+
+def test_scans_that_are_behind_are_shown_before_they_are_packed_and_stored_in_order():
+    source, shown, gate = Source("lidar", Sink()), [], threading.Event()
+    source.sink.show = lambda record, body: shown.append(record.with_body(body()))
+    datagrams = list(map(packet, range(64 * 3)))
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(gate.wait, 10)
+        scans = Scans(source, sensor(), lambda arrival_ns: ZSTD, threads=threads)
+        for number, datagram in enumerate(datagrams):
+            scans.put(datagram, 1 + number * PACKET_NS)
+        assert len(shown) == 3 and not source.sink.records
+        gate.set()
+        scans.settle()
+    for records, codec in ((shown, RAW), (source.sink.records, ZSTD)):
+        assert [(record.sequence, record.message.codec) for record in records] == [(n, codec) for n in range(3)]
+        assert [each for record in records for each in unpack(sensor(), record.message)] == datagrams
 
 
 def test_a_scan_is_a_message_and_a_partial_one_is_kept():

@@ -24,7 +24,7 @@ def send(port, *payloads):
 
 
 def drained(receiver):
-    return [(bytes(view), *rest) for view, *rest in receiver.drain(memoryview(bytearray(1 << 20)))]
+    return list(receiver.read().apart())
 
 
 @given(step_s=st.integers(-2 * 10**9, 2 * 10**9).filter(bool), before=st.integers(0, 5))
