@@ -23,6 +23,7 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
 ) -> None:
     """Remove a time span or a place from stored rides, for good. Shows what will go, and asks."""
+    from deltarig.core.log.folder import rides_in
     from deltarig.offline import erase as erasing
 
     circle = circle_of(near)
@@ -50,13 +51,6 @@ def erase(
         erasing.carry_out(plan)
         print(f"erased from {plan.ride.path}")
     print_notes(["other copies stay as they are: the unit's own, backups, exports, reports and labels"])
-
-
-def rides_in(paths: list[Path]) -> list[Path]:
-    from deltarig.core.log.folder import ride_folders
-
-    found = (ride for path in paths for ride in (path.is_dir() and ride_folders(path)) or [path])
-    return list({ride.resolve(): ride for ride in found}.values())
 
 
 def _show(plan: "Plan") -> None:

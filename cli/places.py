@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from deltarig.cli.erase import rides_in
 from deltarig.cli.output import AsJson, print_json, print_notes, print_table, showing_progress
 from deltarig.training.label import SAM
 
@@ -19,7 +18,7 @@ def locate(
     as_json: AsJson = False,
 ) -> None:
     """Find where photos were taken among the rides' frames. Exits with 1 if it does not know of some."""
-    from deltarig.perception.street import read_photo
+    from deltarig.perception.files import read_photo
 
     for photo in photos:
         read_photo(photo)  # a bad one is refused before any ride is indexed
@@ -75,6 +74,7 @@ def landmarks(
 
 
 def _opened(paths: list[Path]) -> list["Ride"]:
+    from deltarig.core.log.folder import rides_in
     from deltarig.offline import open_ride
 
     return [open_ride(path) for path in rides_in(paths)]

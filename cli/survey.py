@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from deltarig.cli.erase import rides_in
 from deltarig.cli.output import print_notes, showing_progress
 
 
@@ -15,6 +14,7 @@ def survey(
     limits: Annotated[Path | None, typer.Option(metavar="FILE", help="TOML, such as: clear_width_m = 1.2")] = None,
 ) -> None:
     """Measure the sidewalks along rides, and list the barriers to a wheelchair, worst first."""
+    from deltarig.core.log.folder import rides_in
     from deltarig.offline import open_ride
     from deltarig.offline.survey.findings import OBSTACLE, RAMP
     from deltarig.offline.survey.limits import FAIL, UNCERTAIN, load_limits

@@ -1,14 +1,13 @@
 """What is worked out after a ride: files and folders beside its segments, of which the newest whole one counts."""
 
-import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from deltarig.core.errors import InputError
 from deltarig.core.log.folder import locked, publish
+from deltarig.offline.drafts import scratch_in, sync_all
 
 DERIVED = "derived"
 
@@ -30,12 +29,9 @@ def adding(ride: Path, name: str, suffix: str = "") -> Iterator[Path]:
     if not ride.is_dir():
         raise InputError(f"{ride}: this is one segment; name the ride's folder")
     (folder := ride / DERIVED).mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
-        yield (draft := Path(scratch, name + suffix))
-        for path in (*draft.rglob("*"), draft):
-            descriptor = os.open(path, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
+    with scratch_in(folder) as scratch:
+        yield (draft := scratch / (name + suffix))
+        sync_all(draft)
         with locked(folder):
             last = newest(ride, name)
             number = int(last.name.removeprefix(name).split(".")[1]) + 1 if last else 1

@@ -27,11 +27,11 @@ from deltarig.offline.fleet.catalogue import CATALOGUE_FILE
 from deltarig.offline.privacy.zones import MARGIN_NS, named_within
 from deltarig.offline.pull.listing import STAGING
 from deltarig.offline.ride import Ride, open_ride
+from deltarig.offline.spans import Span, merged
 from deltarig.offline.storage import ERASED_FILE, Cut, cuts_of
 from deltarig.offline.trajectory.inputs import read_fixes
 from deltarig.offline.trajectory.track import Origin
 
-Span = tuple[int, int]  # stamps: from, and up to
 REACH_NS = 30_000_000_000  # no message is stamped further than this from what it holds
 PLACED_RESULT_NS = 5_000_000_000  # a result with a position sums up this long, and may not name all that it used
 SPARED = ("calibration", "alignment")  # in derived/: mounts, lenses and clock offsets tell nothing of a moment
@@ -85,7 +85,7 @@ def spans_near(ride: Ride, lat_deg: float, lon_deg: float, radius_m: float) -> l
     named_ns = named_within(ride, [Zone.model_construct(lat_deg=lat_deg, lon_deg=lon_deg, radius_m=radius_m)])
     named = [(stamp_ns, stamp_ns + 1) for stamp_ns in named_ns.tolist()]
     if not len(fixes := read_fixes(ride)):
-        return _merged(named) or None
+        return merged(named) or None
     at_m = Origin(lat_deg, lon_deg, 0.0).to_world(fixes["geodetic"] * (1, 1, 0))
     # A leg leads to each fix, and one more away from the last.
     start_m, step_m = np.r_[at_m[:1], at_m], np.diff(at_m, axis=0, prepend=at_m[:1], append=at_m[-1:])
@@ -100,12 +100,12 @@ def spans_near(ride: Ride, lat_deg: float, lon_deg: float, radius_m: float) -> l
         gone_ns = [each.last_ns - each.first_ns for each in erased if first_ns < each.first_ns < last_ns]
         if ends_inside[leg] or not gone_ns or last_ns - first_ns - sum(gone_ns) > 2 * MARGIN_NS:
             spans.append((first_ns, last_ns))
-    return _merged(spans)
+    return merged(spans)
 
 
 def plan(ride: Ride, spans_ns: Iterable[Span] = ()) -> Plan:
     earlier = folder.read_json(ride.path / ERASED_FILE).get("spans_ns", [])
-    made, gone = Plan(ride, _merged([*spans_ns, *earlier])), _Gone(ride.cuts)
+    made, gone = Plan(ride, merged([*spans_ns, *earlier])), _Gone(ride.cuts)
     for segment in ride.segments:
         if not any(_may_hold(made.spans_ns, channel.run, tally, gone) for channel, tally in segment.tallies.items()):
             continue
@@ -187,16 +187,6 @@ def _tells_of(spans_ns: list[Span], record: Record) -> bool:
 
 def _overlaps(spans_ns: list[Span], first_ns: int, last_ns: int) -> bool:
     return any(start_ns <= last_ns and first_ns < end_ns for start_ns, end_ns in spans_ns)
-
-
-def _merged(spans_ns: Iterable[Span]) -> list[Span]:
-    merged: list[Span] = []
-    for start_ns, end_ns in sorted(map(tuple, spans_ns)):
-        if merged and start_ns <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], end_ns)
-        else:
-            merged.append((start_ns, end_ns))
-    return merged
 
 
 def _extend(cuts: list[Cut], record: Record) -> None:

@@ -1,13 +1,6 @@
 """Export a ride: the table of formats, and the one way in which their files reach the user's folder."""
 
-import filecmp
-import os
-import tempfile
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +8,7 @@ import numpy as np
 
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.streams import resolve
+from deltarig.offline.drafts import UNFINISHED, check_room, drafting
 from deltarig.offline.privacy import blurred, hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
@@ -35,8 +29,6 @@ FORMATS = {
 # Under `anonymize`, these write no picture that is not blurred.
 CAN_BLUR = "dataset", "ros2", "kitti", "laz", "csv", "geojson"
 LEAST_SPACING_M = 0.1
-UNFINISHED = ".unfinished-"
-SYNCS_AT_ONCE = 16  # the disk then commits many small files together
 
 
 @dataclass(frozen=True)
@@ -69,15 +61,14 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
     """
     if form not in FORMATS:
         raise InputError(f"no format {form!r}; there are {', '.join(FORMATS)}")
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: not a folder")
+    check_room(out)
     if out.resolve() == ride.path.resolve():
         raise InputError(f"{out}: this is the ride's own folder; export to another")
     if options.anonymize and form not in CAN_BLUR:
         _refuse_pictures(ride, form)
     try:
         ride, left_out = _without_activity(public(ride)) if options.anonymize else (public(ride), [])
-        with _drafting(out.resolve()) as draft:
+        with drafting(out) as draft:
             notes = hiding_notes(ride) + left_out + resolve(FORMATS[form])(ride, draft, options)
             made = [out / entry.name for entry in sorted(draft.iterdir())]
             options.progress("saving", 1.0)
@@ -101,59 +92,3 @@ def _without_activity(ride: Ride) -> tuple[Ride, list[str]]:
 def _refuse_pictures(ride: Ride, form: str) -> None:
     if names := ", ".join(name for name, stream in ride.streams.items() if stream.kind == "camera"):
         raise InputError(f"the {form} format cannot anonymise {names}; choose other --streams, or another format")
-
-
-@contextmanager
-def _drafting(out: Path) -> Iterator[Path]:
-    """An empty, hidden folder on the disk of `out`. Once it is filled, it becomes `out`, or its entries move there."""
-    home = out if out.exists() else out.parent
-    home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=home) as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
-        yield draft
-        _sync_all(draft)  # or a power cut could leave the names without the contents
-        if out.exists():
-            _move_into(out, draft)
-        else:
-            draft.rename(out)
-        _sync(home)
-
-
-def _move_into(out: Path, draft: Path) -> None:
-    """The same export twice is harmless; another ride's files, or a user's own, are not ours to replace."""
-    entries = sorted(draft.iterdir(), key=lambda entry: (entry.is_file(), entry.name))  # an index after its folders
-    new = [entry for entry in entries if not os.path.lexists(out / entry.name)]
-    for entry in entries:
-        if entry not in new and not _same(out / entry.name, entry):
-            cause = "already there, with other contents; remove it or choose another --out"
-            raise InputError(f"{out / entry.name}: {cause}")
-    moved = []
-    try:
-        for entry in new:
-            moved.append(entry.rename(out / entry.name))
-    except BaseException:
-        for path in moved:
-            path.rename(draft / path.name)
-        raise
-
-
-def _same(one: Path, other: Path) -> bool:
-    if one.is_dir() and other.is_dir():
-        names = {entry.name for folder in (one, other) for entry in folder.iterdir()}
-        return all(_same(one / name, other / name) for name in names)
-    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
-
-
-def _sync_all(folder: Path) -> None:
-    paths = chain(folder.rglob("*"), [folder])
-    with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
-        while some := list(islice(paths, 16 * SYNCS_AT_ONCE)):
-            list(pool.map(_sync, some))
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

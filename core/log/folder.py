@@ -31,6 +31,12 @@ def ride_folders(log_dir: Path) -> list[Path]:
     return [log_dir / name for _, name in sorted(numbered)]
 
 
+def rides_in(paths: Iterable[Path]) -> list[Path]:
+    """Each path, or the rides in it if it is a log folder. A ride that is named twice comes once."""
+    found = (ride for path in paths for ride in (path.is_dir() and ride_folders(path)) or [path])
+    return list({ride.resolve(): ride for ride in found}.values())
+
+
 def next_ride(log_dir: Path, token: str) -> Path:
     """The ride with this random id: the one that is there, or else the next by number."""
     rides = ride_folders(log_dir)

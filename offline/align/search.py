@@ -11,7 +11,7 @@ from typing import Any
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
-from deltarig.core.log.folder import ride_folders
+from deltarig.core.log.folder import rides_in
 from deltarig.core.records import Record
 from deltarig.offline.align import motion, sound, stored
 from deltarig.offline.align.matching import Match, match
@@ -81,7 +81,7 @@ def open_rides(path: Path) -> list[Ride]:
     """One ride, or those of a log folder."""
     if path.is_file():
         raise InputError(f"{path}: not a folder; name a ride or a log folder first, and then the files")
-    return [open_ride(each) for each in (path.is_dir() and ride_folders(path)) or [path]]
+    return [open_ride(each) for each in rides_in([path])]
 
 
 def align(

@@ -8,8 +8,8 @@ import pyarrow
 import pyarrow.csv
 import pyarrow.parquet
 
-from deltarig.offline.exports.geojson import write_features
 from deltarig.offline.exports.text import as_text
+from deltarig.offline.geojson import feature, write_features
 
 CHECKSUMS = "SHA256SUMS"
 
@@ -21,13 +21,12 @@ def write_index(rows: list[dict[str, Any]], stem: Path) -> None:
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), stem.with_suffix(".parquet"))
     inert = [{name: as_text(value) if isinstance(value, str) else value for name, value in row.items()} for row in rows]
     pyarrow.csv.write_csv(pyarrow.Table.from_pylist(inert), stem.with_suffix(".csv"))
-    features = ({"type": "Feature", "geometry": _point(row), "properties": row} for row in rows)
-    write_features(stem.with_suffix(".geojson"), features)
+    write_features(stem.with_suffix(".geojson"), (feature(_place(row), row) for row in rows))
 
 
-def _point(row: dict[str, Any]) -> dict[str, Any] | None:
+def _place(row: dict[str, Any]) -> list[Any] | None:
     place = [row.get(name) for name in ("lon_deg", "lat_deg", "height_m")]
-    return None if None in place else {"type": "Point", "coordinates": place}
+    return None if None in place else place
 
 
 def write_checksums(out: Path) -> None:

@@ -1,4 +1,4 @@
-"""Where along the route the samples lie, and the readings that go with each."""
+"""The readings that go with each sample."""
 
 from __future__ import annotations
 
@@ -13,16 +13,6 @@ if TYPE_CHECKING:
     from pyarrow import RecordBatch
 
 REACH_NS = 500_000_000  # a reading further from its sample is no match
-
-
-def sample_stamps(stamps_ns: np.ndarray, distance_m: np.ndarray, spacing_m: float) -> tuple[np.ndarray, np.ndarray]:
-    """The moments at which the distance first reaches each multiple of the spacing, and those multiples."""
-    wanted_m = np.arange(int(distance_m[-1] // spacing_m) + 1) * spacing_m
-    after = np.searchsorted(distance_m, wanted_m).clip(max=len(distance_m) - 1)
-    before = np.maximum(after - 1, 0)
-    step_m = distance_m[after] - distance_m[before]
-    share = np.divide(wanted_m - distance_m[before], step_m, out=np.zeros(len(after)), where=step_m > 0)
-    return stamps_ns[before] + np.rint(share * (stamps_ns[after] - stamps_ns[before])).astype(np.int64), wanted_m
 
 
 def nearest_rows(batches: Iterable[RecordBatch], stamps_ns: np.ndarray) -> list[dict[str, Any] | None]:

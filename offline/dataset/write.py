@@ -16,11 +16,11 @@ from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
 from deltarig.offline.dataset.datasheet import datasheet
 from deltarig.offline.dataset.files import Cells, SampleFiles, pose_cells
 from deltarig.offline.dataset.index import write_checksums, write_index
-from deltarig.offline.dataset.samples import REACH_NS, nearest_rows, sample_stamps
+from deltarig.offline.dataset.samples import REACH_NS, nearest_rows
 from deltarig.offline.dataset.sounds import write_clips
 from deltarig.offline.events import describe_loss
 from deltarig.offline.export import Options
-from deltarig.offline.exports.common import is_aligned, mount_notes
+from deltarig.offline.exports.common import is_aligned, mount_notes, sample_stamps
 from deltarig.offline.privacy import hiding_notes
 from deltarig.offline.ride import Ride
 

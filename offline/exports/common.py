@@ -40,6 +40,16 @@ def has_position(ride: Ride) -> bool:
         return False
 
 
+def sample_stamps(stamps_ns: np.ndarray, distance_m: np.ndarray, spacing_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """The moments at which the distance first reaches each multiple of the spacing, and those multiples."""
+    wanted_m = np.arange(int(distance_m[-1] // spacing_m) + 1) * spacing_m
+    after = np.searchsorted(distance_m, wanted_m).clip(max=len(distance_m) - 1)
+    before = np.maximum(after - 1, 0)
+    step_m = distance_m[after] - distance_m[before]
+    share = np.divide(wanted_m - distance_m[before], step_m, out=np.zeros(len(after)), where=step_m > 0)
+    return stamps_ns[before] + np.rint(share * (stamps_ns[after] - stamps_ns[before])).astype(np.int64), wanted_m
+
+
 def alignment_notes(ride: Ride, streams: Iterable[str]) -> list[str]:
     names = ", ".join(name for name in streams if not is_aligned(ride, name))
     return [f"not in step with the rest of the ride, as their files had no date: {names}"] if names else []

@@ -1,8 +1,6 @@
 """The route and what was met along it, as GeoJSON (RFC 7946): a file per layer, each with one type of geometry."""
 
-import json
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -14,11 +12,11 @@ import pyarrow as pa
 from deltarig.offline.export import Options
 from deltarig.offline.exports.common import alignment_notes, is_aligned, of_kind
 from deltarig.offline.exports.route import route_table
+from deltarig.offline.geojson import Feature, feature, position, write_features
 from deltarig.offline.readers.tables import rows_of
 from deltarig.offline.ride import Ride
 
-Feature = dict[str, Any]
-DEGREE_DIGITS, OTHER_DIGITS = 8, 3  # both a millimetre
+DIGITS = 3
 
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
@@ -36,33 +34,18 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     return notes + alignment_notes(ride, of_kind(ride, "sound") + of_kind(ride, "sidewalk"))
 
 
-def write_features(path: Path, features: Iterable[Feature]) -> None:
-    """A feature to a line."""
-    with path.open("w", encoding="utf-8") as file:
-        file.write('{"type": "FeatureCollection", "features": [')
-        for number, feature in enumerate(features):
-            file.write((",\n" if number else "\n") + json.dumps(feature, ensure_ascii=False, allow_nan=False))
-        file.write("\n]}\n")
-
-
 def _place(row: dict[str, Any]) -> list[float]:
-    return [round(float(row[name]), DEGREE_DIGITS) for name in ("lon_deg", "lat_deg")]
+    return position(row["lat_deg"], row["lon_deg"])
 
 
-def _feature(geometry: dict[str, Any] | None, properties: dict[str, Any]) -> Feature:
-    def tidy(value: Any) -> Any:
-        if not isinstance(value, float):
-            return value
-        return round(value, OTHER_DIGITS) if math.isfinite(value) else None
-
-    return {"type": "Feature", "geometry": geometry, "properties": {k: tidy(v) for k, v in properties.items()}}
+def _rounded(properties: dict[str, Any]) -> dict[str, Any]:
+    return {name: round(value, DIGITS) if isinstance(value, float) else value for name, value in properties.items()}
 
 
 def _point(ride: Ride, row: dict[str, Any]) -> Feature:
-    """Without a position it is what GeoJSON calls an unlocated feature."""
     times = {"time_s": ride.seconds(row["stamp_ns"]), "utc": _utc(ride, row["stamp_ns"])}
     others = {name: value for name, value in row.items() if name not in ("lat_deg", "lon_deg")}
-    return _feature({"type": "Point", "coordinates": _place(row)} if "lat_deg" in row else None, times | others)
+    return feature(_place(row) if "lat_deg" in row else None, _rounded(times | others))
 
 
 def _utc(ride: Ride, stamp_ns: int) -> str | None:
@@ -81,7 +64,7 @@ def _lines(ride: Ride, route: pa.Table) -> Iterator[Feature]:
                 "length_m": last["distance_m"] - first["distance_m"],
                 "source": ride.trajectory.source,
             }
-            yield _feature({"type": "LineString", "coordinates": list(map(_place, rows))}, properties)
+            yield feature(list(map(_place, rows)), _rounded(properties), "LineString")
 
 
 def _position(ride: Ride, stamp_ns: int) -> dict[str, float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from deltarig.offline.exports.common import counted, is_aligned, of_kind
+from deltarig.offline.exports.common import counted, is_aligned, of_kind, sample_stamps
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory.roughness import roughness
@@ -57,11 +57,8 @@ def _points(ride: Ride, every_m: float) -> tuple[np.ndarray, np.ndarray]:
     if not len(stamps_ns):
         return stamps_ns, np.zeros(0, np.int64)
     gaps = np.flatnonzero(~track.covers((stamps_ns[:-1] + stamps_ns[1:]) // 2)) + 1
-    points = []
-    for part_ns, part_m in zip(np.split(stamps_ns, gaps), np.split(distance_m, gaps), strict=True):
-        marks_m = every_m * np.arange(part_m[0] // every_m + 1, part_m[-1] / every_m)
-        passed_ns = part_ns[0] + np.interp(marks_m, part_m, part_ns - part_ns[0]).astype(np.int64)
-        points.append(np.unique([part_ns[0], *passed_ns, part_ns[-1]]))
+    parts = zip(np.split(stamps_ns, gaps), np.split(distance_m, gaps), strict=True)
+    points = [np.union1d(part_ns[[0, -1]], sample_stamps(part_ns, part_m, every_m)[0]) for part_ns, part_m in parts]
     return np.concatenate(points), np.repeat(np.arange(len(points)), list(map(len, points)))
 
 

@@ -10,7 +10,7 @@ from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk_classes import BICYCLE, CAR, PERSON
 from deltarig.perception.street import fitted
 
-# Chosen by `benchmarks/anonymising.py choose`, which sees no test photo.
+# Chosen by `benchmarks/anonymising.py blurring`, which sees no test photo.
 LEAST_CHANCE = 0.003
 MARGIN = 0.02  # of the picture's height
 CELLS = 16  # along the shorter side: nothing finer than one is left of what is blurred

@@ -13,8 +13,9 @@ from deltarig.core.settings import Zone
 from deltarig.offline.align.video import AlignedVideo
 from deltarig.offline.events import earliest_ns
 from deltarig.offline.exports.common import has_position, is_aligned
-from deltarig.offline.privacy.zones import Spans, cut, desk_zones, hidden_spans, logged_zones, outside
+from deltarig.offline.privacy.zones import cut, desk_zones, hidden_spans, logged_zones
 from deltarig.offline.ride import Ride, Stream
+from deltarig.offline.spans import Spans, outside
 
 if TYPE_CHECKING:
     from deltarig.offline.trajectory import Trajectory

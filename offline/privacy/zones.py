@@ -11,9 +11,8 @@ import numpy as np
 
 from deltarig.core.settings import PrivacySettings, Zone, load_settings
 from deltarig.offline.ride import ALWAYS, Ride
+from deltarig.offline.spans import Spans, merged, outside
 from deltarig.offline.trajectory.track import Origin, Trajectory, runs, within
-
-Spans = list[tuple[int, int]]  # each from, and up to; rising and apart
 
 MARGIN_NS = 1_000_000_000  # for the readings of a message after its first, and for clocks that differ
 TOP_SPEED_M_S = 10.0
@@ -67,18 +66,7 @@ def hidden_spans(ride: Ride, zones: Sequence[Zone]) -> Spans:
         there_and_back_m = np.interp(known_ns, track.stamps_ns, clear_m).sum()
         if there_and_back_m <= TOP_SPEED_M_S * max(unknown_s, 0):
             spans.append([start_ns, end_ns])
-    widened = [(max(start - MARGIN_NS, ALWAYS[0]), min(end + MARGIN_NS, ALWAYS[1])) for start, end in spans]
-    return outside(outside(widened))
-
-
-def outside(spans: Sequence[Sequence[int]]) -> Spans:
-    """All other time. The given spans may overlap, and be in any order."""
-    others, reached = [], ALWAYS[0]
-    for start, end in [*sorted(map(tuple, spans)), (ALWAYS[1], ALWAYS[1])]:
-        if start > reached:
-            others.append((reached, start))
-        reached = max(reached, end)
-    return others
+    return merged((max(start - MARGIN_NS, ALWAYS[0]), min(end + MARGIN_NS, ALWAYS[1])) for start, end in spans)
 
 
 def cut(track: Trajectory, hidden_ns: Spans) -> Trajectory | None:

@@ -13,11 +13,11 @@ from string import Template
 from typing import Any
 
 from deltarig.core.errors import InputError
+from deltarig.offline.drafts import replacing
 from deltarig.offline.exports.route import route_table
 from deltarig.offline.info import info
 from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
-from deltarig.offline.report.files import replacing
 from deltarig.offline.report.layers import route_data
 from deltarig.offline.report.pictures import cause, pictures_along
 from deltarig.offline.report.pins import Pin, pin_events, read_pins

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import math
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 from pyogrio.raw import write
 
+from deltarig.offline.geojson import feature, position, write_features
 from deltarig.offline.survey.findings import KINDS, OBSTACLE, Finding, Row
 from deltarig.offline.survey.limits import Limits, Measure
 
@@ -84,15 +83,7 @@ def write_geopackage(
 
 
 def write_geojson(path: Path, findings: Sequence[Finding], rides: Sequence[str]) -> None:
-    features = [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Point", "coordinates": finding.place[[1, 0]].round(8).tolist()},
-            "properties": {
-                name: None if isinstance(value, float) and math.isnan(value) else value
-                for name, value in finding_fields(rank, finding, rides).items()
-            },
-        }
-        for rank, finding in enumerate(findings, 1)
-    ]
-    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}, allow_nan=False), "utf-8")
+    ranked = enumerate(findings, 1)
+    write_features(
+        path, (feature(position(*each.place[:2]), finding_fields(rank, each, rides)) for rank, each in ranked)
+    )

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.core.settings import Zone
-from deltarig.offline.export import UNFINISHED
+from deltarig.offline.drafts import check_room, drafting
 from deltarig.offline.exports.common import is_aligned, mount_notes
 from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.privacy.zones import clearance_m, zones_of
@@ -35,10 +34,7 @@ def write_survey(
     rides: Sequence[Ride], out: Path, limits: Limits, progress: Progress = quietly
 ) -> tuple[list[Finding], list[str]]:
     """Returns the findings in order of rank, and notes for the user. No file appears until all are whole."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: not a folder")
-    if taken := [name for name in NAMES if (out / name).exists()]:
-        raise InputError(f"{out / taken[0]}: already there; remove it or choose another --out")
+    check_room(out, NAMES)
     zones = zones_of(*rides)
     rides = [public(ride, zones) for ride in sorted({ride.id: ride for ride in rides}.values(), key=_age)]
     notes = [f"{ride.id}: {note}" for ride in rides for note in _checked(ride)]
@@ -65,8 +61,8 @@ def write_survey(
     if len(findings) > MOST_PICTURES:
         notes.append(f"only the first {MOST_PICTURES} findings have pictures")
     names = [ride.id for ride in rides]
-    with TemporaryDirectory(prefix=UNFINISHED, dir=out) as scratch:
-        pictures, package, labels, html = drafts = [Path(scratch, name) for name in NAMES]
+    with drafting(out) as draft:
+        pictures, package, labels, html = (draft / name for name in NAMES)
         pictures.mkdir()
         for rank, finding in enumerate(findings, 1):
             if finding.jpeg:
@@ -74,8 +70,6 @@ def write_survey(
         write_geopackage(package, rows, findings, names, limits)
         write_geojson(labels, findings, names)
         html.write_text(page(rows, findings, names, limits), "utf-8")
-        for draft in drafts:
-            draft.rename(out / draft.name)
     return findings, notes
 
 

@@ -15,8 +15,9 @@ from PIL import Image
 from commands import rows
 from deltarig.offline import open_ride
 from deltarig.offline.dataset.index import write_index
-from deltarig.offline.dataset.samples import REACH_NS, nearest_rows, sample_stamps
+from deltarig.offline.dataset.samples import REACH_NS, nearest_rows
 from deltarig.offline.export import Options, export
+from deltarig.offline.exports.common import sample_stamps
 from deltarig.offline.importing import START_NS
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, Scene
 

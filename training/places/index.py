@@ -12,8 +12,7 @@ import numpy as np
 
 from deltarig.core.errors import DamageError, InputError
 from deltarig.offline import beside
-from deltarig.offline.dataset.samples import sample_stamps
-from deltarig.offline.exports.common import counted, is_aligned
+from deltarig.offline.exports.common import counted, is_aligned, sample_stamps
 from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.readers.camera import Picture

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import cv2
@@ -21,8 +19,9 @@ from deltarig.offline import beside
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.calibration.moments import HALF_SCAN_NS
 from deltarig.offline.calibration.stereo import depth_to_points
-from deltarig.offline.export import UNFINISHED
+from deltarig.offline.drafts import check_room, drafting
 from deltarig.offline.exports.common import counted, is_aligned, mount_notes, of_kind
+from deltarig.offline.geojson import feature, position, write_features
 from deltarig.offline.privacy import blurred
 from deltarig.offline.privacy.zones import clearance_m, zones_of
 from deltarig.offline.progress import Progress, quietly
@@ -125,18 +124,15 @@ def write_landmarks(
     labels: Path, rides: Sequence[Ride], out: Path, sam_name: str, views: int = VIEWS, progress: Progress = quietly
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Returns a GeoJSON feature for each landmark and ride, and notes for the user."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: not a folder")
-    if taken := [name for name in (GEOJSON, PICTURES) if (out / name).exists()]:
-        raise InputError(f"{out / taken[0]}: already there; remove it or choose another --out")
+    check_room(out, (GEOJSON, PICTURES))
     named = _named(labels)
     zones = zones_of(*rides)
     rides, notes = searchable(rides)
     out.mkdir(parents=True, exist_ok=True)
     dino, sam = Dino(), Sam(sam_name, SAM_PX)
     features: list[dict[str, Any]] = []
-    with TemporaryDirectory(prefix=UNFINISHED, dir=out) as scratch:
-        (draft := Path(scratch)).joinpath(PICTURES).mkdir()
+    with drafting(out) as draft:
+        (draft / PICTURES).mkdir()
         for ride in rides:
             album, first = album_of([ride], dino, progress), len(features)
             for name, shown in counted(named.items(), len(named), f"searching {ride.id}", progress):
@@ -147,9 +143,7 @@ def write_landmarks(
                 _keep_beside(ride, [each for each in features[first:] if each["geometry"]], draft)
             except (InputError, OSError) as error:
                 notes.append(f"{ride.id}: its landmarks are not kept beside it: {error}")
-        _write_geojson(draft, features)
-        for name in (PICTURES, GEOJSON):
-            (draft / name).rename(out / name)
+        write_features(draft / GEOJSON, features)
     return features, notes
 
 
@@ -184,28 +178,14 @@ def _feature(name: str, ride: Ride, result: Result, folder: Path, number: int) -
         outlined(blurred(frame.rgb()), mask).save(folder / files["picture"], quality=85)
         Image.fromarray(mask).save(folder / files["mask"])
         listed.append({**frame.about, **files, "likeness": round(likeness, 2), "depth_from": depth_from})
-    place = result.place
-    return {
-        "type": "Feature",
-        "geometry": None if place is None else {"type": "Point", "coordinates": place[[1, 0]].round(8).tolist()},
-        "properties": {
-            "name": name,
-            "status": result.status,
-            "ride": ride.id,
-            **next(iter(listed), {}),
-            "seen": listed,
-        },
-    }
+    about = {"name": name, "status": result.status, "ride": ride.id, **next(iter(listed), {}), "seen": listed}
+    return feature(None if result.place is None else position(*result.place[:2]), about)
 
 
 def _keep_beside(ride: Ride, features: list[dict[str, Any]], folder: Path) -> None:
     with beside.adding(ride.path, "landmarks") as draft:
         (draft / PICTURES).mkdir(parents=True)
-        for seen in (seen for feature in features for seen in feature["properties"]["seen"]):
+        for seen in (seen for each in features for seen in each["properties"]["seen"]):
             for file in (seen["picture"], seen["mask"]):
                 shutil.copyfile(folder / file, draft / file)
-        _write_geojson(draft, features)
-
-
-def _write_geojson(folder: Path, features: list[dict[str, Any]]) -> None:
-    (folder / GEOJSON).write_text(json.dumps({"type": "FeatureCollection", "features": features}), "utf-8")
+        write_features(draft / GEOJSON, features)
