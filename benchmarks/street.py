@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from deltarig.perception.masks import mask_png
 from deltarig.perception.model import load_model
-from deltarig.perception.sidewalk import mask_png
 from deltarig.perception.street import segment_picture
 from deltarig.sim.camera import MOUNT_M, pixel_rays
 from deltarig.sim.scene import Scene

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sys
-import time
 from pathlib import Path
 
 import tomli
@@ -102,46 +101,21 @@ def _streams(settings: Settings, kinds: list[str]) -> list[str]:
 
 def compile_ahead(path: Path) -> None:
     """Fill the cache, by running each kernel and model that these settings need."""
-    import numpy as np
-
-    from deltarig.perception import activity, objects
-    from deltarig.perception.model import load_model
-    from deltarig.perception.sidewalk import warm_up
-    from deltarig.perception.sound import check_model, classify
-    from deltarig.perception.street import segment_picture
-    from deltarig.perception.tags import Yamnet
+    from deltarig.core.source import Sink, Source
+    from deltarig.perception.runner import Runner
 
     settings = load_settings(path)
     if settings.sensors_of("lidar"):
         from deltarig.kernels.lidar_codec import encode
         from deltarig.kernels.lidar_layout import Layout, fields_of
-        from deltarig.kernels.matching import nearest
 
-        nearest(np.zeros(1, np.int64), np.zeros(1, np.int64))
         layout, size = Layout(32, 32, 12, 0, 12, 16, 64), 12_544  # the code is the same for every profile
         encode(bytearray(b"\xff" * size), [size], layout, [0] * 64, fields_of("RNG19_RFL8_SIG16_NIR16", 12))
-    for step in [step for step in settings.running_steps if STEPS[step].has_model and not STEPS[step].stamps_only]:
-        if step == "tags":
-            Yamnet(settings.perception.models.get(step))  # fetches the official file while there is a network
-            continue
-        model = load_model(step, settings.perception.models.get(step))
-        if step == "sidewalk":
-            warm_up(model)
-        elif step == "objects":
-            objects.warm_up(model)
-        elif step == "activity":
-            objects.warm_up(load_model("objects"))  # which it runs for itself if that step is off
-            activity.warm_up(model)
-        elif step == "street":
-            segment_picture(model, np.zeros((1, 1, 3), np.uint8))
-        elif step == "sound":
-            check_model(model)
-            classify(model, np.random.default_rng(0).random((48_000, 2), np.float32), 48_000)
-        until_s = time.monotonic() + ENGINE_S
-        while "being built" in model.fallback_reason and time.monotonic() < until_s:
-            time.sleep(1)
-            model.run(np.zeros(model.input_shape))  # which takes up the engine once it is there
-        print(f"the {step} model runs in {model.backend}", *filter(None, [model.fallback_reason]), sep=": ")
+    for step in settings.running_steps:  # to start one also fetches its model, if that is not shipped
+        sensors, file = STEPS[step].sensors(settings.sensors_of)[:1], settings.perception.models.get(step)
+        for model in Runner(step, Source(step, Sink()), sensors, file, settings.running_steps).models:
+            model.wait_for_engine(ENGINE_S)
+            print(f"the {step} model runs in {model.backend}", *filter(None, [model.fallback_reason]), sep=": ")
 
 
 def invite(path: Path) -> None:

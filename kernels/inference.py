@@ -79,6 +79,10 @@ class Inference:
     def backend(self) -> str:
         return "onnxruntime" if self._engine is None else "tensorrt"
 
+    @property
+    def is_building(self) -> bool:
+        return self._builder is not None
+
     def run(self, array: np.ndarray) -> np.ndarray:
         """The output, as a new array, for a contiguous float32 array of `input_shape`."""
         reason, output = self.fallback_reason, None

@@ -12,6 +12,7 @@ from deltarig.core.messages_pb2 import Event, Input
 from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.ouster.packets import read_scan
+from deltarig.perception.columns import fields, times
 from deltarig.perception.model import Model, load_model
 
 WAITING = 40  # scans that may wait for their boxes, and boxes for their scan
@@ -33,10 +34,10 @@ class Activity:
         from deltarig.perception.activity_watch import JUDGE_EVERY, Watcher
 
         self._source, self._sensor = source, sensor
-        self._model = load_model("activity", model, source.note)
-        warm_up(self._model)
-        self._watcher = Watcher(self._model)
-        self._outlet = source.open("activity", self._model.card, sensor=sensor)
+        self.model = load_model("activity", model, source.note)
+        warm_up(self.model)
+        self._watcher = Watcher(self.model)
+        self._outlet = source.open("activity", self.model.card, sensor=sensor)
         self._waiting: dict[tuple[str, int], Record] = {}  # by the scan's run and sequence
         self._inputs: deque[Input] = deque(maxlen=WINDOW)  # so that erasing a scan erases what was made of it
         self._boxes_run, self._unboxed, self._scans_a_result = "", 0, JUDGE_EVERY
@@ -68,7 +69,7 @@ class Activity:
         self._inputs.appendleft(scan.identity)
         if message is not None:
             stamps, inputs = scan.stamps.of_result(scan.arrival_ns), list(self._inputs)
-            self._outlet.send(message, stamps, inputs=inputs, model=self._model.sha256)
+            self._outlet.send(message, stamps, inputs=inputs, model=self.model.sha256)
             for _ in filter(lambda person: person.fell, message.people):
                 self._source.log(Event(fall=self._sensor))
 
@@ -81,11 +82,4 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     """A row per person and judgement."""
     for record in records:
         if people := record.message.people:
-            yield {
-                "stamp_ns": [record.stamp_ns] * len(people),
-                "arrival_ns": [record.arrival_ns] * len(people),
-                **{
-                    name: [getattr(person, name) for person in people]
-                    for name in ("label", "abnormal_percent", "x_m", "y_m", "fell")
-                },
-            }
+            yield times(record, len(people)) | fields(people, "label", "abnormal_percent", "x_m", "y_m", "fell")

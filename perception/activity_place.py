@@ -8,7 +8,7 @@ import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.kernels.activity import POINTS, cut_out
-from deltarig.perception.model import Model
+from deltarig.perception.model import Model, softmax
 
 CLASSES = ("standing", "walking", "running", "phone", "dizzy", "falling", "limping")
 NORMAL = 4  # the first so many
@@ -87,9 +87,7 @@ def chances(model: Model, window: np.ndarray) -> np.ndarray:
     shapes = (1, WINDOW, ROWS, 3), (1, len(CLASSES))
     if (model.input_shape, model.output_shape) != shapes:
         raise InputError(f"an activity model turns the shape {shapes[0]} into {shapes[1]}; this one does not")
-    logits = model.run(window[None])[0].astype(float)
-    odds = np.exp(logits - logits.max())
-    return np.asarray(odds / odds.sum())
+    return softmax(model.run(window[None])[0].astype(float))
 
 
 def verdict(chance: np.ndarray) -> int:

@@ -17,6 +17,8 @@ from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Outlet, Source
 from deltarig.drivers.audio.driver import BLOCK_S, FULL_SCALE, read_block
 from deltarig.drivers.audio.files import read_sound
+from deltarig.perception.columns import fields, optional_fields, times
+from deltarig.perception.files import writing
 
 CLIP_S, SHORTEST_S = 5, 1
 SILENCE_DBFS = -200.0  # stands for minus infinity, which JSON and most plots cannot hold
@@ -123,13 +125,11 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         sound = record.message
         yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
-            "duration_s": [sound.duration_s],
-            "label": [sound.label],
+            **times(record),
+            **fields([sound], "duration_s", "label"),
             "score": [sound.scores[sound.label]],
             "level_dbfs": [sound.level_dbfs],
-            **{name: [getattr(sound, name) if sound.HasField(name) else None] for name in ("lat_deg", "lon_deg")},
+            **optional_fields([sound], "lat_deg", "lon_deg"),
         }
 
 
@@ -155,16 +155,11 @@ def hear_file(hear: Hear, classes: Sequence[str], path: Path, out_dir: Path | No
         rows.append([f"{start_s:.3f}", f"{sound.duration_s:.3f}", sound.label, score, level])
         start_s += sound.duration_s
     if out_dir:
-        try:
-            if (old := out_dir / f"{path.stem}.csv").exists() and not old.read_bytes().startswith(
-                b"start_s,duration_s"
-            ):
-                raise InputError(f"{old}: already there, and not one of our tables; choose another --out")
-            out_dir.mkdir(parents=True, exist_ok=True)
-            with (out_dir / f"{path.stem}.csv").open("w", encoding="utf-8", newline="") as file:
+        with writing(target := out_dir / f"{path.stem}.csv", "table"):
+            if target.exists() and not target.read_bytes().startswith(b"start_s,duration_s"):
+                raise InputError(f"{target}: already there, and not one of our tables; choose another --out")
+            with target.open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows(rows)
-        except OSError as error:
-            raise InputError(f"{out_dir}: cannot write there: {error.strerror}") from error
     scores = votes[max(votes)] / lengths_s[max(votes)]
     by_class = dict(zip(classes, scores.tolist(), strict=True))
     return {"file": str(path), "label": classes[scores.argmax()], "scores": by_class}

@@ -12,6 +12,7 @@ from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.lux.driver import read_lux
 from deltarig.drivers.video.key_frame import decode_key_frame
+from deltarig.perception.columns import fields, optional_fields, times
 from deltarig.perception.recent import Recent
 
 SENSOR, EXPOSURE, PICTURE = "sensor", "exposure", "picture"
@@ -34,6 +35,8 @@ def estimate_lux(brightness: float, exposure: Exposure) -> float:
 
 
 class LightMeter:
+    model = None
+
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
         if model:
             raise InputError(f"{model}: the light step takes no model")
@@ -75,9 +78,4 @@ class LightMeter:
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         light = record.message
-        yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
-            "source": [light.source],
-            **{name: [getattr(light, name) if light.HasField(name) else None] for name in ("lux", "brightness")},
-        }
+        yield times(record) | fields([light], "source") | optional_fields([light], "lux", "brightness")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,19 @@ class Model:
         if array.shape != self.input_shape:
             raise InputError(f"the {self.card['task']} model takes the shape {self.input_shape}, not {array.shape}")
         return self._inference.run(np.ascontiguousarray(array, np.float32))
+
+    def wait_for_engine(self, seconds: float) -> None:
+        """Until TensorRT's build has ended, if there is one, or for this long."""
+        probe, until_s = np.zeros(self.input_shape, np.float32), time.monotonic() + seconds
+        self.run(probe)
+        while self._inference.is_building and time.monotonic() < until_s:
+            time.sleep(0.5)
+            self.run(probe)  # which takes up the engine once it is there
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)))
 
 
 def load_model(name: str, path: Path | None = None, note: Callable[[str], None] | None = None) -> Model:

@@ -9,12 +9,12 @@ import numpy as np
 
 from deltarig.core import messages_pb2
 from deltarig.core.clock import SECOND_NS
-from deltarig.core.errors import InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.ouster.packets import read_scan
+from deltarig.perception.columns import fields, optional_fields, times
+from deltarig.perception.files import read_points, writing
 from deltarig.perception.model import Model, load_model
-from deltarig.perception.sidewalk import read_points
 
 if TYPE_CHECKING:
     from deltarig.perception.objects_detect import Found, Seeds
@@ -61,15 +61,15 @@ def warm_up(model: Model) -> None:
 
 class Objects:
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
-        self._model = load_model("objects", model, source.note)
-        warm_up(self._model)
-        self._follower = Follower(self._model)
-        self._outlet = source.open("objects", self._model.card, sensor=sensor)
+        self.model = load_model("objects", model, source.note)
+        warm_up(self.model)
+        self._follower = Follower(self.model)
+        self._outlet = source.open("objects", self.model.card, sensor=sensor)
 
     def feed(self, record: Record) -> None:
         message = self._follower.follow(record.stamp_ns / SECOND_NS, read_scan(record).xyz_m)
         stamps = record.stamps.of_result(record.arrival_ns)
-        self._outlet.send(message, stamps, inputs=[record.identity], model=self._model.sha256)
+        self._outlet.send(message, stamps, inputs=[record.identity], model=self.model.sha256)
 
     def finish(self) -> None:
         """Each scan is done when it is fed."""
@@ -80,14 +80,10 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         if boxes := record.message.objects:
             yield {
-                "stamp_ns": [record.stamp_ns] * len(boxes),
-                "arrival_ns": [record.arrival_ns] * len(boxes),
+                **times(record, len(boxes)),
                 "scan": [record.trailer.inputs[0].sequence] * len(boxes),
-                **{name: [getattr(box, name) for box in boxes] for name in ("track", "label", "score", *BOX)},
-                **{
-                    name: [getattr(box, name) if box.HasField(name) else None for box in boxes]
-                    for name in ("speed_m_s", "course_rad")
-                },
+                **fields(boxes, "track", "label", "score", *BOX),
+                **optional_fields(boxes, "speed_m_s", "course_rad"),
             }
 
 
@@ -117,10 +113,7 @@ def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]
     result: dict[str, Any] = {"file": str(path), "objects": objects}
     if out_dir is not None:
         target = out_dir / f"{path.stem}.txt"
-        try:
-            out_dir.mkdir(parents=True, exist_ok=True)
+        with writing(target, "labels"):
             target.write_text("".join(kitti_label(*one.values()) for one in objects), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{target}: cannot write the labels: {error.strerror or error}") from error
         result["output"] = str(target)
     return result

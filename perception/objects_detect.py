@@ -8,7 +8,7 @@ import numpy as np
 from deltarig.core.errors import InputError
 from deltarig.kernels import objects as kernels
 from deltarig.kernels.objects_views import points_around, points_in
-from deltarig.perception.model import Model
+from deltarig.perception.model import Model, softmax
 from deltarig.perception.objects_views import LARGE_M, VIEW, Poses, poses_of, views_of
 
 CLASSES = ("pedestrian", "cyclist", "vehicle")
@@ -125,8 +125,7 @@ def _ask(model: Model, rows: np.ndarray, second: bool) -> tuple[np.ndarray, np.n
         batch = rows[start : start + size]
         given[0, first_value : first_value + batch.size] = batch.ravel()
         out[start : start + size] = model.run(given)[first_row : first_row + len(batch)]
-    odds = np.exp(out[:, :4] - out[:, :4].max(axis=1, keepdims=True))
-    return odds[:, 1:] / odds.sum(axis=1, keepdims=True), out[:, 4:]
+    return softmax(out[:, :4])[:, 1:], out[:, 4:]
 
 
 def _boxes(votes: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from deltarig.core.errors import DamageError
 from deltarig.core.records import Record
 from deltarig.core.source import Sink, Source
 from deltarig.core.streams import STEPS, resolve
+from deltarig.perception.model import Model
 from deltarig.perception.step import Step
 
 
@@ -23,6 +24,10 @@ class Runner:
         self._started_ns = source.now_ns()
         self._last: dict[str, tuple[str, int, int]] = {}  # run, sequence and stamp of each sensor's anchor
         self._stand_ins = {kind: _StandIn(kind, self._steps) for kind in self._row.builds_on if kind not in beside}
+
+    @property
+    def models(self) -> list[Model]:
+        return [step.model for step in self._steps.values() if step.model]
 
     def feed(self, record: Record) -> None:
         self._stand_ins.pop(record.channel.kind, None)  # a stored ride has the real results

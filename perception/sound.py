@@ -10,7 +10,7 @@ from deltarig.core.errors import InputError
 from deltarig.core.messages_pb2 import Sound
 from deltarig.core.source import Source
 from deltarig.perception.clips import ClipStep, as_sound, hear_file, rms
-from deltarig.perception.model import Model, load_model
+from deltarig.perception.model import Model, load_model, softmax
 
 OTHER = "other"
 
@@ -31,8 +31,7 @@ def classify(model: Model, samples: np.ndarray, rate_hz: int) -> Sound:
 
     classes = model.card["classes"]
     if level := rms(samples):
-        logits = model.run(log_mel(samples / level, rate_hz)[None, None])[0]
-        scores = np.exp(logits - np.logaddexp.reduce(logits))
+        scores = softmax(model.run(log_mel(samples / level, rate_hz)[None, None])[0])
     else:
         scores = np.array([name == OTHER for name in classes], float)
     return as_sound(classes, scores, level, len(samples) / rate_hz)
@@ -40,10 +39,12 @@ def classify(model: Model, samples: np.ndarray, rate_hz: int) -> Sound:
 
 class SoundClassifier(ClipStep):
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
-        loaded = load_model("sound", model, source.note)
-        check_model(loaded)
-        info = {**loaded.card, "backend": loaded.backend, "fallback_reason": loaded.fallback_reason}
-        super().__init__(source, source.open("sound", info, sensor=sensor), partial(classify, loaded), loaded.sha256)
+        self.model = load_model("sound", model, source.note)
+        check_model(self.model)
+        hear = partial(classify, self.model)
+        hear(np.eye(48_000, 2, dtype=np.float32), 48_000)  # compile now, not in the middle of the ride
+        info = {**self.model.card, "backend": self.model.backend, "fallback_reason": self.model.fallback_reason}
+        super().__init__(source, source.open("sound", info, sensor=sensor), hear, self.model.sha256)
 
 
 def infer_file(model: Model, path: Path, out_dir: Path | None = None) -> dict[str, Any]:

@@ -5,11 +5,17 @@ from typing import Protocol
 
 from deltarig.core.records import Record
 from deltarig.core.source import Source
+from deltarig.perception.model import Model
 
 
 class Step(Protocol):
+    model: Model | None  # the ONNX model that it runs
+
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
-        """Load the model (ours, if None), and open the result's stream with `source.open(kind, sensor=sensor)`."""
+        """Load the model (ours, if None), and open the result's stream with `source.open(kind, sensor=sensor)`.
+
+        Run each kernel once, and refuse an unfit model: the installer starts every step so, ahead of the first ride.
+        """
 
     def feed(self, record: Record) -> None:
         """Take a record of this sensor's anchor stream, or of a context stream. Records may have been missed.

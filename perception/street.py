@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from deltarig.core import limits
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.video.key_frame import decode_key_frame
+from deltarig.perception.files import read_photo, writing
+from deltarig.perception.masks import class_counts, mask_png, mask_table, send_mask
 from deltarig.perception.model import Model, load_model
-from deltarig.perception.sidewalk import mask_png, read_mask
 from deltarig.perception.sidewalk_classes import CLASSES
-
-PHOTO_FORMATS = "jpeg", "png", "tiff", "webp", "bmp", "ppm"
 
 
 def fitted(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -44,24 +42,19 @@ class Street:
     """The frames between key frames would have to be decoded, all of them and with none missed."""
 
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
-        self._model = load_model("street", model, source.note)
-        segment_picture(self._model, np.zeros((1, 1, 3), np.uint8))  # compile, and refuse an unfit model, now
-        self._masks = source.open("street", self._model.card, sensor=sensor)
+        self.model = load_model("street", model, source.note)
+        segment_picture(self.model, np.zeros((1, 1, 3), np.uint8))  # compile, and refuse an unfit model, now
+        self._masks = source.open("street", self.model.card, sensor=sensor)
 
     def feed(self, record: Record) -> None:
-        from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
-
         if not record.key:
             return
         try:
-            classes = segment_picture(self._model, _left_eye(record))
+            classes = segment_picture(self.model, _left_eye(record))
         except DamageError:
             self._masks.lose(1, record.stamp_ns, record.stamp_ns, "perception")
             return
-        mask = CompressedImage(frame_id=record.channel.sensor, format="png", data=mask_png(classes))
-        mask.timestamp.FromNanoseconds(record.stamp_ns)
-        stamps = record.stamps.of_result(record.arrival_ns)
-        self._masks.send(mask, stamps, inputs=[record.identity], model=self._model.sha256)
+        send_mask(self._masks, classes, record, self.model.sha256)
 
     def finish(self) -> None:
         """Each frame is done when it is fed."""
@@ -74,47 +67,20 @@ def _left_eye(record: Record) -> np.ndarray:
     return decode_key_frame(record).to_ndarray(format="rgb24", threads=1)[: info["height"], :width]
 
 
-def _pixels(classes: np.ndarray) -> dict[str, int]:
-    return {name: int(np.count_nonzero(classes == number)) for number, name in enumerate(CLASSES)}
-
-
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
-    """A row per mask: its frame's number in the camera's stream, and how many pixels each class has."""
-    for record in records:
-        stamps, (frame,) = record.stamps, record.trailer.inputs
-        pixels = {f"{name}_pixels": [count] for name, count in _pixels(read_mask(record)).items()}
-        yield {"stamp_ns": stamps.stamp_ns, "arrival_ns": stamps.arrival_ns, "frame": [frame.sequence], **pixels}
+    return mask_table(records, "frame")
 
 
 def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]:
     """Segment a photo. With `out_dir`, write STEM.png there: a class per pixel of the photo as viewers show it."""
     classes = segment_picture(model, read_photo(path))
     height, width = classes.shape
-    result: dict[str, Any] = {"file": str(path), "width": width, "height": height, "classes": _pixels(classes)}
+    result: dict[str, Any] = {"file": str(path), "width": width, "height": height, "classes": class_counts(classes)}
     if out_dir is not None:
         target = out_dir / f"{path.stem}.png"
         if target.exists() and out_dir.samefile(path.parent):  # the photo itself, or its labels
             raise InputError(f"{target}: its classes would replace this file; choose another folder for --out")
-        try:
-            out_dir.mkdir(parents=True, exist_ok=True)
+        with writing(target, "classes"):
             target.write_bytes(mask_png(classes))
-        except OSError as error:
-            raise InputError(f"{target}: cannot write the classes: {error.strerror or error}") from error
         result["output"] = str(target)
     return result
-
-
-def read_photo(path: Path) -> np.ndarray:
-    """H x W x 3 bytes, turned upright."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
-
-    try:
-        with limits.open_picture(path, PHOTO_FORMATS) as photo:
-            upright = ImageOps.exif_transpose(photo)
-    except UnidentifiedImageError as error:
-        raise InputError(f"{path}: not a JPEG, PNG, TIFF, WebP or BMP photo") from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InputError(f"{path}: cannot read the photo: {getattr(error, 'strerror', None) or error}") from error
-    if upright.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return np.asarray(upright.convert("RGB"))

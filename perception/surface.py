@@ -17,7 +17,8 @@ from deltarig.core.source import Source
 from deltarig.core.streams import KINDS, resolve
 from deltarig.drivers.imu.samples import ACCELERATION
 from deltarig.kernels.vibration import FEATURE_COUNT, FEATURES, WINDOW_S, features, is_measured, shaking, vertical
-from deltarig.perception.model import Model, load_model
+from deltarig.perception.columns import fields, optional_fields, times
+from deltarig.perception.model import Model, load_model, softmax
 from deltarig.perception.recent import Recent
 
 STANDING = "standing"
@@ -25,8 +26,6 @@ LEAST_HZ, LONGEST_GAP_NS = 80, SECOND_NS // 10  # for a label
 REFERENCE_M_S, LEAST_M_S = 15 / 3.6, 1.0
 SHOCK_M_S2, SHOCK_NS = 15.0, SECOND_NS // 10  # peaks closer than this are one shock
 FIX_VALID_NS = 3 * SECOND_NS // 2
-OPTIONAL = ("speed_m_s", "roughness_15kmh_m_s2", "lat_deg", "lon_deg")
-
 SAMPLE = np.dtype([*((name, "i8") for name in (*Stamps._fields, "sequence")), ("force_m_s2", "f8", 3)])
 
 
@@ -39,16 +38,16 @@ def check_model(model: Model) -> None:
 
 def classify(model: Model, force_m_s2: np.ndarray) -> dict[str, float]:
     """A score for each class, from `WINDOW_S` of an accelerometer's samples [n, 3]."""
-    logits = model.run(features(force_m_s2)[None])[0]
-    return dict(zip(model.card["classes"], np.exp(logits - np.logaddexp.reduce(logits)).tolist(), strict=True))
+    scores = softmax(model.run(features(force_m_s2)[None])[0])
+    return dict(zip(model.card["classes"], scores.tolist(), strict=True))
 
 
 def _samples(before: list[Record], records: list[Record]) -> np.ndarray:
     """Those of consecutive records. The first one's bytes may begin in the record `before`."""
     batches = resolve(KINDS[records[0].channel.kind].table)([*before, *records])
     force = np.concatenate([np.empty((0, 3)), *(np.transpose([each[n] for n in ACCELERATION]) for each in batches)])
-    times = [(*row, record.sequence) for record in records for row in zip(*record.live_stamps, strict=True)]
-    rows = [(*time, each) for time, each in zip(reversed(times), force[::-1], strict=False)]
+    stamps = [(*row, record.sequence) for record in records for row in zip(*record.live_stamps, strict=True)]
+    rows = [(*stamp, each) for stamp, each in zip(reversed(stamps), force[::-1], strict=False)]
     samples = np.array(rows[::-1], SAMPLE)
     return np.asarray(samples[is_measured(samples["force_m_s2"])])
 
@@ -61,9 +60,9 @@ class SurfaceMeter:
     """Seconds are those of the clock, so a worker that starts late, or misses records, moves no other result."""
 
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
-        self._model = load_model("surface", model, source.note)
-        check_model(self._model)
-        self._outlet = source.open("surface", {**self._model.card, "backend": self._model.backend}, sensor=sensor)
+        self.model = load_model("surface", model, source.note)
+        check_model(self.model)
+        self._outlet = source.open("surface", {**self.model.card, "backend": self.model.backend}, sensor=sensor)
         self._fixes = Recent(FIX_VALID_NS)
         self._decoded: list[Record] = []  # the last of them
         self._waiting: list[Record] = []
@@ -130,7 +129,7 @@ class SurfaceMeter:
 
         edges_ns = np.r_[(second + 1 - WINDOW_S) * SECOND_NS, window["stamp_ns"], (second + 1) * SECOND_NS]
         if len(window) >= LEAST_HZ * WINDOW_S and np.diff(edges_ns).max() <= LONGEST_GAP_NS:
-            scores = classify(self._model, window["force_m_s2"])
+            scores = classify(self.model, window["force_m_s2"])
             if second - self._slow_s >= WINDOW_S:  # it has moved all the while, however smoothly
                 rest = sum(score for name, score in scores.items() if name != STANDING) or 1.0
                 scores = {name: score / rest * (name != STANDING) for name, score in scores.items()}
@@ -138,7 +137,7 @@ class SurfaceMeter:
             if not (moving and label == STANDING):  # only just under way
                 surface.MergeFrom(Surface(label=label, scores=scores))
         stamps = Stamps(*(own[name][:1].tolist() for name in Stamps._fields)).of_result(arrival_ns)
-        self._outlet.send(surface, stamps, inputs=inputs, model=self._model.sha256)
+        self._outlet.send(surface, stamps, inputs=inputs, model=self.model.sha256)
 
 
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
@@ -146,10 +145,9 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         surface = record.message
         yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
+            **times(record),
             "label": [surface.label],
             "score": [surface.scores.get(surface.label)],
-            **{name: [getattr(surface, name)] for name in ("roughness_m_s2", "peak_m_s2", "shocks")},
-            **{name: [getattr(surface, name) if surface.HasField(name) else None] for name in OPTIONAL},
+            **fields([surface], "roughness_m_s2", "peak_m_s2", "shocks"),
+            **optional_fields([surface], "speed_m_s", "roughness_15kmh_m_s2", "lat_deg", "lon_deg"),
         }

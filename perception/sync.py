@@ -10,6 +10,7 @@ import numpy as np
 from deltarig.core.messages_pb2 import Input, SyncedFrame
 from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Source
+from deltarig.perception.columns import fields, times
 
 WAIT_NS = 1_000_000_000  # for the reading after a scan to arrive, even from a receiver at 1 Hz
 BATCH_NS = 400_000_000  # scans are matched a few at a time
@@ -25,6 +26,8 @@ class Heard(NamedTuple):
 
 
 class Sync:
+    model = None
+
     def __init__(self, source: Source, sensor: str, model: Path | None = None) -> None:
         from deltarig.kernels.matching import nearest
 
@@ -76,13 +79,9 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         matches, scan = record.message.matches, record.trailer.inputs[0]
         yield {
-            "stamp_ns": [record.stamps.stamp_ns[0]] * len(matches),
-            "arrival_ns": [record.arrival_ns] * len(matches),
+            **times(record, len(matches)),
             "scan_run": [scan.run] * len(matches),
             "scan_sequence": [scan.sequence] * len(matches),
-            "stream": [match.input.stream for match in matches],
-            "run": [match.input.run for match in matches],
-            "sequence": [match.input.sequence for match in matches],
-            "reading": [match.reading for match in matches],
-            "error_ns": [match.error_ns for match in matches],
+            **fields([match.input for match in matches], "stream", "run", "sequence"),
+            **fields(matches, "reading", "error_ns"),
         }

@@ -14,10 +14,10 @@ from deltarig.core.settings import Lens, Mount
 from deltarig.offline.calibration.model import matrix
 from deltarig.offline.fusion.evidence import Camera, chances, evidence, within
 from deltarig.offline.fusion.weights import CANDIDATE_SCORE, condition_of
+from deltarig.perception.files import read_photo
 from deltarig.perception.light import GAMMA, estimate_lux
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.objects_detect import CLASSES, Found, detect, find_seeds
-from deltarig.perception.street import read_photo
 from deltarig.sim import camera as sim_camera
 from deltarig.sim import conditions
 

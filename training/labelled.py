@@ -21,7 +21,8 @@ from PIL import Image
 from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.core.log.folder import publish, read_json, write_json
-from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
+from deltarig.perception.masks import mask_png
+from deltarig.perception.sidewalk_classes import CLASSES
 
 UNKNOWN = 255  # not labelled: neither taught nor scored
 CLICKED, IMPORTED, CARRIED, RIDDEN, MODEL_LABELLED = "clicked", "imported", "carried", "ridden", "model-labelled"
@@ -92,9 +93,7 @@ class Labelled:
         write_json(self.file(".json"), about)
         with replacing(self.classes_file) as file:
             if self.sensor == "camera":
-                mask = Image.fromarray(classes.astype(np.uint8))
-                mask.putpalette(np.array(COLOURS, np.uint8).tobytes().ljust(768, b"\0"))
-                mask.save(file, "png")
+                file.write(mask_png(classes.astype(np.uint8)))
             else:
                 file.write(classes.astype("<u4").tobytes())
 

@@ -17,7 +17,7 @@ from deltarig.core.records import Record
 from deltarig.core.streams import STEPS, stream_name
 from deltarig.daemon.page.previews import HEADER
 from deltarig.drivers.ouster.packets import Scan, read_scan
-from deltarig.perception.sidewalk import read_mask
+from deltarig.perception.masks import read_mask
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS
 from deltarig.perception.sidewalk_picture import INK, PAPER, RULE
 

@@ -1,6 +1,5 @@
 """The video encoder, and each model in TensorRT against ONNX Runtime."""
 
-import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,7 +15,6 @@ from deltarig.drivers.zed.driver import Settings as CameraSettings
 from deltarig.perception.model import MODELS, load_model
 from deltarig.perception.tags import Yamnet
 
-BUILDING = "being built"
 GPU_LIBRARIES = {"tensorrt": "run `sudo apt install python3-libnvinfer`", "pycuda": "install the `cuda` extra"}
 
 
@@ -73,11 +71,7 @@ def check_model(step: str, path: Path | None) -> Finding:
         model = load_model(step, path)
     except InputError as error:
         return Finding(check, "fail", str(error), "mend `perception.models`, or run `make deploy` again")
-    probe, until_s = np.zeros(model.input_shape, np.float32), time.monotonic() + LOAD_S
-    model.run(probe)
-    while BUILDING in model.fallback_reason and time.monotonic() < until_s:
-        time.sleep(0.5)
-        model.run(probe)
+    model.wait_for_engine(LOAD_S)
     if model.backend == "tensorrt":
         return Finding(check, "ok", "runs in TensorRT, which agrees with ONNX Runtime")
     found = f"runs in ONNX Runtime, on the CPU: {model.fallback_reason}"

@@ -13,8 +13,9 @@ import numpy as np
 from deltarig.offline.dataset.samples import REACH_NS
 from deltarig.offline.export import Options
 from deltarig.offline.ride import Ride
+from deltarig.perception.masks import mask_png
 from deltarig.perception.model import Model, load_model
-from deltarig.perception.sidewalk import mask_png, segment
+from deltarig.perception.sidewalk import segment
 from deltarig.perception.street import segment_picture
 
 Cells = dict[str, Any]

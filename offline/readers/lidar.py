@@ -94,7 +94,7 @@ class Mask(Reading):
     @cached_property
     def classes(self) -> np.ndarray:
         """H x W uint8, of the scan that `record.trailer.inputs[0]` names."""
-        from deltarig.perception.sidewalk import read_mask
+        from deltarig.perception.masks import read_mask
 
         return read_mask(self.record)
 

@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from deltarig.core.errors import InputError
+from deltarig.deploy.prepare import compile_ahead
 from deltarig.perception.model import MODELS, load_model
 from onnx_models import scaling_model, write_model
 
@@ -55,3 +56,13 @@ def test_each_of_our_models_is_small_and_has_a_full_card():
         assert file.stat().st_size <= 10_000_000
         assert tuple(model.card["input"]["shape"]) == model.input_shape
         assert all(model.card[key] for key in ("classes", "training_data", "licence", "figures"))
+
+
+def test_the_installer_starts_each_chosen_step_and_refuses_a_model_of_another(tmp_path, capsys):
+    settings = tmp_path / "rig.toml"
+    settings.write_text(text := '[sensors.audio]\ndriver = "audio"\n[perception]\nsteps = ["sound", "light"]\n')
+    compile_ahead(settings)
+    assert capsys.readouterr().out.startswith("the sound model runs in onnxruntime")
+    settings.write_text(f'{text}models.sound = "{MODELS / "surface.onnx"}"\n')
+    with pytest.raises(InputError, match="not for 'sound'"):
+        compile_ahead(settings)

@@ -17,8 +17,9 @@ from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.ouster.files import open_capture
 from deltarig.drivers.ouster.packets import RAW, pack, read_scan, sensor_of
+from deltarig.perception.masks import read_mask
 from deltarig.perception.model import load_model
-from deltarig.perception.sidewalk import Sidewalk, infer_file, picture, read_mask, segment, table
+from deltarig.perception.sidewalk import Sidewalk, infer_file, picture, segment, table
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS, ROAD, SIDEWALK
 from deltarig.sim import ouster_packets as simulated
 from deltarig.sim.scene import Scene, rotation

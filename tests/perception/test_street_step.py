@@ -21,11 +21,12 @@ from deltarig.drivers.video.frames import Scaler, VideoWriter
 from deltarig.kernels.best_class import best_class
 from deltarig.offline.dataset.files import SampleFiles
 from deltarig.offline.export import Options
+from deltarig.perception.files import read_photo
+from deltarig.perception.masks import read_mask
 from deltarig.perception.model import load_model
 from deltarig.perception.runner import Runner
-from deltarig.perception.sidewalk import read_mask
 from deltarig.perception.sidewalk_classes import SIDEWALK
-from deltarig.perception.street import infer_file, read_photo, segment_picture, table
+from deltarig.perception.street import infer_file, segment_picture, table
 from deltarig.sim.camera import MOUNT_M, pixel_rays
 from deltarig.sim.scene import Scene
 

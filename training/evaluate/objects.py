@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from deltarig.core.errors import InputError
+from deltarig.perception.files import read_points
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, detect, find_seeds
-from deltarig.perception.sidewalk import read_points
 from deltarig.perception.sidewalk_picture import INK, PAPER
 from deltarig.training.evaluate.pictures import BAR_PX, FONT
 from deltarig.training.evaluate.scoring import WORST, Draw, Score

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import ndimage
 
 from deltarig.core.errors import InputError
+from deltarig.perception.files import read_photo
 from deltarig.perception.sidewalk_classes import OBSTACLE, SIDEWALK
-from deltarig.perception.street import read_photo
 from deltarig.sim.clutter import ClutteredScene
 from deltarig.sim.scene import rotation
 from deltarig.training.obstacles.points import read_points

@@ -17,7 +17,7 @@ from PIL import Image
 from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
 from deltarig.offline.importing import START_NS
-from deltarig.perception.street import read_photo
+from deltarig.perception.files import read_photo
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, SPEED_M_S, START_LAT_DEG, START_LON_DEG
 from deltarig.sim.visits import FIRST_LANDMARK, Light, Visit
 from deltarig.training.dino import Dino

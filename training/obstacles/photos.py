@@ -13,9 +13,10 @@ from PIL import Image
 
 from deltarig.core.errors import InputError
 from deltarig.offline.privacy import blurred
+from deltarig.perception.files import read_photo
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import COLOURS, SIDEWALK
-from deltarig.perception.street import read_photo, segment_picture
+from deltarig.perception.street import segment_picture
 from deltarig.training.obstacles import panorama
 from deltarig.training.obstacles.discover import Filter, Thing, discover
 

@@ -13,7 +13,8 @@ import torch
 from PIL import Image
 
 from deltarig.core.errors import InputError
-from deltarig.perception.street import fitted, read_photo
+from deltarig.perception.files import read_photo
+from deltarig.perception.street import fitted
 from deltarig.sim.scene import Scene, rotation
 from deltarig.training.street.class_tables import as_ours
 
