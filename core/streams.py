@@ -25,11 +25,13 @@ class Kind:
     held_mb: int = 8  # kept for a stalled recorder before messages are dropped
     heavy: bool = False  # not stored while the scooter is parked
     motion: bool = False  # its table has an IMU's columns
+    driver: str = ""  # for a sensor's main stream: a module in drivers/ with `Settings` and `run(settings, session)`
+    simulator: str = ""  # and a class like `sim.device.Device`
 
 
 @dataclass(frozen=True)
 class Driver:
-    module: str  # has `Settings` and `run(settings, session)`
+    module: str
     kind: str  # of the stream that takes the sensor's name
 
 
@@ -76,7 +78,7 @@ class _Kinds(dict[str, Kind]):
         return Kind(name, _ours("Trailer"), "readings", synced=False)
 
 
-_D, _P = "deltarig.drivers.", "deltarig.perception."
+_D, _P, _S = "deltarig.drivers.", "deltarig.perception.", "deltarig.sim."
 
 _KNOWN = {
     "lidar": Kind(
@@ -87,6 +89,8 @@ _KNOWN = {
         raw=_D + "ouster.files:export_raw",
         held_mb=128,
         heavy=True,
+        driver="ouster.driver",
+        simulator=_S + "ouster:SimLidar",
     ),
     "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster.packets:imu_table", motion=True),
     "radar": Kind(
@@ -99,6 +103,8 @@ _KNOWN = {
         table=_D + "video.files:table",
         raw=_D + "video.files:export_raw",
         heavy=True,
+        driver="zed.driver",
+        simulator=_S + "camera:SimCamera",
     ),
     "depth": Kind(
         "camera", _foxglove("CompressedImage"), "images", table=_D + "zed.streams:depth_table", held_mb=16, heavy=True
@@ -106,11 +112,19 @@ _KNOWN = {
     "camera_imu": Kind("camera", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table", motion=True),
     "camera_exposure": Kind("camera", _ours("Exposure"), "reports", table=_D + "zed.exposure:table", synced=False),
     "gnss": Kind(
-        "gnss", _ours("SerialBytes"), "fixes", table=_D + "ublox.driver:table", raw=_D + "ublox.driver:export_raw"
+        "gnss",
+        _ours("SerialBytes"),
+        "fixes",
+        table=_D + "ublox.driver:table",
+        raw=_D + "ublox.driver:export_raw",
+        driver="ublox.driver",
+        simulator=_S + "ublox:SimGnss",
     ),
     "gnss_fix": Kind("gnss", _foxglove("LocationFix"), "fixes", synced=False),
     "gnss_time": Kind("gnss", _ours("UtcTime"), "fixes", synced=False),
-    "pulse": Kind("pulse", _ours("UtcTime"), "pulses", synced=False),
+    "pulse": Kind(
+        "pulse", _ours("UtcTime"), "pulses", synced=False, driver="pulse.driver", simulator=_S + "pulse:SimPulse"
+    ),
     "imu": Kind(
         "imu",
         _ours("SerialBytes"),
@@ -118,6 +132,8 @@ _KNOWN = {
         table=_D + "witmotion.driver:table",
         raw=_D + "witmotion.driver:export_raw",
         motion=True,
+        driver="witmotion.driver",
+        simulator=_S + "witmotion:SimImu",
     ),
     "imu_samples": Kind("imu", _ours("ImuSamples"), "samples", table=_D + "imu.samples:table", motion=True),
     "audio": Kind(
@@ -128,6 +144,8 @@ _KNOWN = {
         raw=_D + "audio.files:export_raw",
         held_mb=48,
         heavy=True,
+        driver="audio.driver",
+        simulator=_S + "microphone:SimMicrophone",
     ),
     "lux": Kind(
         "lux",
@@ -136,8 +154,28 @@ _KNOWN = {
         table=_D + "lux.driver:table",
         raw=_D + "lux.driver:export_raw",
         synced=False,
+        driver="lux.driver",
+        simulator=_S + "lux:SimLux",
     ),
-    "health": Kind("health", _ours("Health"), "reports", table=_D + "jetson.driver:table", synced=False),
+    "air": Kind(
+        "air",
+        _ours("SerialBytes"),
+        "readings",
+        table=_D + "plantower:table",
+        raw=_D + "plantower:export_raw",
+        synced=False,
+        driver="plantower",
+        simulator=_S + "plantower:SimAir",
+    ),
+    "health": Kind(
+        "health",
+        _ours("Health"),
+        "reports",
+        table=_D + "jetson.driver:table",
+        synced=False,
+        driver="jetson.driver",
+        simulator=_S + "jetson:SimJetson",
+    ),
     "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False, heavy=True),
     "sidewalk": Kind(
         "lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False, heavy=True
@@ -156,16 +194,8 @@ _KNOWN = {
 }
 KINDS = _Kinds(_KNOWN)
 
-DRIVERS = {
-    "ouster": Driver(_D + "ouster.driver", "lidar"),
-    "zed": Driver(_D + "zed.driver", "camera"),
-    "ublox": Driver(_D + "ublox.driver", "gnss"),
-    "pulse": Driver(_D + "pulse.driver", "pulse"),
-    "witmotion": Driver(_D + "witmotion.driver", "imu"),
-    "audio": Driver(_D + "audio.driver", "audio"),
-    "lux": Driver(_D + "lux.driver", "lux"),
-    "jetson": Driver(_D + "jetson.driver", "health"),
-}
+# By the word in the settings, which is the name of the driver's file or package.
+DRIVERS = {kind.driver.split(".")[0]: Driver(_D + kind.driver, name) for name, kind in KINDS.items() if kind.driver}
 
 # Processes that serve people and write no stream. Each is `run(child, settings)`, and outlasts a change of ride.
 SERVICES = {

@@ -12,7 +12,7 @@ from deltarig.core.messages_pb2 import Status
 from deltarig.core.records import Record
 from deltarig.core.settings import RECORDER, Settings
 from deltarig.core.streams import KINDS, resolve, stream_name
-from deltarig.core.unit_state import GnssState, UnitState
+from deltarig.core.unit_state import GnssState, StreamState, UnitState
 from deltarig.core.verdict import HUNG, SILENT_NS, judge
 from deltarig.core.withholding import LEAD_NS
 from deltarig.daemon.child import Child
@@ -87,7 +87,7 @@ class Monitor:
         if self._switches.new_ride:
             return "ride: a new one is starting"
         wanted = set(self._settings.sensors) - set(self._settings.sensors_of("health"))
-        sending = (name for name, stream in self._state.streams.items() if stream.age_s * 1e9 < FRESH_NS)
+        sending = (name for name, stream in self._state.streams.items() if _is_sending(stream))
         return "sensors: none sends anything; check their power" * bool(wanted and wanted.isdisjoint(sending))
 
     def _feel(self, now_ns: int) -> None:
@@ -157,6 +157,10 @@ class Monitor:
             when = f"in {state.minutes_left:.0f} min of riding" if state.minutes_left >= 1 else "about now"
             advice.append(f"disk: {fate} {when}; have the rides pulled")
         return advice
+
+
+def _is_sending(stream: StreamState) -> bool:
+    return stream.age_s < FRESH_NS / 1e9 + (stream.message_hz and 1 / stream.message_hz)
 
 
 def run(child: Child, settings: Settings) -> None:

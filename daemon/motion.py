@@ -21,7 +21,7 @@ class Motion:
         held.append(samples)
         if now_ns - since_ns >= WINDOW_NS:
             del self._samples[stream]
-            spread = np.nan_to_num(np.concatenate(held).std(axis=0))
+            spread = np.ma.masked_invalid(np.concatenate(held)).std(axis=0).filled(0)  # a sample may lack a frame
             if spread.max() > 1e-9:  # else it is frozen
                 shaking, turning = np.linalg.norm(spread.reshape(2, 3), axis=1)
                 self._judge(shaking > SHAKING_M_S2 or turning > TURNING_RAD_S, now_ns)

@@ -20,9 +20,6 @@ class SimLux(SerialDevice):
     def settings(self) -> dict[str, Any]:
         return {"driver": "lux", "port": str(self.line.link)}
 
-    def obey(self, data: bytes) -> None:
-        """It takes no commands."""
-
     def tick(self, device_ms: int) -> None:
         if not device_ms:
             self.line.write(b"BH1750 Test begin\r\n")

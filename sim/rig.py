@@ -18,21 +18,13 @@ from deltarig.core.bus import STATUS_TOPIC, Listener
 from deltarig.core.errors import DeltarigError
 from deltarig.core.messages_pb2 import Status
 from deltarig.core.settings import load_settings
-from deltarig.core.streams import resolve
+from deltarig.core.streams import KINDS, resolve
 from deltarig.core.verdict import Verdict, judge
 from deltarig.sim.device import Device
 from deltarig.sim.scene import Scene
 
 START_S = 180.0
-DEVICES = {
-    "lidar": "deltarig.sim.ouster:SimLidar",
-    "camera": "deltarig.sim.camera:SimCamera",
-    "gnss": "deltarig.sim.ublox:SimGnss",
-    "imu": "deltarig.sim.witmotion:SimImu",
-    "audio": "deltarig.sim.microphone:SimMicrophone",
-}
-# The others run only when they are named.
-ALL_DEVICES = {**DEVICES, "health": "deltarig.sim.jetson:SimJetson", "lux": "deltarig.sim.lux:SimLux"}
+DEVICES = {kind: KINDS[kind].simulator for kind in ("lidar", "camera", "gnss", "imu", "audio")}  # the usual ones
 
 
 class Rig:
@@ -46,13 +38,14 @@ class Rig:
         device_options: Mapping[str, Any] | None = None,
         **tables: Mapping[str, Any],
     ) -> None:
-        """`tables` are those of the settings file. `sensors` adds to the simulated devices' own."""
+        """`devices` are kinds of stream. `tables` are those of the settings file; `sensors` adds to their own."""
         self._stack = ExitStack()
         self.folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="deltarig-rig-")))
         self.bus = self._made("bus")
         self.scene = Scene(seed)
         self.devices: dict[str, Device] = {
-            name: resolve(ALL_DEVICES[name])(self.scene, self._made(name), **(device_options or {})) for name in devices
+            name: resolve(KINDS[name].simulator)(self.scene, self._made(name), **(device_options or {}))
+            for name in devices
         }
         sensors = {name: device.settings() for name, device in self.devices.items()}
         for name, table in tables.get("sensors", {}).items():

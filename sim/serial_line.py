@@ -90,9 +90,8 @@ class SerialDevice(Device):
     TICK_MS: int
     line: SerialLine
 
-    @abstractmethod
     def obey(self, data: bytes) -> None:
-        """Act on what the host has sent."""
+        """Act on what the host has sent, if it takes commands."""
 
     @abstractmethod
     def tick(self, device_ms: int) -> None:

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from deltarig.core.records import Record
 from deltarig.core.source import Source
+from deltarig.drivers.serial.framer import Framer
 from deltarig.drivers.serial.port import Chunk
 
 BAD_BYTES_PERIOD_NS = 10_000_000_000
@@ -15,15 +16,10 @@ TABLE_ROWS = 4096
 Reading = TypeVar("Reading")
 
 
-class Framing(Protocol):
-    bad_bytes: int
-    unfinished: bytes
-
-
 class SerialLog(ABC):
     """One run of a device, live or from a file: logs its bytes with the readings that they hold."""
 
-    def __init__(self, source: Source, framer: Framing) -> None:
+    def __init__(self, source: Source, framer: Framer) -> None:
         self.source = source
         self.frames = 0  # intact ones, of any type
         self._framing = framer
@@ -37,6 +33,10 @@ class SerialLog(ABC):
             if chunks[-1].arrival_ns >= self._report_due_ns:
                 self._report_due_ns = 0
                 self._report_bad_bytes()
+
+    def ends_batch(self, chunk: Chunk) -> bool:
+        """Whether to log what has been read now that this has come, since waiting would only make it late."""
+        return True
 
     def finish(self) -> None:
         self._report_bad_bytes()

@@ -11,7 +11,7 @@ from deltarig.drivers.serial.log import SerialLog
 from deltarig.drivers.serial.port import Port
 from deltarig.drivers.serial.search import Search, SerialSettings
 
-BATCH_S = 0.08
+BATCH_S = 0.1  # at most
 DRAIN_S = 0.02
 QUIET_S = 2.5  # this long without an intact frame, and the device is no longer taken to be there
 SIGNAL, CONFIGURATION = "signal", "configuration"
@@ -69,7 +69,7 @@ def _record(port: Port, device: Device, driver: str, search: Search, session: Se
     wake_s = framed_s + QUIET_S / 2
     try:
         while session.alive():
-            port.read(BATCH_S)
+            port.read(BATCH_S, device.log.ends_batch)
             now_s = time.monotonic()
             if port.driver not in (None, driver):
                 port.take()

@@ -5,7 +5,7 @@ import os
 import select
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -77,8 +77,8 @@ class Port:
         with self._unplugging():
             self._serial.baudrate = baud
 
-    def read(self, duration_s: float = 0.0) -> None:
-        """Stamp and keep what is waiting and what arrives within this time."""
+    def read(self, duration_s: float = 0.0, enough: Callable[[Chunk], bool] = lambda chunk: False) -> None:
+        """Stamp and keep what is waiting, and what arrives until the time is up or a chunk is `enough`."""
         deadline_s = time.monotonic() + duration_s
         with self._unplugging():
             while self._poll.poll(max(0.0, deadline_s - time.monotonic()) * 1000):
@@ -89,7 +89,7 @@ class Port:
                 self._chunks.append(Chunk(self._arrival_ns, data))
                 if self.driver is None:
                     self._listen(self._chunks[-1])
-                if time.monotonic() >= deadline_s:
+                if enough(self._chunks[-1]) or time.monotonic() >= deadline_s:
                     break
         if self.heard and not (self.driver or self.usb_driver):
             self._try_next_baud()

@@ -30,12 +30,15 @@ class GnssLog(SerialLog):
         self._bytes = source.open("gnss", info, sensor=sensor)
         self._fixes = source.open("gnss_fix", sensor=sensor)
         self._times = source.open("gnss_time", sensor=sensor)
-        self._finder = ubx.SolutionFinder()
+        self._finder, self._lookout = ubx.SolutionFinder(), ubx.SolutionFinder()
         self._clock = DeviceClock(delay_s)
         self._clock.serves(self._bytes, self._fixes, self._times)
         self._device_ms: int | None = None
         self._before: Stamps | None = None
         self._steps_ns: deque[int] = deque(maxlen=5)
+
+    def ends_batch(self, chunk: Chunk) -> bool:
+        return any(self._lookout.feed(chunk.data))
 
     def _send(self, chunks: Sequence[Chunk]) -> None:
         data = b"".join([chunk.data for chunk in chunks])

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deltarig.drivers.serial import framer
+
 SYNC = b"\xb5\x62"
 NAV_PVT, RXM_RAWX, RXM_SFRBX = b"\x01\x07", b"\x02\x15", b"\x02\x13"
 ACK_NAK, ACK_ACK, CFG_VALSET = b"\x05\x00", b"\x05\x01", b"\x06\x8a"
@@ -79,12 +81,11 @@ def _measure(data: bytes, start: int) -> tuple[bytes, int]:
     return RTCM, end if end > len(data) or not _crc24q(data[start:end]) else 0
 
 
-class Framer:
+class Framer(framer.Framer):
     """Cuts a stream into intact frames. It looks past an unfinished one, so a false length holds nothing up."""
 
     def __init__(self) -> None:
-        self.bad_bytes = 0
-        self.unfinished = b""
+        super().__init__()
         self._waiting: dict[int, int] = {}  # where each frame that may yet be one starts and ends, in `unfinished`
 
     def feed(self, data: bytes) -> list[Frame]:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deltarig.drivers.serial.framer import FixedFramer
+
 SYNC = 0x55
 FRAME_BYTES = 11
 G_M_S2 = 9.80665
@@ -56,7 +58,7 @@ _VALUES: dict[int, tuple[str, dict[str, float]]] = {
     Type.QUATERNION: ("<i2", dict.fromkeys(("qw", "qx", "qy", "qz"), 1 / 32768)),
 }
 _FIRST_COLUMNS = ("ax", "ay", "az", "gx", "gy", "gz")
-_FRAME_START = re.compile(rb"\x55(?=[\x50-\x5f].{9})", re.DOTALL)
+_LAST_HEAD = bytes([SYNC, USUAL_TYPES[-1]])
 _THREE_FRAMES = re.compile(rb"(?=(\x55.{10})(\x55.{10})(\x55.{10}))", re.DOTALL)
 _BLUETOOTH_FRAMES = re.compile(rb"(?:\x55\x61.{18}){3}", re.DOTALL)
 
@@ -93,26 +95,17 @@ def recognise(data: bytes) -> bool:
     return frame_type(data) is not None
 
 
-class Framer:
-    """Cuts a stream into intact frames. The sync byte occurs in data too, so only the checksum decides."""
+def ends_burst(data: bytes) -> bool:
+    """Whether these bytes end with the last frame of a usual sample."""
+    return data[-FRAME_BYTES:].startswith(_LAST_HEAD)
 
+
+class Framer(FixedFramer):
     def __init__(self) -> None:
-        self.bad_bytes = 0
-        self.unfinished = b""
+        super().__init__(SYNC, rb"[\x50-\x5f]", FRAME_BYTES, _intact)
 
     def feed(self, data: bytes) -> list[Frame]:
-        data = self.unfinished + data
-        frames = []
-        used = 0
-        for match in _FRAME_START.finditer(data):
-            start = match.start()
-            if start >= used and _intact(found := data[start : start + FRAME_BYTES]):
-                frames.append(Frame(found[1], found[2:-1]))
-                used = start + FRAME_BYTES
-        keep = data.find(SYNC, max(used, len(data) - FRAME_BYTES + 1))
-        self.unfinished = data[keep:] if keep >= 0 else b""
-        self.bad_bytes += len(data) - len(self.unfinished) - FRAME_BYTES * len(frames)
-        return frames
+        return [Frame(found[1], found[2:-1]) for found in self.cut(data)]
 
 
 class Sampler:

@@ -9,8 +9,9 @@ from deltarig.core.records import Stamps
 from deltarig.core.source import Source
 from deltarig.drivers.serial.log import SerialLog
 from deltarig.drivers.serial.port import Chunk
-from deltarig.drivers.witmotion.frames import Framer, Sampler, Type
+from deltarig.drivers.witmotion.frames import Framer, Sampler, Type, ends_burst
 
+BATCH_NS = 75_000_000  # most of the cost is for each message, not for each sample
 FROZEN = "frozen"
 FROZEN_NS = 6_000_000_000
 
@@ -34,6 +35,9 @@ class ImuLog(SerialLog):
         self._stamp = stamp
         self._newest: tuple[int, int] | None = None  # a number and its stamp
         self._acceleration, self._changed_ns = b"", 0
+
+    def ends_batch(self, chunk: Chunk) -> bool:
+        return chunk.arrival_ns - self.reached_ns >= BATCH_NS and ends_burst(chunk.data)
 
     def _send(self, chunks: Sequence[Chunk]) -> None:
         numbers, arrival_ns, accelerations = [], [], []

@@ -45,7 +45,7 @@ def test_a_mistake_gets_one_line_with_its_cause(tmp_path, text, cause):
 
 
 def test_the_stream_table_names_code_that_exists():
-    names = [name for kind in KINDS.values() for name in (kind.schema, kind.table, kind.raw) if name]
+    names = [name for kind in KINDS.values() for name in (kind.schema, kind.table, kind.raw, kind.simulator) if name]
     names += [f"{driver.module}:{name}" for driver in DRIVERS.values() for name in ("run", "Settings")]
     assert all(callable(resolve(name)) for name in names + [step.code for step in STEPS.values()])
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.lux import driver as lux
+from deltarig.drivers.serial import talker
 from deltarig.drivers.serial.port import Chunk
 from deltarig.sim.lux import SHADE_LUX, SUN_LUX, SimLux
 from deltarig.sim.scene import Scene
@@ -17,7 +18,7 @@ def heard(pieces):
     source = Source("lux", Sink())
     log = lux.LuxLog(source, lux.Settings(driver="lux", port=Path("/none")))
     log.take([Chunk(number, piece) for number, piece in enumerate(pieces)])
-    log.flush()
+    log.finish()
     return logged(source, "lux"), list(whole(lux.table(records_of(source, "lux"))).get("lux", []))
 
 
@@ -44,7 +45,7 @@ def test_every_byte_is_kept_and_every_whole_line_read_however_they_come(noise, v
 
 
 def test_a_sensor_is_recorded_after_a_replug_and_its_silence_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(lux, "QUIET_S", 0.5)
+    monkeypatch.setattr(talker, "QUIET_S", 0.5)
     device = SimLux(Scene(), tmp_path)
     with running(device), driving(lux.run, lux.Settings(**device.settings()), "lux") as session:
         wait_for(lambda: readings(session, "lux"))
@@ -54,5 +55,5 @@ def test_a_sensor_is_recorded_after_a_replug_and_its_silence_is_named(tmp_path, 
         device.replug()
         wait_for(lambda: readings(session, "lux") > before)
         device.fall_silent()
-        wait_for(lambda: "no lux values" in session.status.problems.get("signal", ""))
+        wait_for(lambda: "no readings come" in session.status.problems.get("signal", ""))
     assert all(SHADE_LUX <= value <= SUN_LUX for value in whole(lux.table(records_of(session, "lux")))["lux"])

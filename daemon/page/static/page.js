@@ -132,7 +132,7 @@ function problemItem(line) {
 
 function sensorItem([name, stream]) {
   const hz = stream.kind === "lidar" ? stream.message_hz : stream.rate_hz; // scans, not packets
-  const silent = stream.age_s > Math.max(2, hz ? 3 / hz : 0);
+  const silent = stream.age_s > Math.max(3, hz ? 3 / hz : 0);
   const rate = silent ? "silent" : `${hz.toFixed(hz < 9.95 ? 1 : 0)} Hz`;
   const lost = stream.lost && element("small", {}, `${stream.lost.toLocaleString("en")} lost`);
   return element("li", { className: silent ? "bad" : "" }, element("span", {}, capital(words(name))), element("b", {}, rate), lost);
