@@ -10,9 +10,10 @@ import numpy as np
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import BIKE_LANE, ROAD, SIDEWALK
-from deltarig.training.sidewalk_data import TEST_FOLDERS, Cloud, joined, overlaid, semantic_kitti
-from deltarig.training.sidewalk_scans import Rig, seen_from, with_rider
-from deltarig.training.sidewalk_score import confusion, figures, unseen_streets
+from deltarig.training.public_scans import TEST_FOLDERS
+from deltarig.training.sidewalk.data import Cloud, joined, overlaid, semantic_kitti
+from deltarig.training.sidewalk.scans import Rig, seen_from, with_rider
+from deltarig.training.sidewalk.score import confusion, figures, unseen_streets
 
 SPOTS = 10  # from which each real place is resampled
 STREETS = 20

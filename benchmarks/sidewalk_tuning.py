@@ -11,9 +11,9 @@ import numpy as np
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.training.labelled import Labelled
-from deltarig.training.sidewalk_data import nuscenes
-from deltarig.training.sidewalk_score import confusion, figures
-from deltarig.training.sidewalk_tune import fine_tune
+from deltarig.training.sidewalk.data import nuscenes
+from deltarig.training.sidewalk.score import confusion, figures
+from deltarig.training.sidewalk.tune import fine_tune
 
 LABELLED = 20
 

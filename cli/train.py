@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -30,6 +29,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Fine-tune the camera's or the lidar's model on your own labels. Run it again to resume."""
+    from deltarig.offline.beside import fingerprint
     from deltarig.training.labelled import Sensor, labelled
 
     if out.suffix != ".onnx":
@@ -49,7 +49,9 @@ def train(
     sets = [_public_set(each) for each in public or ()]
 
     files = [file for each in labels for file in (each.data_file, each.classes_file)] + ([start] if start else [])
-    work = out.with_suffix(f".work-{_digest(files, (task, steps, backbone, sets, simulated))}")
+    # A run resumes only with the same labels, in the same order, and the same options.
+    given = fingerprint(files), [each.name for each in labels], task, steps, backbone, sets, simulated
+    work = out.with_suffix(f".work-{hashlib.sha256(repr(given).encode()).hexdigest()[:8]}")
     out.parent.mkdir(parents=True, exist_ok=True)
     if task == "street":
         from deltarig.training.street.tune import fine_tune as tune_street
@@ -57,7 +59,7 @@ def train(
         more = {"backbone": backbone, "public": sets, "simulated": simulated, "say": partial(typer.echo, err=True)}
         card = tune_street(labels, out, work=work, start=start, steps=steps, **more)  # type: ignore[arg-type]
     else:
-        from deltarig.training.sidewalk_tune import fine_tune
+        from deltarig.training.sidewalk.tune import fine_tune
 
         card = fine_tune(labels, out, work=work, start=start, steps=steps)
     shutil.rmtree(work, ignore_errors=True)
@@ -74,9 +76,3 @@ def _public_set(text: str) -> tuple[str, Path]:
     if table.lower() not in TABLES or not folder:
         raise InputError(f"--public takes TABLE=DIR, where TABLE is one of {', '.join(TABLES)}; not {text!r}")
     return table.lower(), Path(folder).expanduser()
-
-
-def _digest(files: Iterable[Path], options: object) -> str:
-    """A run resumes only with the same labels and options."""
-    stats = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return hashlib.sha256(repr((stats, options)).encode()).hexdigest()[:8]

@@ -6,12 +6,10 @@ import numpy as np
 import torch
 from PIL import Image
 from transformers import Dinov2Model
-from transformers.utils import logging
 
-from deltarig.core.errors import InputError
+from deltarig.training.pretrained import as_input, load_published, quicker
 
 PATCH_PX = 14
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Dino:
@@ -21,16 +19,7 @@ class Dino:
     """
 
     def __init__(self, name: str = "facebook/dinov2-small") -> None:
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
-            model, loading = Dinov2Model.from_pretrained(name, use_safetensors=True, output_loading_info=True)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(f"{name}: cannot load DINOv2 from this folder or hub name: {error}") from error
-        if loading["missing_keys"]:
-            raise InputError(f"{name}: these are not the weights of DINOv2")
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        self._model = model.to(self._device).eval()
+        self._model = load_published("DINOv2", name, Dinov2Model.from_pretrained)
 
     def patches(self, image: np.ndarray, side_px: int = 518) -> np.ndarray:
         """Rows x columns x 384, in float32."""
@@ -44,9 +33,7 @@ class Dino:
         """The whole's and the patches', for the price of one."""
         rows, columns = (max(1, round(each * side_px / max(image.shape[:2]) / PATCH_PX)) for each in image.shape[:2])
         small = Image.fromarray(image).convert("RGB").resize((columns * PATCH_PX, rows * PATCH_PX))
-        pixels = (torch.from_numpy(np.array(small)) / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)
-        quicker = self._device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=quicker):
-            tokens = self._model(pixels.permute(2, 0, 1)[None].to(self._device)).last_hidden_state[0]
+        with torch.inference_mode(), quicker():
+            tokens = self._model(as_input(small)).last_hidden_state[0]
         unit = torch.nn.functional.normalize(tokens.float(), dim=1).cpu().numpy()
         return unit[0], unit[1:].reshape(rows, columns, -1)

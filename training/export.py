@@ -13,9 +13,12 @@ import onnx
 import torch
 
 from deltarig.kernels.inference import OnnxRuntime
+from deltarig.perception.model import read_card
 
 OPSET = 17  # the TensorRT of every supported JetPack parses it
 MAX_BYTES = 10_000_000
+SIMULATED_STREETS = {"name": "Simulated streets", "credit": "deltarig's simulator", "licence": "as deltarig"}
+NON_COMMERCIAL = "CC BY-NC-SA 4.0: no commercial use, as its training data requires"
 
 
 def export_model(
@@ -64,11 +67,23 @@ def export_model(
         **more,
         "sha256": hashlib.sha256(model).hexdigest(),
     }
-    text = json.dumps(card, indent=2) + "\n"
+    text = _as_text(card)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(model)
     path.with_suffix(".json").write_text(text, encoding="utf-8")
     return card
+
+
+def add_figures(path: Path, figures: dict[str, Any]) -> dict[str, Any]:
+    """To the card of a model that was scored as a file. Returns all of the card's figures."""
+    card = read_card(path.with_suffix(".json"))
+    card["figures"] |= figures
+    path.with_suffix(".json").write_text(_as_text(card), encoding="utf-8")
+    return dict(card["figures"])
+
+
+def _as_text(card: dict[str, Any]) -> str:
+    return json.dumps(card, indent=2) + "\n"
 
 
 def _with_half_weights(serialised: bytes) -> bytes:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import argparse
-import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from deltarig.core.errors import DeltarigError
 from deltarig.kernels.lidar_features import FEATURES, SIZE, view_from_above
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES
-from deltarig.training.sidewalk_data import IGNORED, SINGLES, TEST_FOLDERS, TRAINING_FOLDERS, Cloud, semantic_kitti
-from deltarig.training.sidewalk_score import confusion, figures
+from deltarig.training import command
+from deltarig.training.labelled import UNKNOWN
+from deltarig.training.learning import one_cycle
+from deltarig.training.public_scans import SINGLES, TEST_FOLDERS, TRAINING_FOLDERS
+from deltarig.training.sidewalk.data import Cloud, semantic_kitti
+from deltarig.training.sidewalk.score import confusion, figures
 
 STEPS, BATCH, WIDTH = 3000, 1024, 64
 
@@ -36,27 +38,16 @@ def fit(clouds: list[Cloud]) -> nn.Module:
     labels = torch.cat([torch.tensor(label[on_grid][::4]) for _, on_grid, label in described]).long()
     hidden = nn.Linear(len(FEATURES) + 3, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
     network = nn.Sequential(*hidden, nn.Linear(WIDTH, len(CLASSES)))
-    optimiser = torch.optim.AdamW(network.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, STEPS)
+    learn = one_cycle(torch.optim.AdamW(network.parameters()), 1e-2, STEPS, rising_share=0.3)
     for chosen in torch.randint(len(rows), (STEPS, BATCH)):
-        optimiser.zero_grad()
-        nn.functional.cross_entropy(network(rows[chosen]), labels[chosen], ignore_index=IGNORED).backward()
-        optimiser.step()
-        schedule.step()
+        learn(nn.functional.cross_entropy(network(rows[chosen]), labels[chosen], ignore_index=UNKNOWN))
     return network.requires_grad_(False)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m deltarig.training.sidewalk_baseline", description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the data folder")
-    data = parser.parse_args().data
-    try:
-        singles = semantic_kitti(data, SINGLES)
-        training = [cloud for folder in TRAINING_FOLDERS for cloud in semantic_kitti(data, folder)[::3]]
-        test = [cloud for folder in TEST_FOLDERS for cloud in semantic_kitti(data, folder)]
-    except DeltarigError as error:
-        parser.exit(2, f"{error}\n")
-    network = fit(training + singles * 3)
+def score(data: Path) -> dict[str, Any]:
+    training = [cloud for folder in TRAINING_FOLDERS for cloud in semantic_kitti(data, folder)[::3]]
+    test = [cloud for folder in TEST_FOLDERS for cloud in semantic_kitti(data, folder)]
+    network = fit(training + semantic_kitti(data, SINGLES) * 3)
 
     def segment(xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.ndarray:
         rows, on_grid = _described(xyz_m, reflectivity)
@@ -64,7 +55,13 @@ def main() -> None:
         classes[on_grid] = network(rows).argmax(1).numpy()
         return classes
 
-    print(json.dumps(figures(confusion(test, segment)), indent=2))
+    return figures(confusion(test, segment))
+
+
+def main() -> None:
+    parser = command.parser_of("sidewalk_baseline", __doc__)
+    command.add_data(parser, "lidar/semantickitti")
+    command.run(parser, lambda options: score(options.data))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,14 @@
-"""Compare with YAMNet, its tags mapped to our classes: `python -m deltarig.training.sound_yamnet DATA MODEL`."""
+"""Compare with YAMNet, its tags mapped to our classes."""
 
-import argparse
 from pathlib import Path
 
 import numpy as np
 
-from deltarig.core.errors import DeltarigError
 from deltarig.kernels.log_mel import RATE_HZ
 from deltarig.perception.sound import OTHER
 from deltarig.perception.tags import Yamnet
-from deltarig.training.sound_data import Clips, figures, read_clips
+from deltarig.training import command
+from deltarig.training.sound.data import Clips, figures, read_clips
 
 TAGS = {
     "airplane": ("Aircraft", "Fixed-wing aircraft, airplane", "Aircraft engine", "Jet engine"),
@@ -36,14 +35,10 @@ def compare(clips: Clips, yamnet: Yamnet) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command.parser_of("sound_yamnet", __doc__)
     parser.add_argument("data", type=Path, help="the data folder")
     parser.add_argument("model", type=Path, nargs="?", help="YAMNet's folder, in place of the official file")
-    args = parser.parse_args()
-    try:
-        print(compare(read_clips(args.data), Yamnet(args.model)))
-    except DeltarigError as error:
-        parser.exit(2, f"{error}\n")
+    command.run(parser, lambda options: compare(read_clips(options.data), Yamnet(options.model)))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,9 @@ from deltarig.perception.model import load_model
 from deltarig.perception.objects_detect import Found
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
-from deltarig.training import fusion, fusion_cases
 from deltarig.training.evaluate.fusion import by_condition, figures, measure
+from deltarig.training.fusion.cases import Case, simulated
+from deltarig.training.fusion.fit import fit, write
 
 CAMERA = Camera(np.eye(4), Lens(fx_px=100, fy_px=100, cx_px=99.5, cy_px=49.5, baseline_m=0.1), (200, 100))
 BOX = np.array([[10, 0, 0, 0.6, 1, 2, 0.0]])
@@ -84,14 +85,12 @@ def toy_case(group, condition, sign):
     found = Found(np.zeros(3, int), np.array([0.9, 0.7, 0.6]), BOX.repeat(3, axis=0))
     seen = sign * np.array([[-3.0, 0, 0, 0], [3, 0, 0, 0], [3, 0, 0, 0]])
     holds, everything = np.array([[0, 0], [1, 0], [1, 0.6]]), np.ones(3, bool)
-    return fusion_cases.Case(
-        group, condition, condition, found, seen, everything, holds, np.zeros(2, int), everything[:2]
-    )
+    return Case(group, condition, condition, found, seen, everything, holds, np.zeros(2, int), everything[:2])
 
 
 def test_fitting_trusts_the_camera_only_where_it_helps():
     cases = [toy_case(group, condition, 1 if condition < 2 else -1) for group in range(5) for condition in range(4)]
-    fitted = fusion.fit(cases)
+    fitted = fit(cases)
     assert (fitted.trust > 0).tolist() == [[True, False, False]] * 2 + [[False] * 3] * 2
     table = figures(by_condition(cases), fitted, intervals=True)
     assert (table["day"]["lidar_ap"], table["day"]["fused_ap"]) == pytest.approx((200 / 3, 100))
@@ -99,7 +98,7 @@ def test_fitting_trusts_the_camera_only_where_it_helps():
 
 
 def test_on_simulated_streets_night_is_measured_and_the_shipped_weights_do_no_harm():
-    cases, shipped = list(fusion_cases.simulated(load_model("objects"), range(50, 53), 2)), Weights.load()
+    cases, shipped = list(simulated(load_model("objects"), range(50, 53), 2)), Weights.load()
     assert np.mean([case.measured == case.condition for case in cases]) > 0.9
     lidar, fused = (measure(cases, shipped.gains, trust) for trust in (np.zeros(3), shipped.trust))
     assert fused.false.sum() <= lidar.false.sum() + 2
@@ -125,7 +124,7 @@ def test_with_no_trust_in_the_rides_conditions_the_lidars_objects_stay(ride, tmp
     process(open_ride(ride), ["objects"])
     alone, shipped = boxes_of(ride), Weights.load()
     monkeypatch.setattr(weights, "FILE", tmp_path / "weights.json")
-    fusion.write(shipped._replace(trust=np.array([[0] * 3] + [[1] * 3] * 3)), weights.FILE)
+    write(shipped._replace(trust=np.array([[0] * 3] + [[1] * 3] * 3)), weights.FILE)
     assert process(open_ride(ride), ["objects"], fuse=True)[0].fresh
     assert boxes_of(ride) == alone
 

@@ -23,8 +23,8 @@ from deltarig.perception.sidewalk import Sidewalk, infer_file, picture, segment,
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS, ROAD, SIDEWALK
 from deltarig.sim import ouster_packets as simulated
 from deltarig.sim.scene import Scene, rotation
-from deltarig.training.sidewalk_data import semantic_kitti
-from deltarig.training.sidewalk_score import confusion, figures
+from deltarig.training.sidewalk.data import semantic_kitti
+from deltarig.training.sidewalk.score import confusion, figures
 from support import real_data
 
 

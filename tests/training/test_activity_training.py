@@ -12,8 +12,8 @@ from deltarig.core.errors import InputError
 from deltarig.perception.activity_place import CLASSES, NORMAL
 from deltarig.perception.model import load_model
 from deltarig.sim import motions, people
-from deltarig.training import mocap
-from deltarig.training.activity_data import cases, choose
+from deltarig.training.activity import mocap
+from deltarig.training.activity.data import cases, choose
 from deltarig.training.evaluate.activity import balanced, score_cases, source_only
 from support import real_data
 
@@ -131,7 +131,8 @@ def test_the_shipped_model_fits_what_the_step_cuts_out(recordings):
 
 
 def test_training_writes_a_model_that_the_step_loads(recordings, tmp_path, monkeypatch):
-    from deltarig.training import activity
+    pytest.importorskip("torch")
+    from deltarig.training.activity import __main__ as activity
 
     monkeypatch.setattr(activity, "clips", lambda *_: recordings)
     monkeypatch.setattr(activity, "score_cases", lambda model, clips: score_cases(model, clips, 6))

@@ -9,7 +9,7 @@ from commands import facts, refused
 from deltarig.perception.sidewalk_classes import BACKGROUND, CAR, ROAD, SIDEWALK
 from deltarig.training.evaluate.measures import classification_figures, confusion, segmentation_figures
 from deltarig.training.labelled import MODEL_LABELLED, UNKNOWN, Labelled
-from deltarig.training.sidewalk_score import unseen_streets
+from deltarig.training.sidewalk.score import unseen_streets
 from support import real_data
 
 

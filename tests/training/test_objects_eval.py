@@ -11,9 +11,9 @@ from deltarig.perception.objects import kitti_label
 from deltarig.perception.objects_detect import CLASSES, Found
 from deltarig.sim import traffic
 from deltarig.training.evaluate.tasks import evaluate
-from deltarig.training.objects_data import Frame
-from deltarig.training.objects_kitti import read_labels
-from deltarig.training.objects_score import by_distance, figures, marks_of
+from deltarig.training.kitti import read_labels
+from deltarig.training.objects.data import Frame
+from deltarig.training.objects.score import by_distance, figures, marks_of
 
 CALIBRATION = """P2: 700 0 600 0 0 700 180 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1

@@ -3,15 +3,16 @@ import pytest
 
 from deltarig.core.errors import InputError
 from deltarig.perception.sidewalk_classes import BACKGROUND, PERSON, ROAD, SIDEWALK
-from deltarig.training.sidewalk_data import IGNORED, Cloud, pedestrians, semantic_kitti
-from deltarig.training.sidewalk_examples import SCANS_PER_JOB, make_examples
-from deltarig.training.sidewalk_paving import repave
-from deltarig.training.sidewalk_score import confusion, figures
+from deltarig.training.labelled import UNKNOWN
+from deltarig.training.sidewalk.data import Cloud, pedestrians, semantic_kitti
+from deltarig.training.sidewalk.examples import SCANS_PER_JOB, make_examples
+from deltarig.training.sidewalk.paving import repave
+from deltarig.training.sidewalk.score import confusion, figures
 from support import real_data
 
 
 def test_figures_count_labelled_points_within_30_m():
-    truth = [SIDEWALK] * 4 + [ROAD] * 5 + [BACKGROUND, IGNORED, ROAD]
+    truth = [SIDEWALK] * 4 + [ROAD] * 5 + [BACKGROUND, UNKNOWN, ROAD]
     given = [SIDEWALK] * 3 + [ROAD] * 5 + [SIDEWALK, ROAD, SIDEWALK, SIDEWALK]
     xyz_m = np.array([(5, 0, 0)] * 11 + [(22, 22, 0)])
     cloud = Cloud(xyz_m, np.zeros(12), np.array(truth), np.zeros(12))

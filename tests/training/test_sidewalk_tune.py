@@ -10,13 +10,13 @@ from deltarig.kernels.lidar_features import SIZE, view_from_above
 from deltarig.perception.model import MODELS, load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
-from deltarig.training import sidewalk_tune
 from deltarig.training.labelled import UNKNOWN, Labelled
-from deltarig.training.sidewalk_batches import Batch, shuffled
-from deltarig.training.sidewalk_network import network_of
-from deltarig.training.sidewalk_scans import Rig, simulated_scan
-from deltarig.training.sidewalk_trainer import Trainer
-from deltarig.training.sidewalk_tune import fine_tune
+from deltarig.training.sidewalk import tune
+from deltarig.training.sidewalk.batches import Batch, shuffled
+from deltarig.training.sidewalk.network import network_of
+from deltarig.training.sidewalk.scans import Rig, simulated_scan
+from deltarig.training.sidewalk.trainer import Trainer
+from deltarig.training.sidewalk.tune import fine_tune
 
 
 def scan_of(seed):
@@ -48,7 +48,7 @@ def test_another_kind_of_network_is_refused():
 
 def test_a_cut_training_resumes_and_learns_the_users_labels(tmp_path, monkeypatch):
     labels, out = labels_in(tmp_path, far_side_is_no_sidewalk), tmp_path / "own.onnx"
-    monkeypatch.setattr(sidewalk_tune, "CHECK_STEPS", 4)
+    monkeypatch.setattr(tune, "CHECK_STEPS", 4)
     taken, step = [], Trainer.step
 
     def cut_once(trainer, progress):
@@ -72,8 +72,8 @@ def test_a_cut_training_resumes_and_learns_the_users_labels(tmp_path, monkeypatc
 def test_training_that_cannot_help_stops_early_and_keeps_the_start(tmp_path, monkeypatch):
     model = load_model("sidewalk")
     labels = labels_in(tmp_path, lambda scan: segment(model, *scan[:2]), ["clicked"] * 2)
-    monkeypatch.setattr(sidewalk_tune, "CHECK_STEPS", 1)
-    monkeypatch.setattr(sidewalk_tune, "PATIENCE_STEPS", 2)
+    monkeypatch.setattr(tune, "CHECK_STEPS", 1)
+    monkeypatch.setattr(tune, "PATIENCE_STEPS", 2)
     card = fine_tune(labels, tmp_path / "own.onnx", work=tmp_path, start=None, steps=20)
     assert card["training"] == {"start": model.sha256, "steps": 2, "best_step": 0}
     scan = scan_of(5)

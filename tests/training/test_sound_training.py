@@ -5,10 +5,10 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from deltarig.kernels.log_mel import BANDS, FRAMES, RATE_HZ
-from deltarig.training import sound_augment
-from deltarig.training.sound import FOLDS, PAIRS, WITHOUT, choose
-from deltarig.training.sound_data import CONDITIONS, RIDE_ALONE, Clips, figures
-from deltarig.training.sound_ride import scoring_noise, training_noise
+from deltarig.training.sound import augment
+from deltarig.training.sound.data import CONDITIONS, RIDE_ALONE, Clips, figures
+from deltarig.training.sound.ride import scoring_noise, training_noise
+from deltarig.training.sound.study import FOLDS, PAIRS, WITHOUT, choose
 
 
 def test_other_is_a_wrong_answer_for_a_named_class():
@@ -53,13 +53,13 @@ def test_a_condition_has_the_level_that_it_names(condition, level_db):
 
 
 def test_a_crop_keeps_a_brief_sound_and_targets_stay_shares(monkeypatch):
-    rides = torch.ones(BANDS, FRAMES).expand(sound_augment.RIDES, 3, -1, -1)
-    monkeypatch.setattr(sound_augment, "_noises", lambda device: (rides[0, 0], rides))
-    monkeypatch.setattr(sound_augment, "_span", lambda like, length, longest: torch.zeros(1, 1, length, dtype=bool))
+    rides = torch.ones(BANDS, FRAMES).expand(augment.RIDES, 3, -1, -1)
+    monkeypatch.setattr(augment, "_noises", lambda device: (rides[0, 0], rides))
+    monkeypatch.setattr(augment, "_span", lambda like, length, longest: torch.zeros(1, 1, length, dtype=bool))
     torch.manual_seed(1)
     power = torch.zeros(256, BANDS, FRAMES)
     power[:, :, 490:] = 1
-    pictures, targets = sound_augment.augment(power, torch.eye(3)[torch.arange(256) % 2], 100)
+    pictures, targets = augment.augment(power, torch.eye(3)[torch.arange(256) % 2], 100)
     assert pictures.shape == (256, 1, BANDS, 100)
     assert targets.sum(1).numpy() == pytest.approx(1)
     heard = pictures.mean((1, 2)).amax(1) - pictures.mean((1, 2)).amin(1) > 0.02

@@ -3,8 +3,8 @@ import pytest
 
 from deltarig.core.errors import InputError
 from deltarig.perception.model import load_model
-from deltarig.training import surface
-from deltarig.training.surface_data import CLASSES, TEST_DAYS
+from deltarig.training.surface.data import CLASSES, TEST_DAYS
+from deltarig.training.surface.score import held_out
 from support import real_data
 
 
@@ -21,15 +21,17 @@ def write_clips(folder, days):
 
 def test_training_needs_no_test_day_and_its_model_knows_one(tmp_path, monkeypatch):
     pytest.importorskip("torch")
+    from deltarig.training.surface import __main__ as surface
+
     monkeypatch.setattr(surface, "STEPS", 30)
     monkeypatch.setattr(surface, "VARIATIONS", 12)
     write_clips(tmp_path, lambda label: ["01-01", "01-02"])
     model = tmp_path / "mine.onnx"
     assert list(surface.train(tmp_path, model, test=False)) == ["validation"]
     with pytest.raises(InputError, match="no clips of the test day"):
-        next(surface.held_out(tmp_path, model))
+        next(held_out(tmp_path, model))
     write_clips(tmp_path, lambda label: [TEST_DAYS[label]])
-    assert [max(scores, key=scores.get) for _, _, scores in surface.held_out(tmp_path, model)] == list(CLASSES)
+    assert [max(scores, key=scores.get) for _, _, scores in held_out(tmp_path, model)] == list(CLASSES)
 
 
 @pytest.mark.parametrize(("text", "cause"), [("t,gx\n", "not rows of time"), ("1,2,3,4,5,6,7\n", "needs 1000 rows")])
@@ -37,10 +39,10 @@ def test_a_bad_clip_is_named(tmp_path, text, cause):
     (tmp_path / "standing").mkdir()
     (tmp_path / "standing" / "02-08-1.csv").write_text(text)
     with pytest.raises(InputError, match=f"02-08-1.csv.*{cause}"):
-        next(surface.held_out(tmp_path))
+        next(held_out(tmp_path))
 
 
 def test_the_shipped_model_scores_what_its_card_says():
-    right = [label == max(scores, key=scores.get) for _, label, scores in surface.held_out(real_data("imu/scooter"))]
+    right = [label == max(scores, key=scores.get) for _, label, scores in held_out(real_data("imu/scooter"))]
     stated = load_model("surface").card["figures"]["test"]["model"]
     assert (len(right), round(np.mean(right), 4)) == (stated["clips"], stated["accuracy"])

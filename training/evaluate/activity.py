@@ -13,11 +13,11 @@ from PIL import Image, ImageDraw
 from deltarig.kernels.activity import POINTS
 from deltarig.perception.activity_place import CLASSES, NORMAL, WINDOW, chances, verdict
 from deltarig.perception.model import Model, load_model
-from deltarig.training.activity_data import cases
+from deltarig.training.activity.data import cases
+from deltarig.training.activity.mocap import SOURCES, Clip, clips
 from deltarig.training.evaluate.measures import confusion
 from deltarig.training.evaluate.pictures import FONT
 from deltarig.training.evaluate.scoring import WORST, Score
-from deltarig.training.mocap import SOURCES, Clip, clips
 
 CASES_OF_EACH, SEED = 600, 200
 

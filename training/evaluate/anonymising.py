@@ -13,7 +13,7 @@ from deltarig.core.errors import InputError
 from deltarig.offline.privacy import blurring, speech
 from deltarig.perception.sidewalk_classes import BICYCLE, CAR, PERSON
 from deltarig.training.evaluate.pictures import MISSED_SIDEWALK as MISSED
-from deltarig.training.evaluate.scoring import WORST, Draw, Score
+from deltarig.training.evaluate.scoring import WORST, Named, Score
 from deltarig.training.evaluate.speech_scenes import Scene, public_files, scenes
 
 LEAST_PERSON_PX = 50
@@ -42,8 +42,7 @@ def score_blurring(data: Path, part: str, model_file: Path | None) -> Score:
 def photos(data: Path, name: str, part: str) -> list[Photo]:
     from deltarig.training.street.data import public
 
-    folder = {"kitti": "kitti_semantics"}.get(name, name)
-    return [Photo(rgb, classes, blurring.chances(rgb)) for rgb, classes in public(data, folder, part)]
+    return [Photo(rgb, classes, blurring.chances(rgb)) for rgb, classes in public(data, name, part)]
 
 
 def blurring_score(
@@ -65,7 +64,7 @@ def blurring_score(
         "of_them_under_half_blurred": sum(int(share > 0.5) for share in missed.values()),
     }
     worst = heapq.nlargest(WORST, filter(missed.__getitem__, missed), missed.__getitem__)
-    drawn: list[tuple[str, Draw | None]] = [(f"photo {n + 1}", partial(_missed_picture, cases[n])) for n in worst]
+    drawn: list[Named] = [(f"photo {n + 1}", partial(_missed_picture, cases[n])) for n in worst]
     return Score(len(cases), figures, worst=drawn)
 
 

@@ -12,13 +12,13 @@ import numpy as np
 from deltarig.offline.fusion.weights import CONDITIONS, Weights, refine
 from deltarig.perception.model import load_model
 from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE
-from deltarig.training import fusion_cases
+from deltarig.training.evaluate.measures import average_precision
 from deltarig.training.evaluate.scoring import Score
 from deltarig.training.evaluate.tasks import SIMULATED
-from deltarig.training.fusion_cases import LEAST_HELD, Case
+from deltarig.training.fusion.cases import LEAST_HELD, TEST_SEEDS, Case, semantickitti, simulated
+from deltarig.training.public_scans import TEST_FOLDERS, TRAINING_FOLDERS
 
 DRAWS = 1000
-UNSEEN_FOLDERS, LEARNT_FOLDERS = ("07", "09"), ("00", "02", "03", "04", "06")
 
 
 class Result(NamedTuple):
@@ -55,10 +55,7 @@ def measure(cases: Sequence[Case], gains: np.ndarray, trust: np.ndarray) -> Resu
     ap, found, false = [], [], []
     for kind in range(len(CLASSES)):
         _, score, right, group = table[table[:, 0] == kind].T
-        boxes = times[:, group.astype(int)]
-        precision = (boxes * right).cumsum(axis=1) / boxes.cumsum(axis=1).clip(1)
-        best = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-        ap.append(100 * (best * boxes * right).sum(axis=1) / (times @ objects[:, kind]).clip(1))
+        ap.append(average_precision(right, times[:, group.astype(int)], times @ objects[:, kind]))
         found.append(int(right[score >= LEAST_SCORE].sum()))
         false.append(int((1 - right[score >= LEAST_SCORE]).sum()))
     return Result(np.transpose(ap), objects.sum(axis=0), np.array(found), np.array(false))
@@ -103,8 +100,8 @@ def score_fusion(data: Path | None, public: str, model_file: Path | None) -> Sco
     """`model_file` takes the place of the objects model."""
     model = load_model("objects", model_file)
     if public == SIMULATED or data is None:
-        parts = by_condition(list(fusion_cases.simulated(model, fusion_cases.TEST_SEEDS)))
+        parts = by_condition(list(simulated(model, TEST_SEEDS)))
     else:
-        folders = {"unseen": UNSEEN_FOLDERS, "learnt": LEARNT_FOLDERS}
-        parts = {name: list(fusion_cases.semantickitti(model, data, each)) for name, each in folders.items()}
+        folders = {"unseen": TEST_FOLDERS, "learnt": TRAINING_FOLDERS}
+        parts = {name: list(semantickitti(model, data, each)) for name, each in folders.items()}
     return Score(sum(map(len, parts.values())), figures(parts, Weights.load(), intervals=public == SIMULATED))

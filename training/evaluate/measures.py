@@ -1,4 +1,4 @@
-"""The figures of a confusion matrix, whose rows are the true classes."""
+"""Figures that several tasks share. The rows of a confusion matrix are the true classes."""
 
 from __future__ import annotations
 
@@ -54,3 +54,10 @@ def classification_figures(truth: np.ndarray, scores: np.ndarray, classes: Seque
         "balanced_accuracy": _share(sum(known.values()), len(known)),
         "recall": known,
     }
+
+
+def average_precision(right: np.ndarray, times: np.ndarray, objects: np.ndarray | int) -> np.ndarray:
+    """Of 100, for boxes that come surest first. `times` [..., box] is how often each counts, as in a bootstrap."""
+    precision = (times * right).cumsum(axis=-1) / times.cumsum(axis=-1).clip(1)
+    best = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+    return np.asarray(100 * (best * times * right).sum(axis=-1) / np.maximum(objects, 1))

@@ -13,19 +13,20 @@ from deltarig.core.errors import InputError
 from deltarig.drivers.audio.files import read_sound
 from deltarig.perception import sidewalk, sound, street
 from deltarig.perception.model import Model, load_model
-from deltarig.training import sidewalk_data
 from deltarig.training.evaluate.pictures import sound_picture
 from deltarig.training.evaluate.scoring import Classified, Score, Segmented, score_classification, score_segmentation
 from deltarig.training.held_out import seen
 from deltarig.training.labelled import UNCHECKED, UNKNOWN, Sensor, labelled
-from deltarig.training.sidewalk_score import WITHIN_M
+from deltarig.training.public_scans import TEST_FOLDERS
+from deltarig.training.sidewalk.data import Cloud, nuscenes, semantic_kitti
+from deltarig.training.sidewalk.score import WITHIN_M
 
 Case = tuple[str, np.ndarray, np.ndarray]  # a name, a photo or points, and their classes
 SOUND_SUFFIXES = {".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav"}
 
 
 def score_surface(data: Path, public: str, model_file: Path | None) -> Score:
-    from deltarig.training.surface import held_out
+    from deltarig.training.surface.score import held_out
 
     return score_classification(Classified(*case) for case in held_out(data, model_file))
 
@@ -61,14 +62,14 @@ def _own(folder: Path, sensor: Sensor, model: Model) -> Iterator[Case]:
 def _public_photos(data: Path, name: str) -> Iterator[Case]:
     from deltarig.training.street.data import public
 
-    pairs = public(data, "kitti_semantics" if name == "kitti" else name, "test")
+    pairs = public(data, name, "test")
     return ((f"{name} test photo {number}", *pair) for number, pair in enumerate(pairs))
 
 
 def _public_scans(data: Path, name: str) -> Iterator[Case]:
-    parts: dict[str, Callable[[], list[sidewalk_data.Cloud]]] = {name: partial(sidewalk_data.nuscenes, data)}
+    parts: dict[str, Callable[[], list[Cloud]]] = {name: partial(nuscenes, data)}
     if name == "semantickitti":
-        parts = {each: partial(sidewalk_data.semantic_kitti, data, each) for each in sidewalk_data.TEST_FOLDERS}
+        parts = {each: partial(semantic_kitti, data, each) for each in TEST_FOLDERS}
     for part, read in parts.items():
         for number, cloud in enumerate(read()):
             yield f"{part}, scan {number}", np.column_stack([cloud.xyz_m, cloud.reflectivity]), cloud.label

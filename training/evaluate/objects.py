@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -18,11 +17,11 @@ from deltarig.perception.model import Model, load_model
 from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, detect, find_seeds
 from deltarig.perception.sidewalk_picture import INK, PAPER
 from deltarig.training.evaluate.pictures import BAR_PX, FONT
-from deltarig.training.evaluate.scoring import WORST, Draw, Score
+from deltarig.training.evaluate.scoring import Score, Worst
 from deltarig.training.evaluate.tasks import SIMULATED
-from deltarig.training.objects_data import TEST_SEEDS, Frame, kitti_files, kitti_frame, simulated_frame
-from deltarig.training.objects_kitti import read_labels
-from deltarig.training.objects_score import WITHIN_M, Mark, Rule, by_distance, by_overlap, corners, figures, marks_of
+from deltarig.training.kitti import read_labels
+from deltarig.training.objects.data import TEST_SEEDS, Frame, kitti_files, kitti_frame, simulated_frame
+from deltarig.training.objects.score import WITHIN_M, Mark, Rule, by_distance, by_overlap, corners, figures, marks_of
 
 SIDE_PX, BEHIND_M = 960, 3.0
 COLOURS = {"right": (90, 220, 120), "false": (255, 70, 70), "missed": (60, 200, 255), "not counted": (150, 150, 150)}
@@ -63,14 +62,14 @@ def _own(folder: Path) -> Iterator[tuple[str, Frame]]:
 def _score(model: Model, frames: Iterable[tuple[str, Frame]], rule: Rule) -> Score:
     """A frame is as bad as the number of its false and missed boxes."""
     marks: list[Mark] = []
-    worst: list[tuple[int, int, str, Draw]] = []
-    number = 0
-    for number, (name, frame) in enumerate(frames, 1):
+    number, worst = 0, Worst()
+    for name, frame in frames:
+        number += 1
         found: Found = detect(model, find_seeds(frame.xyz_m), 0.05)
         marks += marks_of(found, frame, rule)
         shown = marks_of(Found(*(column[found.score >= LEAST_SCORE] for column in found)), frame, rule)
         if wrong := sum(mark.verdict in ("false", "missed") for mark in shown):
-            worst = heapq.nlargest(WORST, [*worst, (wrong, -number, name, partial(picture, name, frame, shown))])
+            worst.add(wrong, name, partial(picture, name, frame, shown))
     by_class = {label: figures([mark for mark in marks if mark.kind == kind]) for kind, label in enumerate(CLASSES)}
     if not any(each["objects"] for each in by_class.values()):
         raise InputError(
@@ -78,7 +77,7 @@ def _score(model: Model, frames: Iterable[tuple[str, Frame]], rule: Rule) -> Sco
         )
     names = ["objects", "found", "false", "f1", "ap" if rule is by_overlap else "f1_dont_care"]
     table: dict[str, Any] = {name: {label: each[name] for label, each in by_class.items()} for name in names}
-    return Score(number, table, worst=[(name, draw) for *_, name, draw in worst])
+    return Score(number, table, worst=worst.cases)
 
 
 def picture(name: str, frame: Frame, marks: Iterable[Mark]) -> Image.Image:

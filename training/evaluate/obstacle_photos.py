@@ -74,7 +74,7 @@ def poles(data: Path, name: str, part: str = "test") -> Iterator[Labelled]:
     """The masks name no other obstacle than poles and signs. Any foot by the true sidewalk counts as on it."""
     from deltarig.training.street.data import public
 
-    pairs = list(enumerate(public(data, "kitti_semantics" if name == "kitti" else name, part)))
+    pairs = list(enumerate(public(data, name, part)))
     for number, (rgb, classes) in pairs[:: 2 if name == "camvid" else 1]:  # its neighbours show the same poles
         parts, points = ndimage.label(classes == OBSTACLE, np.ones((3, 3)))[0], []
         for pole, (rows, _) in enumerate(ndimage.find_objects(parts), 1):

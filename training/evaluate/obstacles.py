@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -24,7 +23,7 @@ from deltarig.sim.clutter import ClutteredScene
 from deltarig.sim.stored import store_ride
 from deltarig.training.evaluate import obstacle_photos
 from deltarig.training.evaluate.obstacle_photos import NEAR, Labelled
-from deltarig.training.evaluate.scoring import WORST, Draw, Score
+from deltarig.training.evaluate.scoring import Score, Worst
 from deltarig.training.evaluate.tasks import SIMULATED
 from deltarig.training.obstacles.discover import Filter
 from deltarig.training.obstacles.photos import Finder, Found, View, obstacles, pictures
@@ -42,15 +41,14 @@ def score_obstacles(data: Path | None, public: str, model_file: Path | None) -> 
         assert data
         photos = obstacle_photos.poles(data, public) if public else obstacle_photos.own(data)
     tallies: dict[str, Tally] = {f"photos, filter {when}": defaultdict(list) for when in get_args(Filter)}
-    finder, count = Finder(model_file), 0
-    worst: list[tuple[int, int, str, Draw | None]] = []
-    for count, photo in enumerate(photos, 1):
+    finder, count, worst = Finder(model_file), 0, Worst()
+    for photo in photos:
+        count += 1
         views = finder.views(photo.rgb)
         for when, tally in zip(get_args(Filter), tallies.values(), strict=True):
             found = obstacles(views, photo.rgb.shape, when)
             if (wrong := tally_photo(photo, found, tally, wraps=len(views) > 1)) and when == "before":
-                draw = partial(_drawn, views, found, photo.points / photo.rgb.shape[1])
-                worst = heapq.nlargest(WORST, [*worst, (wrong, -count, photo.name, draw)])
+                worst.add(wrong, photo.name, partial(_drawn, views, found, photo.points / photo.rgb.shape[1]))
     if public == SIMULATED:
         tallies["stereo"] = tally_stereo(SEEDS, model_file)
     figures: dict[str, dict[str, float]] = defaultdict(dict)
@@ -59,7 +57,7 @@ def score_obstacles(data: Path | None, public: str, model_file: Path | None) -> 
         for name, values in tally.items():
             if values:
                 figures[name][way] = float(np.median(values) if name.endswith("_m") else np.mean(values))
-    return Score(count, dict(figures), worst=[each[2:] for each in worst])
+    return Score(count, dict(figures), worst=worst.cases)
 
 
 def _tally_pairs(near: np.ndarray, tally: Tally, gaps: np.ndarray | float = 0) -> list[tuple[int, int]]:

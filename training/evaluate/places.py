@@ -21,7 +21,7 @@ from deltarig.perception.files import read_photo
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, SPEED_M_S, START_LAT_DEG, START_LON_DEG
 from deltarig.sim.visits import FIRST_LANDMARK, Light, Visit
 from deltarig.training.dino import Dino
-from deltarig.training.evaluate.scoring import WORST, Draw, Score
+from deltarig.training.evaluate.scoring import WORST, Draw, Named, Score
 from deltarig.training.label import SAM
 from deltarig.training.label.sam import Sam
 from deltarig.training.label.sheet import Click
@@ -35,7 +35,6 @@ SEEDS, OTHER_SEEDS = range(200, 204), range(210, 220)
 STREET_M, RIDDEN_M, NEAR_M = 100.0, 40.0, 8.0
 PHOTOS, PHOTOS_BEYOND, OTHER_PHOTOS = 20, 4, 4  # of each street
 LEAST_PIXELS = 300  # of a landmark that someone would click
-Named = tuple[str, Draw | None]
 
 
 def score_locate(data: Path, public: str, model_file: Path | None) -> Score:

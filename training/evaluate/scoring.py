@@ -19,6 +19,21 @@ from deltarig.training.evaluate.pictures import confusion_picture, segmentation_
 
 WORST = 8
 Draw = Callable[[], Image]
+Named = tuple[str, Draw | None]  # a case, and what draws it
+
+
+class Worst:
+    """Keeps the worst few cases and lets the others go. Of two that are as bad, the earlier counts as worse."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[float, Named]] = []
+
+    def add(self, badness: float, name: str, draw: Draw | None) -> None:
+        self._kept = heapq.nlargest(WORST, [*self._kept, (badness, (name, draw))], lambda each: each[0])
+
+    @property
+    def cases(self) -> list[Named]:
+        return [case for _, case in self._kept]
 
 
 class Segmented(NamedTuple):
@@ -41,7 +56,7 @@ class Score:
     figures: dict[str, Any]
     classes: Sequence[str] = ()
     counts: np.ndarray | None = None  # the confusion matrix, where there are classes
-    worst: list[tuple[str, Draw | None]] = field(default_factory=list)  # the worst first
+    worst: list[Named] = field(default_factory=list)  # the worst first
 
     def as_json(self) -> dict[str, Any]:
         matrix = None if self.counts is None else {"classes": list(self.classes), "counts": self.counts.tolist()}
@@ -61,16 +76,15 @@ class Score:
 
 def score_segmentation(cases: Iterable[Segmented]) -> Score:
     """A case is as bad as the share of its known points in which sidewalk is missed or imagined."""
-    counts, number = np.zeros((len(CLASSES),) * 2, np.int64), 0
-    worst: list[tuple[float, int, Segmented]] = []
-    for number, case in enumerate(cases, 1):
+    counts, number, worst = np.zeros((len(CLASSES),) * 2, np.int64), 0, Worst()
+    for case in cases:
+        number += 1
         counts += (own := confusion(case.truth, case.predicted))
         if wrong := own[SIDEWALK].sum() + own[:, SIDEWALK].sum() - 2 * own[SIDEWALK, SIDEWALK]:
-            worst = heapq.nlargest(WORST, [*worst, (wrong / own.sum(), -number, case)])
+            worst.add(wrong / own.sum(), case.name, partial(segmentation_picture, *case))
     if not counts.any():
         raise InputError("there is nothing to score: no case has a known label")
-    drawn: list[tuple[str, Draw | None]] = [(case.name, partial(segmentation_picture, *case)) for *_, case in worst]
-    return Score(number, segmentation_figures(counts), CLASSES, counts, drawn)
+    return Score(number, segmentation_figures(counts), CLASSES, counts, worst.cases)
 
 
 def score_classification(cases: Iterable[Classified]) -> Score:

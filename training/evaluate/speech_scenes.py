@@ -10,8 +10,8 @@ from scipy import signal
 
 from deltarig.core.errors import InputError
 from deltarig.offline.privacy.speech import FRAME, RATE_HZ
-from deltarig.training.sound_data import read_clips
-from deltarig.training.sound_ride import SAMPLES, scoring_noise
+from deltarig.training.sound.data import read_clips
+from deltarig.training.sound.ride import SAMPLES, scoring_noise
 
 SHARE = Path("/usr/share")
 PACKAGES = (

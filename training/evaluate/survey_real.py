@@ -19,9 +19,10 @@ from deltarig.offline.survey.surface import HALF_M
 from deltarig.perception.model import Model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import SIDEWALK
-from deltarig.training import sidewalk_data
 from deltarig.training.evaluate.scoring import Score
 from deltarig.training.evaluate.survey_tally import Tally, picture
+from deltarig.training.public_scans import TEST_FOLDERS
+from deltarig.training.sidewalk.data import joined, overlaid, semantic_kitti
 
 MIDDLES_M = (-STRETCH_M, 0.0, STRETCH_M)  # from the middle scan
 LIDAR_M, CELL_M, LEAST_WIDTH_M = 1.73, 0.05, 0.5
@@ -29,7 +30,7 @@ SCAN_S = 0.2  # twice the true time: ten scans last under a second, in which not
 AGREED = ("width_m", "kerb_m", "cross_slope_percent")
 
 
-def score_real(data: Path, model: Model, folders: Sequence[str] = sidewalk_data.TEST_FOLDERS) -> Score:
+def score_real(data: Path, model: Model, folders: Sequence[str] = TEST_FOLDERS) -> Score:
     labels, pairs = Tally(), Tally()
     for name, cloud, truth in _stretches(data, model, folders):
         found, alone = _by_side(cloud), defaultdict(list)
@@ -51,10 +52,10 @@ def score_real(data: Path, model: Model, folders: Sequence[str] = sidewalk_data.
 def _stretches(data: Path, model: Model, folders: Sequence[str]) -> Iterator[tuple[str, Cloud, Cloud]]:
     """Each with the model's classes, and with the true ones."""
     for folder in folders:
-        scans, laid = sidewalk_data.semantic_kitti(data, folder), sidewalk_data.overlaid(data, folder)
+        scans, laid = semantic_kitti(data, folder), overlaid(data, folder)
         classes = np.concatenate([segment(model, scan.xyz_m, scan.reflectivity) for scan in scans])
         time_s = np.repeat(SCAN_S * np.arange(len(scans)), [len(scan.label) for scan in scans]).astype(np.float32)
-        whole = sidewalk_data.joined(laid)
+        whole = joined(laid)
         x, y, z = whole.xyz_m.T
         for middle_m in MIDDLES_M:
             cloud = Cloud(x - middle_m, y, z + LIDAR_M, classes, time_s, whole.reflectivity)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from deltarig.offline.survey.plan import Sidewalk
 from deltarig.offline.survey.stretches import ACROSS_M, STRETCH_M, Cloud
 from deltarig.offline.survey.surface import HALF_M
 from deltarig.perception.sidewalk_classes import COLOURS
-from deltarig.training.evaluate.scoring import WORST, Draw
+from deltarig.training.evaluate.scoring import Draw, Named, Worst
 
 PX_PER_M = 50
 
@@ -25,14 +24,13 @@ class Tally:
         self.errors: dict[str, list[float]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
         self._held: list[bool] = []
-        self._worst: list[tuple[float, str, Draw | None]] = []
+        self._worst = Worst()
 
     def add(self, name: str, got: Measure, true: float, place: str = "", draw: Draw | None = None) -> None:
         self.errors[name].append(error := abs(got.value - true))
         self._held += [] if math.isnan(got.low) else [not (got.low > true or got.high < true)]
         if draw and not math.isnan(error):
-            case = error, f"{place}: {name} {got.value:.2f} for {true:.2f}", draw
-            self._worst = heapq.nlargest(WORST, [*self._worst, case], lambda each: each[0])
+            self._worst.add(error, f"{place}: {name} {got.value:.2f} for {true:.2f}", draw)
 
     def judge(self, name: str, got: Measure, true: float) -> None:
         """Against the default limits."""
@@ -49,8 +47,8 @@ class Tally:
         return max(map(len, self.errors.values()), default=0)
 
     @property
-    def worst(self) -> list[tuple[str, Draw | None]]:
-        return [case[1:] for case in self._worst]
+    def worst(self) -> list[Named]:
+        return self._worst.cases
 
     def figures(self) -> dict[str, float | None]:
         found: dict[str, float | None] = {}

@@ -4,40 +4,34 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from transformers import Sam2Config, Sam2Model
-from transformers.utils import logging
 
-from deltarig.core.errors import InputError
 from deltarig.training.label.sheet import Click
+from deltarig.training.learning import DEVICE
+from deltarig.training.pretrained import as_input, load_published, quicker
 
 SIDE_PX = 1024  # every picture is stretched to this square, as in SAM 2's training
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def _of_size(side_px: int, name: str, **options: Any) -> Any:
+    config = Sam2Config.from_pretrained(name)
+    config.prompt_encoder_config.image_size = side_px
+    config.vision_config.backbone_feature_sizes = [[side_px // stride] * 2 for stride in (4, 8, 16)]
+    return Sam2Model.from_pretrained(name, config=config, **options)
 
 
 class Sam:
     """Keeps its work on the last picture, which is nearly all of the cost."""
 
     def __init__(self, name: str, side_px: int = SIDE_PX) -> None:
-        logging.set_verbosity_error()  # the official files also hold the video model, which it would warn about
-        logging.disable_progress_bar()
-        try:
-            config = Sam2Config.from_pretrained(name)
-            config.prompt_encoder_config.image_size = self._side_px = side_px
-            config.vision_config.backbone_feature_sizes = [[side_px // stride] * 2 for stride in (4, 8, 16)]
-            model, loading = Sam2Model.from_pretrained(
-                name, config=config, use_safetensors=True, output_loading_info=True
-            )
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(f"{name}: cannot load SAM 2 from this folder or hub name: {error}") from error
-        if loading["missing_keys"]:
-            raise InputError(f"{name}: these are not the weights of SAM 2")
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        self._model, self._lock = model.to(self._device).eval(), threading.Lock()
+        self._model = load_published("SAM 2", name, partial(_of_size, side_px))
+        self._side_px, self._lock = side_px, threading.Lock()
         self._image = np.empty(0)
         self._features: list[Any] = []
         self._logits: dict[tuple[Click, ...], Any] = {}
@@ -55,7 +49,7 @@ class Sam:
     def boxed(self, image: np.ndarray, corners: np.ndarray, inside: np.ndarray) -> np.ndarray:
         """The mask of what fills a box and holds some points. Both are rows of column and row."""
         box, points = (
-            torch.tensor(each / image.shape[1::-1] * self._side_px, dtype=torch.float32, device=self._device)
+            torch.tensor(each / image.shape[1::-1] * self._side_px, dtype=torch.float32, device=DEVICE)
             for each in (corners, inside)
         )
         with self._lock, torch.inference_mode():
@@ -70,17 +64,15 @@ class Sam:
 
     def _encode(self, image: np.ndarray) -> list[Any]:
         square = Image.fromarray(image).convert("RGB").resize((self._side_px,) * 2, Image.Resampling.BILINEAR)
-        pixels = (torch.from_numpy(np.array(square)) / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)
-        quicker = self._device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-        with torch.autocast("cpu", torch.bfloat16, enabled=quicker):
-            features = self._model.get_image_embeddings(pixels.permute(2, 0, 1)[None].to(self._device))
+        with quicker():
+            features = self._model.get_image_embeddings(as_input(square))
         return [each.float() for each in features]
 
     def _decode(self, clicks: tuple[Click, ...]) -> Any:
         """One click may mean three things, of which the surest is taken. Each later one refines the mask before it."""
         if clicks not in self._logits:
-            table = torch.tensor(clicks, device=self._device)[None, None]
-            size_px = torch.tensor(self._image.shape[1::-1], device=self._device)
+            table = torch.tensor(clicks, device=DEVICE)[None, None]
+            size_px = torch.tensor(self._image.shape[1::-1], device=DEVICE)
             found = self._model(
                 image_embeddings=self._features,
                 input_points=(table[..., :2] + 0.5) * self._side_px / size_px - 0.5,

@@ -1,7 +1,6 @@
-"""Train the street model that ships, from public photos and simulated streets: `python -m deltarig.training.street`."""
+"""Train the street model that ships, from public photos and simulated streets."""
 
 import argparse
-import json
 import math
 from functools import partial
 from pathlib import Path
@@ -10,21 +9,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from deltarig.core.log.folder import read_json
-from deltarig.perception.model import MODELS, Model, load_model
+from deltarig.perception.model import Model, load_model
 from deltarig.perception.street import segment_picture
+from deltarig.training import command
 from deltarig.training.evaluate.measures import confusion, segmentation_figures
+from deltarig.training.export import NON_COMMERCIAL, SIMULATED_STREETS, add_figures
 from deltarig.training.held_out import merit
-from deltarig.training.sound_network import BACKBONE
+from deltarig.training.mobilenet import BACKBONE, backbone_weights
 from deltarig.training.street.data import PUBLIC, Frames, Pair, public, simulated
 from deltarig.training.street.fit import Stage, Trainer
-from deltarig.training.street.network import StreetNetwork, backbone_weights
-from deltarig.training.street.write import SIMULATED, classes_missing, write_model
+from deltarig.training.street.network import StreetNetwork
+from deltarig.training.street.write import classes_missing, write_model
 
 TRAINING_DATA = [
     {"name": "CamVid: 0016E5, 0001TP", "credit": "G. Brostow, J. Fauqueur and R. Cipolla", "licence": "for research"},
     {"name": "KITTI semantics: 0 to 99", "credit": "H. Abu Alhaija and others, 2018", "licence": "CC BY-NC-SA"},
-    SIMULATED,
+    SIMULATED_STREETS,
     {"name": f"The pretrained backbone {BACKBONE}", "credit": "R. Wightman, on ImageNet", "licence": "Apache-2.0"},
 ]
 
@@ -56,7 +56,7 @@ def train(options: argparse.Namespace) -> None:
         validation,
         options.out,
         training_data=TRAINING_DATA,
-        licence="CC BY-NC-SA 4.0: no commercial use, as its training data requires",
+        licence=NON_COMMERCIAL,
         figures={"validation_before_it_was_trained_on": max(validated, key=merit)},
         classes_without_real_data=classes_missing([all_camvid, all_kitti]),
         training={"steps": {row["stage"]: row["step"] for row in history[1:]}, "simulated_views": options.simulated},
@@ -69,34 +69,33 @@ def figures_of(model: Model, pairs: list[Pair]) -> dict[str, Any]:
     return segmentation_figures(np.sum(counts, axis=0))
 
 
-def score(data: Path, file: Path) -> None:
+def score(data: Path, file: Path) -> dict[str, Any]:
     """Add the test parts' figures to the card."""
-    model, card_file = load_model("street", file), file.with_suffix(".json")
+    model = load_model("street", file)
     tests = {name: public(data, name, "test") for name in PUBLIC} | {"simulated": list(simulated(40, first_seed=0))}
-    card = read_json(card_file)
-    card["figures"] |= {name: figures_of(model, pairs) for name, pairs in tests.items()}
-    card_file.write_text(json.dumps(card, indent=2) + "\n", encoding="utf-8")
-    print(json.dumps(card["figures"], indent=2))
+    return add_figures(file, {name: figures_of(model, pairs) for name, pairs in tests.items()})
+
+
+def _work(options: argparse.Namespace) -> dict[str, Any]:
+    if options.only != "score":
+        train(options)
+    if options.only == "train":
+        return dict(load_model("street", options.out).card["figures"])
+    return score(options.data, options.out)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder that holds images/")
-    parser.add_argument("--out", type=Path, default=MODELS / "street.onnx")
-    parser.add_argument(
-        "--work", type=Path, default=Path("build/street"), help="a run goes on from its checkpoint here"
-    )
+    parser = command.parser_of("street", __doc__)
+    command.add_data(parser, "images/")
+    command.add_out(parser, "street")
+    parser.add_argument("--work", type=Path, default=Path("build/street"), help="a run resumes from here")
     parser.add_argument("--backbone", default=BACKBONE, help="its name on the hub, or its model.safetensors")
     parser.add_argument("--steps", type=int, default=8000)
     parser.add_argument("--seconds", type=float, default=math.inf, help="take fewer steps, so as to end by then")
     parser.add_argument("--simulated", type=int, default=400, help="views of simulated streets")
     parser.add_argument("--thin", type=int, default=1, help="validate on every so many photos")
     parser.add_argument("--only", choices=["train", "score"], help="train scores no test part")
-    options = parser.parse_args()
-    if options.only != "score":
-        train(options)
-    if options.only != "train":
-        score(options.data, options.out)
+    command.run(parser, _work)
 
 
 if __name__ == "__main__":

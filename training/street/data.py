@@ -50,6 +50,7 @@ class Frames(NamedTuple):
 
 def public(data: Path, name: str, *parts: str) -> list[Pair]:
     """Parts of a data set in the data folder, in order of name and at their own size."""
+    name = "kitti_semantics" if name == "kitti" else name  # as `eval` calls it
     table, patterns = PUBLIC[name]
     folder = data / "images" / name
     photos = sorted((photo for part in parts for photo in folder.glob(patterns[part])), key=lambda photo: photo.name)

@@ -19,6 +19,7 @@ from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.evaluate.measures import confusion, segmentation_figures
 from deltarig.training.held_out import merit
 from deltarig.training.labelled import UNKNOWN
+from deltarig.training.learning import DEVICE, averaged_tensors, load_checkpoint, save_checkpoint
 from deltarig.training.street.augment import augment
 from deltarig.training.street.data import HEIGHT, WIDTH, Frames
 
@@ -51,10 +52,6 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def loss_of(scores: Tensor, classes: Tensor) -> Tensor:
     """Cross-entropy plus Dice, over the labelled pixels."""
     logs = functional.interpolate(scores.float(), classes.shape[1:], mode="bilinear").log_softmax(1)
@@ -78,12 +75,12 @@ def score(network: nn.Module, frames: Frames) -> dict[str, Any]:
 class Trainer:
     def __init__(self, network: nn.Module, held_out: Frames, checkpoint: Path, say: Callable[[str], None]) -> None:
         """Goes on from `checkpoint` if it exists."""
-        self._device, self._checkpoint, self._say = best_device(), checkpoint, say
-        self._on_gpu = self._device.type == "cuda"
+        self._checkpoint, self._say = checkpoint, say
+        self._on_gpu = DEVICE.type == "cuda"
         self._batch = 24 if self._on_gpu else 2  # whole frames: more but smaller crops did worse
-        self._network = network.to(self._device, memory_format=torch.channels_last).train()
+        self._network = network.to(DEVICE, memory_format=torch.channels_last).train()
         self._average, self.kept = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
-        self._held_out, self.progress = held_out.to(self._device), Progress()
+        self._held_out, self.progress = held_out.to(DEVICE), Progress()
         # What is pretrained moves more slowly than what is new.
         groups = [
             {"params": parameters, "pace": pace}
@@ -97,10 +94,7 @@ class Trainer:
             "kept": self.kept,
             "optimiser": self._optimiser,
         }
-        if checkpoint.exists():
-            saved = torch.load(checkpoint, self._device, weights_only=True)
-            for name, part in self._parts.items():
-                part.load_state_dict(saved[name])
+        if saved := load_checkpoint(checkpoint, self._parts):
             self.progress = Progress(**saved["progress"])
             say(f"resuming at step {self.progress.step} of stage {self.progress.stage + 1}")
 
@@ -118,12 +112,9 @@ class Trainer:
 
     def _run_stage(self, stage: Stage) -> None:
         progress, began = self.progress, time.monotonic() - self.progress.seconds
-        sources = [frames.to(self._device) for frames, _ in stage.mix]
+        sources = [frames.to(DEVICE) for frames, _ in stage.mix]
         shares = torch.tensor([share for _, share in stage.mix], dtype=torch.float)
-        pairs = [
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
-            for each in (self._average, self._network)
-        ]
+        pairs = averaged_tensors(self._average), averaged_tensors(self._network)
         while progress.checks < CHECKS and progress.stale_checks < stage.patience:
             progress.step, progress.seconds = progress.step + 1, time.monotonic() - began
             torch.manual_seed(progress.stage << 24 | progress.step)  # so that a resumed run draws the same
@@ -147,7 +138,7 @@ class Trainer:
             (HEIGHT, WIDTH),
             stage.strength,
         )
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._on_gpu):
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=self._on_gpu):
             scores = self._network(pictures.contiguous(memory_format=torch.channels_last))
         self._optimiser.zero_grad()
         loss_of(scores, classes).backward()
@@ -166,8 +157,4 @@ class Trainer:
         return figures
 
     def _save(self) -> None:
-        draft = self._checkpoint.with_suffix(".draft")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        state = {name: part.state_dict() for name, part in self._parts.items()}
-        torch.save({**state, "progress": vars(self.progress)}, draft)
-        draft.replace(self._checkpoint)
+        save_checkpoint(self._checkpoint, self._parts, progress=vars(self.progress))

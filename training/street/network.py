@@ -1,38 +1,15 @@
 """Networks that turn pictures [n, 3, H, W] of 0 to 1 into a score for each class, at a quarter of that size."""
 
-from pathlib import Path
-
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
 from deltarig.perception.sidewalk_classes import CLASSES
-from deltarig.training.sound_network import Weights, backbone
+from deltarig.training.mobilenet import Weights, backbone
+from deltarig.training.pretrained import Standardise
 
 _TAPS = (5, 8, 14, 20)  # the backbone's last layers at 1/4, 1/8, 1/16 and 1/32 of the picture's size
 _WIDTHS = (32, 64, 96, 128)  # of the decoder, at those sizes
-
-
-def backbone_weights(name: str) -> Weights:
-    """Of a hub repository, a folder or a safetensors file."""
-    if Path(name).is_dir() or name.endswith(".safetensors"):
-        return load_file(Path(name) / "model.safetensors" if Path(name).is_dir() else name)
-    from huggingface_hub import hf_hub_download
-
-    return load_file(hf_hub_download(name, "model.safetensors"))
-
-
-class Standardise(nn.Module):
-    """To the colours' mean and spread in ImageNet, as pretrained backbones expect."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1))
-        self.register_buffer("spread", torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1))
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        return (pictures - self.mean) / self.spread
 
 
 def _layer(inputs: int, outputs: int, size: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -45,7 +22,7 @@ class StreetNetwork(nn.Module):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.standardise, self.backbone = Standardise(), backbone(weights, (2, 2))
+        self.standardise, self.backbone = Standardise(), backbone(weights)
         with torch.no_grad():
             channels = [features.shape[1] for features in self.eval()._features(torch.zeros(1, 3, 32, 32))]
         self.sides = nn.ModuleList(map(_layer, channels, _WIDTHS))

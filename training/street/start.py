@@ -11,9 +11,11 @@ from deltarig.core.errors import InputError
 from deltarig.perception.model import MODELS, load_model
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.export import MAX_BYTES
+from deltarig.training.mobilenet import backbone_weights
+from deltarig.training.pretrained import Standardise
 from deltarig.training.street.data import HEIGHT, WIDTH
 from deltarig.training.street.from_onnx import OnnxNetwork
-from deltarig.training.street.network import Standardise, StreetNetwork, backbone_weights
+from deltarig.training.street.network import StreetNetwork
 
 
 class Start(NamedTuple):

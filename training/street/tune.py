@@ -8,13 +8,14 @@ import torch
 
 from deltarig.core.errors import InputError
 from deltarig.perception.sidewalk_classes import CLASSES
+from deltarig.training.export import SIMULATED_STREETS
 from deltarig.training.held_out import NO_BETTER, merit, require_both, seen, split
 from deltarig.training.labelled import MODEL_LABELLED, Labelled
 from deltarig.training.street import data
 from deltarig.training.street.data import Frames
 from deltarig.training.street.fit import Stage, Trainer
 from deltarig.training.street.start import from_backbone, from_model
-from deltarig.training.street.write import SIMULATED, classes_missing, write_model
+from deltarig.training.street.write import classes_missing, write_model
 
 PATIENCE = 4
 MOST_FRAMES = 10_000  # each takes 0.8 MB of memory
@@ -69,7 +70,7 @@ def fine_tune(
         trainer.kept,
         judge,
         out,
-        training_data=inherited.get("training_data", []) + added + [SIMULATED] * bool(simulated),
+        training_data=inherited.get("training_data", []) + added + [SIMULATED_STREETS] * bool(simulated),
         licence=inherited.get("licence", "as its backbone and its training data require"),
         figures={"held_out": after, "held_out_before": {name: before[name] for name in before if name in after}},
         classes_without_real_data=[name for name in classes_missing([own, *others]) if name in missing],

@@ -10,8 +10,6 @@ from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.export import export_model
 from deltarig.training.street.data import Frames
 
-SIMULATED = {"name": "Simulated streets", "credit": "deltarig's simulator", "licence": "as deltarig"}
-
 
 def classes_missing(real: Sequence[Frames]) -> list[str]:
     seen = {

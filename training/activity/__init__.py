@@ -1,0 +1,1 @@
+"""Train the model that tells what people do."""

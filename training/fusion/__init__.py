@@ -1,0 +1,1 @@
+"""Fit the weights by which the camera refines the lidar's boxes."""

@@ -1,0 +1,48 @@
+"""What the training loops share: the device, a schedule, and checkpoints."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from deltarig.training.labelled import replacing
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def one_cycle(
+    optimiser: torch.optim.Optimizer, peak_rate: float, steps: int, rising_share: float = 0.1
+) -> Callable[[Tensor], None]:
+    """Gives a function that takes one step down a loss, at a rate that rises and then falls over so many steps."""
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, peak_rate, steps, pct_start=rising_share)
+
+    def learn(loss: Tensor) -> None:
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+
+    return learn
+
+
+def averaged_tensors(network: nn.Module) -> list[Tensor]:
+    """What a running average follows: the weights and the norms' statistics, but no counter."""
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+
+
+def save_checkpoint(path: Path, parts: Mapping[str, Any], **more: Any) -> None:
+    """`parts` are networks and optimisers."""
+    with replacing(path) as file:
+        torch.save({name: part.state_dict() for name, part in parts.items()} | more, file)
+
+
+def load_checkpoint(path: Path, parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Restore `parts`, and give all that was saved. Empty if there is no checkpoint."""
+    if not path.exists():
+        return {}
+    saved: dict[str, Any] = torch.load(path, DEVICE, weights_only=True)
+    for name, part in parts.items():
+        part.load_state_dict(saved[name])
+    return saved

@@ -1,0 +1,16 @@
+"""The public scans in the data folder: how they are stored, and how they are parted for every model."""
+
+import numpy as np
+
+# Folders of lidar/semantickitti.
+SINGLES = "singles"  # scans of unknown origin: for training only
+TRAINING_FOLDERS = ("00", "02", "03", "04", "06")
+TEST_FOLDERS = ("07", "09")
+
+# SemanticKITTI's labels for each of `objects_detect.CLASSES`, standing and moving.
+SEMANTIC_KINDS = (30, 254), (31, 32, 253, 255), (10, 13, 18, 20, 252, 257, 258, 259)
+
+
+def xyz_m_of(file: np.lib.npyio.NpzFile) -> np.ndarray:
+    """N x 3, also of a scan that is stored as an image."""
+    return np.asarray(file["xyz_cm"].reshape(3, -1).T / 100)

@@ -1,0 +1,1 @@
+"""Train the lidar's sidewalk model."""

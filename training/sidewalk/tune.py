@@ -1,0 +1,133 @@
+"""Fine-tune the sidewalk model on a user's own labelled scans."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from deltarig.core.errors import InputError
+from deltarig.kernels.lidar_features import classes_at, view_from_above
+from deltarig.perception.model import MODELS, Model, load_model
+from deltarig.perception.sidewalk import segment, warm_up
+from deltarig.training.export import export_model
+from deltarig.training.held_out import NO_BETTER, merit, require_both, seen, split
+from deltarig.training.labelled import UNKNOWN, Labelled
+from deltarig.training.learning import DEVICE
+from deltarig.training.sidewalk.batches import mirrored
+from deltarig.training.sidewalk.data import Cloud
+from deltarig.training.sidewalk.examples import EXAMPLE, example
+from deltarig.training.sidewalk.network import Network, network_of
+from deltarig.training.sidewalk.scans import varied
+from deltarig.training.sidewalk.score import WITHIN_M, confusion, figures
+from deltarig.training.sidewalk.trainer import Trainer, pool_of
+
+BATCH = 4
+PEAK_RATE = 3e-4
+MOST_EXAMPLES = 1000  # 0.5 GB
+MOST_HELD_OUT = 40
+CHECK_STEPS = 25
+PATIENCE_STEPS = 150
+
+
+def _cloud(label: Labelled) -> Cloud:
+    points, classes = label.read()
+    met = np.isfinite(points).all(axis=1) & points[:, :3].any(axis=1)
+    points = points[met]
+    up_deg = np.degrees(np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1])))
+    ring = (up_deg + 90).astype(np.uint8)  # a degree stands for a beam
+    return Cloud(points[:, :3], points[:, 3], classes[met], ring)
+
+
+def _examples(labels: list[Labelled], start: Model, count: int) -> Iterator[tuple[object, ...]]:
+    """Half of them fill in what is unlabelled with the start's answers, or a lone class would spread over the scan."""
+    chance = np.random.default_rng(0)
+    chosen = chance.permutation(len(labels))[:count]
+    for index in chosen:
+        cloud = _cloud(labels[index])
+        answers = segment(start, cloud.xyz_m, cloud.reflectivity)
+        filled = cloud._replace(label=np.where(cloud.label == UNKNOWN, answers, cloud.label))
+        for turn in range(count // len(chosen)):
+            scan = filled if (turn + index) % 2 else cloud
+            yield example(varied(scan, chance) if chance.random() < 0.6 else scan, "own", chance)
+
+
+def _score(network: Network, clouds: list[Cloud]) -> dict[str, Any]:
+    def classes(xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.ndarray:
+        view = view_from_above(xyz_m, reflectivity)
+        scores = network(torch.tensor(view.grid[None], device=DEVICE))
+        return classes_at(scores[0].contiguous().cpu().numpy(), view.places)
+
+    return figures(confusion(clouds, classes))
+
+
+def _checkpoint(work: Path, labels: list[Labelled], start: Model, steps: int) -> Path:
+    """Named for all that goes into it, so that no other training resumes it."""
+    digest = hashlib.sha256(f"{start.sha256} {steps}".encode())
+    for label in labels:
+        digest.update(b"".join([f"{label.name} {label.about}".encode(), *(part.tobytes() for part in label.read())]))
+    return work / f"sidewalk-{digest.hexdigest()[:16]}.pt"
+
+
+def fine_tune(labels: list[Labelled], out: Path, *, work: Path, start: Path | None, steps: int) -> dict[str, Any]:
+    """Train `start`, or our model, for `steps` at most; write the best on held-out scans, and return its card.
+
+    That is `start` itself if no step improves on it. A second call goes on from the checkpoint in `work`.
+    """
+    start = start or MODELS / "sidewalk.onnx"
+    model = load_model("sidewalk", start)
+    warm_up(model)
+    checked, unchecked, held_out = split(labels)
+    taught, held_out = checked + unchecked, held_out[-MOST_HELD_OUT:]
+    clouds = [_cloud(label) for label in held_out]
+    require_both("training", (label.read()[1] for label in checked))
+    require_both("held-out (the last fifth)", (cloud.label for cloud in clouds))
+    before = figures(confusion(clouds, partial(segment, model)))
+    if before["sidewalk_mean_iou"] is None:
+        raise InputError(f"the held-out scans, from {held_out[0].name} on, have no labels within {WITHIN_M:.0f} m")
+    network, checkpoint = network_of(start), _checkpoint(work, labels, model, steps)
+
+    torch.manual_seed(0)
+    count = min(max(steps * BATCH, len(taught)), 24 * len(taught), MOST_EXAMPLES)
+    pool = pool_of(np.fromiter(_examples(taught, model, count), EXAMPLE))
+    rows = torch.arange(len(pool.grids), device=DEVICE)
+    trainer = Trainer(network, lambda _: mirrored(pool.drawn(rows, BATCH)), PEAK_RATE)
+    best = {"step": 0, "figures": before, "weights": copy.deepcopy(network.state_dict())}
+    best = trainer.resume(checkpoint).get("best", best)
+    while trainer.steps < min(steps, best["step"] + PATIENCE_STEPS):
+        trainer.step((trainer.steps + 1) / steps)
+        if trainer.steps % CHECK_STEPS == 0 or trainer.steps == steps:
+            scores = _score(trainer.average, clouds)
+            if merit(scores) > merit(best["figures"]):
+                best = {
+                    "step": trainer.steps,
+                    "figures": scores,
+                    "weights": copy.deepcopy(trainer.average.state_dict()),
+                }
+            trainer.save(checkpoint, best=best)
+            print(f"step {trainer.steps} of {steps}: held-out IoU {scores['sidewalk_mean_iou']:.3f}", file=sys.stderr)
+
+    if not best["step"]:
+        print(NO_BETTER, file=sys.stderr)
+    network.load_state_dict(best["weights"])
+    own = {"name": f"{len(taught)} of the user's labelled scans", "credit": "the user", "licence": "the user's"}
+    return export_model(
+        network,
+        view_from_above(clouds[0].xyz_m, clouds[0].reflectivity).grid[None],
+        out,
+        task="sidewalk",
+        classes=model.card["classes"],
+        input=model.card["input"],
+        training_data=[*model.card.get("training_data", []), own],
+        licence=model.card.get("licence", "as the model that it started from"),
+        figures={"within_m": WITHIN_M, "held_out_scans": len(held_out), "before": before, "after": best["figures"]},
+        seen_frames=seen(model.card, labels),
+        training={"start": model.sha256, "steps": trainer.steps, "best_step": best["step"]},
+    )

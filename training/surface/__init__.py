@@ -1,0 +1,1 @@
+"""Train the model that tells the ground from an IMU."""
