@@ -1,0 +1,98 @@
+"""The manual stays true: the commands, options, targets, links and paths that it shows exist."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from deltarig.cli.main import app
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+MAKEFILE = (ROOT / "Makefile").read_text("utf-8")
+COMMANDS = typer.main.get_command(app)
+FOLDERS = {path.parent.name for path in ROOT.glob("*/__init__.py")} | {"benchmarks", "docs", "tests"}
+FENCED = re.compile(r"^```.*?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def code_in(page):
+    """Each line of a fenced block, less its comment, and each span between backticks."""
+    lines = [line.split(" # ")[0] for block in FENCED.findall(PAGES[page]) for line in block.splitlines()]
+    return lines + [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", FENCED.sub("", PAGES[page]))]
+
+
+def links_in(page):
+    return re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', FENCED.sub("", PAGES[page]))
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][\w-]*", text))
+
+
+def unknown_in(line):
+    """What a line such as `fleet find rides --unit NAME` has that the command line lacks."""
+    command, words = COMMANDS, line.split()
+    while hasattr(command, "commands") and words and words[0].isalpha():
+        if words[0] not in command.commands:
+            return {words[0]}
+        command = command.commands[words.pop(0)]
+    return options_in(line) - {"--help", *(name for each in command.params for name in each.opts + each.secondary_opts)}
+
+
+@each_page
+def test_commands_and_their_options_exist(page):
+    for code in code_in(page):
+        shown = re.match(r"(?:\$ |sudo |\.venv/bin/)?deltarig (.*)", code)
+        if shown or code.partition(" ")[0] in COMMANDS.commands:
+            assert not unknown_in(shown[1] if shown else code), code
+
+
+def test_the_page_of_commands_has_them_all():
+    shown = {code.partition(" ")[0] for code in code_in(ROOT / "docs/commands.md")}
+    assert {name for name, command in COMMANDS.commands.items() if not command.hidden} <= shown
+
+
+@each_page
+def test_make_targets_and_variables_exist(page):
+    targets = " ".join(re.findall(r"^([a-z][\w -]*):", MAKEFILE, re.MULTILINE)).split()
+    for code in code_in(page):
+        if shown := re.match(r"make ([a-z-]+)", code):
+            assert shown[1] in targets, code
+            assert all(f"$({name})" in MAKEFILE for name in re.findall(r"([A-Z]+)=", code)), code
+
+
+@each_page
+def test_links_and_anchors_resolve(page):
+    for link in links_in(page):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors_in(target), link
+
+
+def test_the_readme_links_every_page():
+    assert set(PAGES) - {ROOT / link.partition("#")[0] for link in links_in(ROOT / "README.md")} == {ROOT / "README.md"}
+
+
+@each_page
+def test_paths_of_the_repository_exist(page):
+    for code in code_in(page):
+        for path in re.findall(rf"(?<![\w/.-])(?:{'|'.join(FOLDERS)})/[\w/.{{}},]*", code):
+            listed = re.fullmatch(r"(.*)\{(.*)\}(.*)", path)  # as in lidar_{codec,model}.py
+            for each in [listed[1] + name + listed[3] for name in listed[2].split(",")] if listed else [path]:
+                assert "NAME" in each or (ROOT / each).exists(), code
+
+
+@each_page
+def test_scripts_have_the_options_that_are_shown(page):
+    for code in code_in(page):
+        if shown := re.search(r"(benchmarks/[a-z_]+\.py)(.*)", code):
+            assert options_in(shown[2]) <= options_in((ROOT / shown[1]).read_text("utf-8")), code
