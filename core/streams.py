@@ -39,6 +39,8 @@ class Driver:
 class Step:
     code: str  # a class like `perception.step.Step`
     anchor: str  # runs once for each stream of this kind
+    schema: str  # of its results
+    reading: str  # what one is, in the plural
     context: tuple[str, ...] = ()  # other kinds that it reads
     stamps_only: bool = False  # needs no message bodies
     one_each: bool = True  # makes one result from each message of the anchor
@@ -49,6 +51,13 @@ class Step:
     period_s: float = 0.0  # between results, if missed input is to be counted as results by its duration
     has_model: bool = True
     optional: bool = False  # runs only where it is asked for by name
+    heavy: bool = False
+    table: str = ""  # where it is not the function `table` beside its code
+
+    @property
+    def kind(self) -> Kind:
+        table = self.table or f"{self.code.partition(':')[0]}:table"
+        return Kind(KINDS[self.anchor].sensor, self.schema, self.reading, table, synced=False, heavy=self.heavy)
 
     @property
     def anchors(self) -> tuple[str, ...]:
@@ -80,7 +89,7 @@ class _Kinds(dict[str, Kind]):
 
 _D, _P, _S = "deltarig.drivers.", "deltarig.perception.", "deltarig.sim."
 
-_KNOWN = {
+_SOURCES = {
     "lidar": Kind(
         "lidar",
         _ours("Packets"),
@@ -176,23 +185,10 @@ _KNOWN = {
         driver="jetson.driver",
         simulator=_S + "jetson:SimJetson",
     ),
-    "sync": Kind("lidar", _ours("SyncedFrame"), "frames", table=_P + "sync:table", synced=False, heavy=True),
-    "sidewalk": Kind(
-        "lidar", _foxglove("CompressedImage"), "masks", table=_P + "sidewalk:table", synced=False, heavy=True
-    ),
-    "objects": Kind("lidar", _ours("Objects"), "scans", table=_P + "objects:table", synced=False, heavy=True),
-    "activity": Kind("lidar", _ours("Activity"), "judgements", table=_P + "activity:table", synced=False, heavy=True),
-    "street": Kind(
-        "camera", _foxglove("CompressedImage"), "masks", table=_P + "street:table", synced=False, heavy=True
-    ),
-    "sound": Kind("audio", _ours("Sound"), "clips", table=_P + "clips:table", synced=False),
-    "tags": Kind("audio", _ours("Sound"), "clips", table=_P + "clips:table", synced=False),
-    "surface": Kind("imu", _ours("Surface"), "seconds", table=_P + "surface:table", synced=False),
-    "light": Kind("camera", _ours("Light"), "levels", table=_P + "light:table", synced=False),
     CLOCK: Kind("", _ours("ClockAnchors"), "batches", synced=False),
     EVENTS: Kind("", _ours("Event"), "events", table="deltarig.offline.events:table", synced=False),
 }
-KINDS = _Kinds(_KNOWN)
+KINDS = _Kinds(_SOURCES)
 
 # By the word in the settings, which is the name of the driver's file or package.
 DRIVERS = {kind.driver.split(".")[0]: Driver(_D + kind.driver, name) for name, kind in KINDS.items() if kind.driver}
@@ -204,29 +200,62 @@ SERVICES = {
     "panel": "deltarig.daemon.panel:run",
 }
 
+_SYNCED = tuple(name for name, kind in KINDS.items() if kind.synced)
+
 # A step writes the kind of stream that has its name.
 STEPS = {
     "sync": Step(
-        _P + "sync:Sync", "lidar", tuple(name for name, kind in KINDS.items() if kind.synced), True, sheds=False
+        _P + "sync:Sync", "lidar", _ours("SyncedFrame"), "frames", _SYNCED, stamps_only=True, sheds=False, heavy=True
     ),
-    "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", backlog=20),
-    "objects": Step(_P + "objects:Objects", "lidar", backlog=20, optional=True),
+    "sidewalk": Step(_P + "sidewalk:Sidewalk", "lidar", _foxglove("CompressedImage"), "masks", backlog=20, heavy=True),
+    "objects": Step(_P + "objects:Objects", "lidar", _ours("Objects"), "scans", backlog=20, optional=True, heavy=True),
     "activity": Step(
         _P + "activity:Activity",
         "lidar",
+        _ours("Activity"),
+        "judgements",
         ("objects",),
         one_each=False,
         every_input=False,
         backlog=20,
         period_s=0.5,
         optional=True,
+        heavy=True,
     ),
-    "street": Step(_P + "street:Street", "camera", one_each=False, every_input=False, period_s=1),
-    "sound": Step(_P + "sound:SoundClassifier", "audio", ("gnss_fix",), one_each=False),
-    "tags": Step(_P + "tags:Tagger", "audio", ("gnss_fix",), one_each=False, optional=True),
+    "street": Step(
+        _P + "street:Street",
+        "camera",
+        _foxglove("CompressedImage"),
+        "masks",
+        one_each=False,
+        every_input=False,
+        period_s=1,
+        heavy=True,
+    ),
+    "sound": Step(
+        _P + "sound:SoundClassifier",
+        "audio",
+        _ours("Sound"),
+        "clips",
+        ("gnss_fix",),
+        one_each=False,
+        table=_P + "clips:table",
+    ),
+    "tags": Step(
+        _P + "tags:Tagger",
+        "audio",
+        _ours("Sound"),
+        "clips",
+        ("gnss_fix",),
+        one_each=False,
+        optional=True,
+        table=_P + "clips:table",
+    ),
     "surface": Step(
         _P + "surface:SurfaceMeter",
         "imu",
+        _ours("Surface"),
+        "seconds",
         ("gnss_fix",),
         one_each=False,
         every_input=False,
@@ -237,6 +266,8 @@ STEPS = {
     "light": Step(
         _P + "light:LightMeter",
         "camera",
+        _ours("Light"),
+        "levels",
         ("camera_exposure",),
         one_each=False,
         every_input=False,
@@ -246,6 +277,7 @@ STEPS = {
         has_model=False,
     ),
 }
+KINDS.update({name: step.kind for name, step in STEPS.items()})
 DEFAULT_STEPS = tuple(name for name, step in STEPS.items() if not step.optional)
 
 
