@@ -4,6 +4,7 @@ With a pcap, the peer stores its lidar packets and prints the bytes that they ad
 `ready`, records from the metadata's ports until they fall silent, and prints how many lidar packets its file holds.
 """
 
+import os
 import socket
 import struct
 import sys
@@ -11,12 +12,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import foxglove
 import numpy as np
+from foxglove.mcap import MCAPCompression, MCAPWriteOptions
 from mcap.reader import make_reader
 from mcap.writer import Writer
 from ouster.sdk import core, open_source, osf, pcap, sensor
@@ -25,6 +28,7 @@ TOPICS = ("lidar", "imu")
 BUFFER_BYTES = 16 << 20
 SO_RCVBUFFORCE = 33
 SILENCE_S = 2
+QUEUED_SCANS = 16
 
 Log = Callable[[str, bytes, int], None]
 
@@ -47,21 +51,26 @@ def mcap_log(path: Path) -> Iterator[Log]:
 
 
 @contextmanager
-def foxglove_log(path: Path) -> Iterator[Log]:
-    """foxglove-sdk with its defaults: MCAP with zstd."""
+def foxglove_log(path: Path, options: MCAPWriteOptions | None = None) -> Iterator[Log]:
+    """foxglove-sdk. By default it writes MCAP with zstd, on a thread for each core."""
     schema = foxglove.Schema(name="datagram", encoding="ouster", data=b"")
     channels = {topic: foxglove.Channel(topic, schema=schema, message_encoding="ouster") for topic in TOPICS}
-    with foxglove.open_mcap(path, allow_overwrite=True):
+    with foxglove.open_mcap(path, allow_overwrite=True, writer_options=options):
         yield lambda topic, data, time_ns: channels[topic].log(data, log_time=time_ns)
 
 
-LOGS = {"mcap": mcap_log, "foxglove": foxglove_log}
+LOGS = {
+    "mcap": mcap_log,
+    "foxglove": foxglove_log,
+    "foxglove-lz4": partial(foxglove_log, options=MCAPWriteOptions(compression=MCAPCompression.Lz4)),
+}
+OSF_WRITERS = {"osf": osf.Writer, "osf-async": osf.AsyncWriter}
 
 
-def write_osf(path: Path, info: Any, frame_sets: Iterable[Any]) -> None:
+def write_osf(path: Path, info: Any, frame_sets: Iterable[Any], peer: str = "osf") -> None:
     """ZPNG at the level of `ouster-cli save`."""
     path.unlink(missing_ok=True)
-    with osf.Writer(str(path), info, [], 0, osf.Encoder(osf.ZPngLidarFrameEncoder(1))) as writer:
+    with OSF_WRITERS[peer](str(path), [info], [], 0, osf.Encoder(osf.ZPngLidarFrameEncoder(1))) as writer:
         for (frame,) in frame_sets:
             writer.save(0, frame)
 
@@ -83,15 +92,26 @@ def stored_bytes(peer: str, info: Any, path: Path, capture: str) -> int:
     return sizes[1] - sizes[0]
 
 
-def record_osf(info: Any, path: Path) -> int:
-    source = sensor.SensorFrameSetSource("127.0.0.1", sensor_info=[info], timeout=SILENCE_S)
+def enlarge(receiver: socket.socket) -> None:
+    """Every recorder gets the socket buffer that deltarig asks for."""
+    receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
+    with suppress(PermissionError):
+        receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, BUFFER_BYTES)
+
+
+def record_osf(peer: str, info: Any, path: Path) -> int:
+    source = sensor.SensorFrameSetSource("127.0.0.1", sensor_info=[info], timeout=SILENCE_S, queue_size=QUEUED_SCANS)
+    for opened in Path("/proc/self/fd").iterdir():  # the SDK has no setting for it
+        if opened.is_socket():
+            with socket.socket(fileno=os.dup(int(opened.name))) as receiver:
+                enlarge(receiver)
     print("ready", flush=True)
 
     def until_silence() -> Iterator[Any]:
         with suppress(sensor.ClientTimeout):
             yield from source
 
-    write_osf(path, info, until_silence())
+    write_osf(path, info, until_silence(), peer)
     source.close()
     columns = sum(np.count_nonzero(frame.status & 1) for (frame,) in open_source(str(path)))
     return int(columns // info.format.columns_per_packet)
@@ -109,9 +129,7 @@ def record_mcap(peer: str, info: Any, path: Path) -> int:
         threads = []
         for topic, port in zip(TOPICS, (info.config.udp_port_lidar, info.config.udp_port_imu), strict=True):
             receiver = socket.socket(type=socket.SOCK_DGRAM)
-            receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
-            with suppress(PermissionError):
-                receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, BUFFER_BYTES)
+            enlarge(receiver)
             # The kernel's own timeout: Python's would add a poll to every read.
             receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", SILENCE_S, 0))
             receiver.bind(("127.0.0.1", port))
@@ -121,7 +139,9 @@ def record_mcap(peer: str, info: Any, path: Path) -> int:
         for thread in threads:
             thread.join()
     with path.open("rb") as file:
-        return sum(1 for _ in make_reader(file).iter_messages("lidar"))
+        summary = make_reader(file).get_summary()
+    counts = summary.statistics.channel_message_counts
+    return sum(count for channel, count in counts.items() if summary.channels[channel].topic == "lidar")
 
 
 def main(peer: str, metadata: str, out: str, capture: str = "") -> None:
@@ -129,7 +149,7 @@ def main(peer: str, metadata: str, out: str, capture: str = "") -> None:
     if capture:
         print(stored_bytes(peer, info, path, capture))
     else:
-        print(record_osf(info, path) if peer == "osf" else record_mcap(peer, info, path))
+        print(record_osf(peer, info, path) if peer in OSF_WRITERS else record_mcap(peer, info, path))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import math
 import socket
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import zstandard
@@ -17,11 +16,14 @@ from ouster.sdk import core
 
 from deltarig.drivers.ouster.packets import Sensor
 from deltarig.drivers.ouster.pcap import read_datagrams
+from deltarig.sim.ouster import LOOPBACK
 
 CYCLE_BYTES = 16 << 20
 VARIED = {"RANGE", "SIGNAL", "NEAR_IR"}
 TURN_PACKETS = 23  # a pass; coprime with the packets in a scan
 IMU_PERIOD_NS = 10_000_000
+SHORTEST_SLEEP_NS = 1_000_000  # packets that are due closer together are sent together, which keeps the sender cheap
+FRAME_AT, LEGACY_FRAME_AT = 2, 10
 
 
 class Replay:
@@ -33,40 +35,52 @@ class Replay:
         count = sensor.packets_per_scan
         self._real = [lidar[start : start + count] for start in range(0, len(lidar), count)]
         passes = math.ceil(CYCLE_BYTES / (len(lidar) * sensor.lidar_packet_size))
-        self._scans = [self._varied(scan, number) for number in range(passes) for scan in self._real]
-        self._column_ns = np.array([self._times_ns(packet) for packet in self._real[0]])
+        self._scans = [np.stack(self._varied(scan, number)) for number in range(passes) for scan in self._real]
+        self._next_scan = self._next_imu = 0
 
     def repeat_gain(self) -> float:
         """How much better zstd does on the replay, seen as one stream, than on each real scan alone. 1 is none."""
         alone = np.mean([len(zstandard.compress(b"".join(scan), 3)) for scan in self._real])
-        together = len(zstandard.compress(b"".join(packet.buf for scan in self._scans for packet in scan), 3))
+        together = len(zstandard.compress(b"".join(self._scans), 3))
         return float(alone * len(self._scans) / together)
 
-    def send(self, ports: list[int], scans: range, epoch_ns: int) -> int:
-        """Send these scans, packet by packet and on time, scan 0 being due at the epoch. Returns the lidar packets."""
-        period_ns, count = self._sensor.scan_period_ns, self._sensor.packets_per_scan
+    def send(self, ports: list[int], scans: int, hertz: int) -> int:
+        """Send the next scans on time, by a sensor's clock that follows ours. Returns how many lidar packets."""
+        count, epoch_ns = self._sensor.packets_per_scan, time.monotonic_ns()
+        packet_ns = 10**9 // (hertz * count)
+        together = max(1, SHORTEST_SLEEP_NS // packet_ns)
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
-            for scan in scans:
-                for index, packet in enumerate(self._scans[scan % len(self._scans)]):
-                    self._sensor.packet_format.set_frame_id(packet, scan % self._sensor.frame_ids)
-                    self._times_ns(packet.buf)[:] = self._column_ns[index] + scan * period_ns
-                    due_ns = (scan * count + index) * period_ns // count
-                    time.sleep(max(0, epoch_ns + due_ns - time.monotonic_ns()) / 1e9)
-                    sender.sendto(packet.buf, ("127.0.0.1", ports[0]))
-                    if self._imu and due_ns % IMU_PERIOD_NS < period_ns // count:
-                        sender.sendto(self._imu_packet(due_ns // IMU_PERIOD_NS), ("127.0.0.1", ports[1]))
-        return len(scans) * count
+            for scan in range(scans):
+                begins_ns = epoch_ns + scan * count * packet_ns
+                for index, packet in enumerate(self._stamped(begins_ns, packet_ns)):
+                    due_ns = begins_ns + (index + 1) * packet_ns
+                    if index % together == 0 and (early_ns := due_ns - time.monotonic_ns()) > 0:
+                        time.sleep(early_ns / 1e9)
+                    sender.sendto(packet, (LOOPBACK, ports[0]))
+                    if self._imu and due_ns // IMU_PERIOD_NS >= self._next_imu:
+                        sender.sendto(self._imu_packet(due_ns // IMU_PERIOD_NS), (LOOPBACK, ports[1]))
+        return scans * count
+
+    def _stamped(self, begins_ns: int, packet_ns: int) -> np.ndarray:
+        """The next scan, a packet in each row, with its frame's number and its columns' times."""
+        scan, layout = self._scans[self._next_scan % len(self._scans)], self._sensor.layout
+        shape, strides = (len(scan), layout.columns), (layout.packet_size, layout.column_size)
+        times_ns = np.ndarray(shape, "<u8", scan, layout.packet_header, strides)
+        times_ns[:] = begins_ns + np.arange(times_ns.size).reshape(shape) * packet_ns // layout.columns
+        if self._sensor.profile == "LEGACY":  # every column has it
+            frame_ids = np.ndarray(shape, "<u2", scan, LEGACY_FRAME_AT, strides)
+        else:
+            frame_ids = np.ndarray(len(scan), "<u2", scan, FRAME_AT, strides[:1])
+        frame_ids[:] = self._next_scan % self._sensor.frame_ids
+        self._next_scan += 1
+        return scan
 
     def _imu_packet(self, number: int) -> bytes:
-        times = np.full(3, int(self._column_ns[0, 0]) + number * IMU_PERIOD_NS, "<u8").tobytes()
+        self._next_imu = number + 1
+        times = (number * IMU_PERIOD_NS).to_bytes(8, "little") * 3
         return times + self._imu[number % len(self._imu)][len(times) :]
 
-    def _times_ns(self, packet: np.ndarray) -> np.ndarray:
-        """A view of its columns' stamps."""
-        layout = self._sensor.packet_format
-        return np.ndarray(layout.columns_per_packet, "<u8", packet, layout.packet_header_size, (layout.col_size,))
-
-    def _varied(self, scan: list[np.ndarray], number: int) -> list[Any]:
+    def _varied(self, scan: list[np.ndarray], number: int) -> list[np.ndarray]:
         layout, packets = self._sensor.packet_format, []
         for index, real in enumerate(scan):
             packet = core.LidarPacket(layout)
@@ -78,5 +92,5 @@ class Replay:
                     raised = np.minimum(values.astype(np.int64) + number * (mask & -mask), mask)
                     values = (raised * (values > 0)).astype(values.dtype)
                 layout.set_field(packet, field, values)
-            packets.append(packet)
+            packets.append(packet.buf.copy())
         return packets

@@ -17,7 +17,7 @@ from rich.table import Table
 from deltarig.offline import open_ride
 from lidar_common import DELTARIG, STREETS, capture, peer_command, verdict
 
-TARGETS = {"mcap": ("MCAP, zstd 3", 1.9), "osf": ("OSF, ZPNG", 1.4)}
+TARGETS = {"mcap": ("MCAP, zstd 3", 2.0), "osf": ("OSF, ZPNG", 1.5)}
 # MCAP's records around a scan that has a chunk to itself: message, chunk, message index and chunk index.
 FRAMING_BYTES = 31 + 49 + 31 + 83
 

@@ -1,0 +1,174 @@
+"""One recorder, ours or a peer's, takes a real street capture that is replayed to it over UDP."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from ouster.sdk import core
+
+from deltarig.drivers.ouster.packets import LIDAR, Sensor, warm_up
+from deltarig.offline import open_ride
+from deltarig.sim.ouster import free_ports
+from lidar_common import DELTARIG, ROOT, capture, peer_command
+from lidar_replay import Replay
+
+OURS = "deltarig"
+TITLES = {
+    OURS: "deltarig",
+    "foxglove": "foxglove-sdk, zstd",
+    "foxglove-lz4": "foxglove-sdk, lz4",
+    "mcap": "mcap, zstd 3",
+    "osf": "ouster-sdk, OSF",
+    "osf-async": "ouster-sdk, OSF, async",
+}
+SETTINGS = """
+[log]
+dir = "out"
+[perception]
+steps = []
+[sensors.lidar]
+driver = "ouster"
+listen = "127.0.0.1"
+metadata = "lidar.json"
+"""
+START_S = 60  # for us to load our codec
+SETTLE_SCANS = 10
+STILL_S, GROWTH_BYTES = 0.6, 50_000  # a file that has not grown by so much for so long is complete
+SENDER_NICENESS = -10  # a real sensor waits for no processor
+
+
+class Trial(NamedTuple):
+    sent: int  # lidar packets
+    stored: int  # counted in the finished file
+    cores: float  # user and system time of all the recorder's processes, over the time of sending
+    sender_cores: float
+    sending_s: float
+    backlog_s: float  # for which the file still grew after the last packet
+    memory_mb: float  # summed PSS at the end of sending, when a backlog is largest
+    file_bytes: int
+    codec_share: float  # of our measured scans, that went through our codec
+
+
+class Stage:
+    """A capture, and a folder on a real disk: /tmp may be memory, where fsync is free."""
+
+    def __init__(self, name: str) -> None:
+        pcap, metadata = capture(name)
+        self._info = core.SensorInfo(metadata.read_text(encoding="utf-8"))
+        self._ports = free_ports(2)
+        self._info.config.udp_port_lidar, self._info.config.udp_port_imu = self._ports
+        self.sensor = Sensor(self._info.to_json_string())
+        self.replay = Replay(pcap, self.sensor)
+        warm_up(self.sensor)  # fills the cache, as any earlier ride would have
+        (ROOT / "build").mkdir(exist_ok=True)
+        self._scratch = tempfile.TemporaryDirectory(dir=ROOT / "build")
+        self.folder = Path(self._scratch.name)
+        self._out = self.folder / "out"
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def run(self, recorder: str, hertz: int, seconds: float) -> Trial:
+        """The metadata tells the recorder the true rate."""
+        self._info.format.fps = hertz
+        (self.folder / "lidar.json").write_text(self._info.to_json_string(), encoding="utf-8")
+        self._out.mkdir()
+        with self._started(recorder) as process, _favoured():
+            sent = self._lead_in(hertz) if recorder == OURS else 0
+            sent += self.replay.send(self._ports, SETTLE_SCANS, hertz)
+            family = [process, *process.children(recursive=True)]
+            began_ns, cpu_s, sender_s = time.monotonic_ns(), _cpu_s(family), time.thread_time()
+            sent += self.replay.send(self._ports, round(seconds * hertz), hertz)
+            ended_s, cpu_s, sender_s = time.monotonic(), _cpu_s(family) - cpu_s, time.thread_time() - sender_s
+            memory_mb = sum(each.memory_full_info().pss for each in family) / 1e6
+            backlog_s = self._complete_at_s(ended_s) - ended_s
+            if recorder == OURS:
+                process.terminate()
+            said, _ = process.communicate()
+        stored, share = self._ours_stored(began_ns) if recorder == OURS else (int(said.split()[-1]), 1.0)
+        sending_s, size = ended_s - began_ns / 1e9, self._size()
+        shutil.rmtree(self._out)
+        return Trial(
+            sent, stored, cpu_s / sending_s, sender_s / sending_s, sending_s, backlog_s, memory_mb, size, share
+        )
+
+    @contextmanager
+    def _started(self, recorder: str) -> Iterator[psutil.Popen]:
+        if recorder == OURS:
+            (self.folder / "rig.toml").write_text(SETTINGS, encoding="utf-8")
+            command = [DELTARIG, "record", "--config", self.folder / "rig.toml"]
+        else:
+            command = peer_command(recorder, self.folder / "lidar.json", self._out / f"out.{recorder[:3]}")
+        with psutil.Popen(command, stdout=subprocess.PIPE) as process:
+            try:
+                if not (self._listens(process) if recorder == OURS else b"ready\n" in process.stdout):
+                    sys.exit(f"{TITLES[recorder]} ended before it listened")
+                yield process
+            finally:
+                if process.poll() is None:
+                    process.terminate()
+
+    def _listens(self, process: psutil.Popen) -> bool:
+        while process.poll() is None:
+            if any(each.laddr.port == self._ports[1] for each in psutil.net_connections("udp4")):
+                return True
+            time.sleep(0.1)
+        return False
+
+    def _lead_in(self, hertz: int) -> int:
+        """Send a scan now and then, until one is stored with our codec."""
+        sent, until_s = 0, time.monotonic() + START_S
+        while time.monotonic() < until_s:
+            sent += self.replay.send(self._ports, 1, hertz)
+            time.sleep(0.3)
+            if any(LIDAR.encode() + b"\x12" in path.read_bytes() for path in self._out.glob("[0-9]*/[0-9]*")):
+                return sent
+        sys.exit("deltarig did not load its codec")
+
+    def _size(self) -> int:
+        size = 0
+        for path in self._out.rglob("*"):
+            with suppress(FileNotFoundError):  # a segment is renamed when it is closed
+                size += path.stat().st_size
+        return size
+
+    def _complete_at_s(self, grew_s: float) -> float:
+        size = self._size()
+        while time.monotonic() < grew_s + STILL_S:
+            time.sleep(0.02)
+            if (now := self._size()) > size + GROWTH_BYTES:
+                size, grew_s = now, time.monotonic()
+        return grew_s
+
+    def _ours_stored(self, measured_from_ns: int) -> tuple[int, float]:
+        stored, codecs = 0, Counter[str]()
+        for record in open_ride(next(self._out.glob("[0-9]*"))).records("lidar"):
+            message = record.message
+            stored += len(message.sizes)
+            codecs[message.codec] += record.arrival_ns > measured_from_ns
+        return stored, codecs[LIDAR] / max(1, codecs.total())
+
+
+@contextmanager
+def _favoured() -> Iterator[None]:
+    usual = os.getpriority(os.PRIO_PROCESS, 0)
+    with suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, 0, SENDER_NICENESS)
+    try:
+        yield
+    finally:
+        os.setpriority(os.PRIO_PROCESS, 0, usual)
+
+
+def _cpu_s(processes: list[psutil.Process]) -> float:
+    """With that of any child that has ended."""
+    return sum(sum(each.cpu_times()[:4]) for each in processes)
