@@ -1,5 +1,7 @@
 """The `deltarig` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -71,6 +73,7 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our parallelism is processes, and the supervisor forks
+    atexit.register(gc.freeze)  # or Python takes up to 0.3 s to sweep the libraries' objects, just before it ends
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished files are removed
     try:
         sys.exit(app(prog_name="deltarig", standalone_mode=False))

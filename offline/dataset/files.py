@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from deltarig.offline.dataset.samples import REACH_NS
 from deltarig.offline.export import Options
+from deltarig.offline.exports.images import encoded, jpeg
 from deltarig.offline.ride import Ride
 from deltarig.perception.masks import mask_png
 from deltarig.perception.model import Model, load_model
@@ -19,6 +19,7 @@ from deltarig.perception.sidewalk import segment
 from deltarig.perception.street import segment_picture
 
 Cells = dict[str, Any]
+JPEG_QUALITY = 95
 CLOUD_STEP = 2  # the stereo cloud has every second pixel of every second row; the depth image has them all
 PLY_POINT = np.dtype([("xyz", "<f4", 3), ("rgb", "u1", 3)])
 PLY_PROPERTIES = ["float x", "float y", "float z", "uchar red", "uchar green", "uchar blue"]
@@ -39,7 +40,10 @@ class SampleFiles:
 
     def _with_mask(self, part: str, rgb: np.ndarray, shown: np.ndarray) -> dict[str, tuple[str, Any]]:
         """A ride has masks for key frames alone, so a sample's is made here."""
-        return {part: (".jpg", _jpeg(shown)), "mask": (".png", mask_png(segment_picture(self.street_model, rgb)))}
+        return {
+            part: (".jpg", jpeg(shown, JPEG_QUALITY)),
+            "mask": (".png", mask_png(segment_picture(self.street_model, rgb))),
+        }
 
     def _put(self, stream: str, part: str, number: int, suffix: str, data: Any) -> Cells:
         name = f"{stream}/{part}/{number:06d}{suffix}"
@@ -60,8 +64,8 @@ class SampleFiles:
         parts = {
             "cloud": (".bin", scan.corrected().astype("<f4").tobytes()),
             "labels": (".label", mask[scan.range_mm > 0].astype("<u4").tobytes()),
-            "range": (".tif", _encoded(".tif", scan.range_mm.astype(np.float32) / 1000)),
-            "reflectivity": (".png", _encoded(".png", scan.reflectivity)),
+            "range": (".tif", encoded(".tif", scan.range_mm.astype(np.float32) / 1000)),
+            "reflectivity": (".png", encoded(".png", scan.reflectivity)),
             "mask": (".png", mask_png(mask)),
         }
         return self._placed(stream, scan.stamp_ns, stamp_ns) | self._all(stream, number, parts)
@@ -78,10 +82,10 @@ class SampleFiles:
         cells, left = self._placed(stream, picture.stamp_ns, stamp_ns), picture.left
         parts = self._with_mask("left", left, shown := self._shown(left))
         if (right := picture.right) is not None:
-            parts["right"] = ".jpg", _jpeg(self._shown(right))
+            parts["right"] = ".jpg", jpeg(self._shown(right), JPEG_QUALITY)
         lens = self._ride.calibration.lens(picture.record.channel.sensor)
         if picture.logged_depth or (lens and right is not None):
-            parts["depth"] = ".png", _encoded(".png", depth_mm := picture.depth_mm())
+            parts["depth"] = ".png", encoded(".png", depth_mm := picture.depth_mm())
             cells[f"{stream}_depth_error_ns"] = (picture.logged_depth or picture).stamp_ns - stamp_ns
         if lens and "depth" in parts:
             from deltarig.offline.calibration.stereo import depth_to_points
@@ -112,14 +116,6 @@ def pose_cells(world_from: np.ndarray, prefix: str = "") -> Cells:
     values = [*world_from[:3, 3], *Rotation.from_matrix(world_from[:3, :3]).as_quat(canonical=True)]
     names = "east_m", "north_m", "up_m", "qx", "qy", "qz", "qw"
     return {prefix + name: round(float(value), 6) for name, value in zip(names, values, strict=True)}
-
-
-def _encoded(suffix: str, image: np.ndarray, *options: int) -> bytes:
-    return cv2.imencode(suffix, image, options)[1].tobytes()
-
-
-def _jpeg(rgb: np.ndarray) -> bytes:
-    return _encoded(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), cv2.IMWRITE_JPEG_QUALITY, 95)
 
 
 def _ply(xyz_m: np.ndarray, rgb: np.ndarray) -> bytes:

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import count, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.core.settings import Lens
+from deltarig.offline.ahead import ahead
 from deltarig.offline.export import Options
 from deltarig.offline.exports.common import (
     CAMERA_FROM_OPTICAL,
@@ -29,6 +30,7 @@ from deltarig.offline.exports.common import (
     mount_notes,
     of_kind,
 )
+from deltarig.offline.exports.images import encoded
 from deltarig.offline.exports.kitti_labels import View, label_lines
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.readers.lidar import Scan
@@ -79,7 +81,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     sensors = Sensors(lidar, camera, radar)
 
     scans, taken = ride.scans(lidar), set()
-    frames = _frames(ride, counted(scans.decoded(), len(scans), lidar, options.progress), sensors)
+    frames = _frames(ride, counted(scans, len(scans), lidar, options.progress), sensors)
     for kind, group in groupby(frames, attrgetter("kind")):
         name = next(name for n in count(0 if kind.posed else FIRST_WITHOUT_POSES) if (name := f"{n:02d}") not in taken)
         taken.add(name)
@@ -125,14 +127,16 @@ def _write_sequence(
     with ExitStack() as files:
         times, stamps = (files.enter_context((folder / file).open("w")) for file in ("times.txt", "stamps.csv"))
         print("frame,stamp_ns,utc_ns,picture_error_s" + ",radar_error_s" * bool(radar), file=stamps)
-        for index, frame in enumerate(frames):
+        decoded = (frame for frame in frames if not frame.picture or frame.picture.rgb.size)  # here, so in order
+        for index, (frame, large) in enumerate(ahead(partial(_with_files, labelled, options), decoded)):
             kind, scan, picture, echo = frame
             if not index:
                 first_ns = scan.stamp_ns
                 if kind.posed:
                     poses = files.enter_context(_made(out / "poses" / f"{name}.txt").open("w"))
                     first_from_world = np.linalg.inv(ride.pose(first_ns) @ body_from_optical)
-            _write_frame(folder, f"{index:06d}", frame, labelled, options)
+            for (part, suffix), data in large.items():
+                _made(folder / part / f"{index:06d}.{suffix}").write_bytes(data)
             if boxed:
                 _made(folder / "label_2" / f"{index:06d}.txt").write_text(label_lines(scan, kind.posed, view), "ascii")
             if radar:
@@ -146,17 +150,17 @@ def _write_sequence(
     return index + 1
 
 
-def _write_frame(folder: Path, stem: str, frame: Frame, labelled: bool, options: Options) -> None:
+def _with_files(labelled: bool, options: Options, frame: Frame) -> tuple[Frame, dict[tuple[str, str], bytes]]:
+    """The large ones, by folder and suffix."""
     kind, scan, picture, _ = frame
     points = scan.corrected() if kind.posed else scan.points()
-    _made(folder / "velodyne" / f"{stem}.bin").write_bytes(points.astype("<f4").tobytes())
+    files = {("velodyne", "bin"): np.asarray(points, "<f4").tobytes()}
     if labelled:
         classes = np.zeros(len(points), int) if scan.mask is None else scan.mask[scan.range_mm > 0]
-        _made(folder / "labels" / f"{stem}.label").write_bytes(SEMANTIC_KITTI[classes].tobytes())
-    for eye, rgb in {"image_2": picture.left, "image_3": picture.right}.items() if picture else ():
-        if rgb is not None:
-            png = cv2.imencode(".png", cv2.cvtColor(options.shown(rgb), cv2.COLOR_RGB2BGR))[1]
-            _made(folder / eye / f"{stem}.png").write_bytes(png.tobytes())
+        files["labels", "label"] = SEMANTIC_KITTI[classes].tobytes()
+    eyes = {"image_2": picture.left, "image_3": picture.right} if picture else {}
+    pngs = {(eye, "png"): encoded(".png", options.shown(rgb)) for eye, rgb in eyes.items() if rgb is not None}
+    return frame, files | pngs
 
 
 def _write_radar(folder: Path, stem: str, scan: RadarScan | None) -> None:

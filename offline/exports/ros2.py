@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from deltarig.core.streams import KINDS
+from deltarig.offline.ahead import ahead
 from deltarig.offline.export import Options
 from deltarig.offline.exports import ros_messages as ros
 from deltarig.offline.exports.common import (
@@ -20,6 +21,8 @@ from deltarig.offline.exports.common import (
     mount_notes,
 )
 from deltarig.offline.exports.rosbag import STATIC_TOPIC, Message, new, write_bag
+from deltarig.offline.readers.camera import Picture
+from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.readers.tables import rows_of
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory import Trajectory
@@ -56,7 +59,10 @@ class Topics:
             if lens:
                 transforms[f"{camera}_right_optical"] = camera, (right := CAMERA_FROM_OPTICAL.copy())
                 right[1, 3] = -lens.baseline_m
-        stamped = [ros.transform(ros.header(time_ns, to), child, pose) for child, (to, pose) in transforms.items()]
+        stamped = [
+            ros.transform(ros.header(time_ns, to), child, *ros.links(pose[None]))
+            for child, (to, pose) in transforms.items()
+        ]
         return Message(time_ns, STATIC_TOPIC, new("tf2_msgs/TFMessage", stamped))
 
     def poses(self) -> Iterator[Message]:
@@ -66,7 +72,8 @@ class Topics:
             stamps_ns = np.array(every_ns[first : first + POSES_AT_ONCE])
             if not len(stamps_ns := stamps_ns[track.covers(stamps_ns)]):
                 continue
-            states = zip(stamps_ns.tolist(), *_motion_of(track, stamps_ns), strict=True)
+            poses, *rates = _motion_of(track, stamps_ns)
+            states = zip(stamps_ns.tolist(), ros.links(poses), *rates, strict=True)
             for stamp_ns, pose, velocity_m_s, rate_rad_s, accuracy_m in states:
                 head = ros.header(time_ns := self.clock(stamp_ns), WORLD)
                 link = ros.transform(head, BODY, pose)
@@ -75,11 +82,14 @@ class Topics:
 
     def _scans(self, stream: str) -> Iterator[Message]:
         labelled = has_masks(self.ride, stream)
-        for scan in self.ride.scans(stream).decoded():
+
+        def message(scan: Scan) -> Message:
             stamps_ns = scan.pixel_stamp_ns()
             first_ns = int(stamps_ns[stamps_ns > 0].min(initial=scan.stamp_ns))
             head = ros.header(time_ns := self.clock(first_ns), _name(stream))
-            yield Message(time_ns, f"/{_name(stream)}/points", ros.cloud(head, scan, stamps_ns - first_ns, labelled))
+            return Message(time_ns, f"/{_name(stream)}/points", ros.cloud(head, scan, stamps_ns - first_ns, labelled))
+
+        yield from ahead(message, self.ride.scans(stream))
 
     def _radar(self, stream: str) -> Iterator[Message]:
         for scan in self.ride.radar(stream):
@@ -89,15 +99,22 @@ class Topics:
 
     def _pictures(self, stream: str) -> Iterator[Message]:
         name, lens = _name(stream), self.ride.calibration.lens(stream)
-        for picture in self.ride.pictures(stream):
-            time_ns = self.clock(picture.stamp_ns)
+
+        def messages(picture: Picture) -> list[Message]:
+            time_ns, made = self.clock(picture.stamp_ns), []
             for eye, rgb in (("left", picture.left), ("right", picture.right)):
                 if rgb is not None:
                     head = ros.header(time_ns, f"{name}_{eye}_optical")
-                    yield Message(time_ns, f"/{name}/{eye}/image/compressed", ros.jpeg(head, self.options.shown(rgb)))
-                    yield Message(
-                        time_ns, f"/{name}/{eye}/camera_info", ros.lens(head, lens, rgb.shape, eye == "right")
+                    image, info = (
+                        ros.jpeg(head, self.options.shown(rgb)),
+                        ros.lens(head, lens, rgb.shape, eye == "right"),
                     )
+                    made.append(Message(time_ns, f"/{name}/{eye}/image/compressed", image))
+                    made.append(Message(time_ns, f"/{name}/{eye}/camera_info", info))
+            return made
+
+        decoded = (picture for picture in self.ride.pictures(stream) if picture.rgb.size)  # here, so in order
+        yield from chain.from_iterable(ahead(messages, decoded))
 
     def _depths(self, stream: str) -> Iterator[Message]:
         name, camera = _name(stream), self.ride.streams[stream].sensor

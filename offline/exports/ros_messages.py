@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from deltarig.core.settings import Lens
 from deltarig.drivers.radar.bags import ROS_TYPES
 from deltarig.drivers.radar.points import fields_of
+from deltarig.offline.exports import images
 from deltarig.offline.exports.rosbag import new
 from deltarig.offline.readers.lidar import Scan
 
@@ -29,9 +29,14 @@ def header(time_ns: int, frame: str) -> Any:
     return new("std_msgs/Header", new("builtin_interfaces/Time", *divmod(time_ns, 10**9)), frame)
 
 
-def transform(head: Any, child: str, parent_from_child: np.ndarray) -> Any:
-    turn = new("geometry_msgs/Quaternion", *Rotation.from_matrix(parent_from_child[:3, :3]).as_quat())
-    link = new("geometry_msgs/Transform", _vector(parent_from_child[:3, 3]), turn)
+def links(parents_from_children: np.ndarray) -> list[Any]:
+    """Of N x 4 x 4. Quaternions are much quicker to find many at once."""
+    turns = Rotation.from_matrix(parents_from_children[:, :3, :3]).as_quat().tolist()
+    pairs = zip(parents_from_children[:, :3, 3].tolist(), turns, strict=True)
+    return [new("geometry_msgs/Transform", _vector(at), new("geometry_msgs/Quaternion", *turn)) for at, turn in pairs]
+
+
+def transform(head: Any, child: str, link: Any) -> Any:
     return new("geometry_msgs/TransformStamped", head, child, link)
 
 
@@ -74,8 +79,8 @@ def point_cloud(head: Any, points: np.ndarray, dense: bool) -> Any:
 
 
 def jpeg(head: Any, rgb: np.ndarray) -> Any:
-    data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-    return new("sensor_msgs/CompressedImage", head, "bgr8; jpeg compressed bgr8", data.ravel())
+    data = np.frombuffer(images.jpeg(rgb, JPEG_QUALITY), np.uint8)
+    return new("sensor_msgs/CompressedImage", head, "bgr8; jpeg compressed bgr8", data)
 
 
 def depth(head: Any, depth_mm: np.ndarray) -> Any:

@@ -65,8 +65,7 @@ def _points(lidar: Lidar, camera: str | None, progress: Progress) -> Iterator[np
     """The map, a part at a time, as the scooter leaves each behind."""
     poses, voxels, last_m = world_from_lidar(lidar, progress), Voxels(), np.full(3, np.inf)
     views: deque[tuple[int, np.ndarray]] = deque()  # a picture waits until the lidar has passed what it shows
-    for pose, scan in zip(poses, lidar.scans("mapping", progress), strict=True):
-        xyz_m, chosen = lidar.points(scan, RANGE_M)
+    for pose, (scan, xyz_m, chosen) in zip(poses, lidar.clouds(RANGE_M, "mapping", progress), strict=True):
         labels = np.full(len(xyz_m), -1) if scan.mask is None else scan.mask[chosen]
         voxels.add(moved(pose, xyz_m), scan.range_mm[chosen] / 1000, scan.reflectivity[chosen], labels)
         if np.linalg.norm(pose[:3, 3] - last_m) >= PICTURE_EVERY_M:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from kiss_icp.config import KISSConfig
@@ -11,6 +13,7 @@ from kiss_icp.kiss_icp import KissICP
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
+from deltarig.offline.ahead import ahead
 from deltarig.offline.progress import Progress
 from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.ride import Ride
@@ -18,10 +21,18 @@ from deltarig.offline.trajectory import Trajectory
 
 NEAREST_M = 1.0  # nearer returns are the rider and the scooter
 ICP_RANGE_M, ICP_VOXEL_M = 60.0, 0.5
+ICP_POINTS = 25_000  # at most: it keeps only one to a voxel anyway
+ICP_SETTLED = 0.001  # metres and radians of a step, far below a voxel of the map
 STEP_M = 0.4  # between the scans that are used, where the ride has a position
 BREAK_M = 3.0  # after a longer step, odometry begins afresh
 DOUBT_M = 0.2  # a step that differs from the trajectory's by more is a failed match
 TIE_SCANS = 12  # the sigma of the window over which odometry is drawn to the trajectory
+
+
+class Cloud(NamedTuple):
+    scan: Scan
+    xyz_m: np.ndarray  # N x 3: the street's returns
+    chosen: np.ndarray  # H x W: their pixels
 
 
 @dataclass(frozen=True)
@@ -47,21 +58,23 @@ class Lidar:
                 last_m = at_m
             yield scan
 
-    def points(self, scan: Scan, furthest_m: float) -> tuple[np.ndarray, np.ndarray]:
-        """The street's returns as N x 3, and the H x W image that picks their pixels."""
+    def clouds(self, furthest_m: float, what: str, progress: Progress) -> Iterator[Cloud]:
+        return ahead(partial(self._cloud, furthest_m), self.scans(what, progress))
+
+    def _cloud(self, furthest_m: float, scan: Scan) -> Cloud:
         chosen = (scan.range_mm > NEAREST_M * 1000) & (scan.range_mm < furthest_m * 1000)
         rider = self.ride.calibration.rider_mask(scan.record.channel.sensor)
         if rider is not None and rider.shape == chosen.shape:
             chosen &= ~rider
         points = scan.corrected() if self.trajectory else scan.points()
-        return points[chosen[scan.range_mm > 0], :3].astype(float), chosen
+        return Cloud(scan, points.compress(chosen[scan.range_mm > 0], axis=0)[:, :3].astype(float), chosen)
 
 
 def world_from_lidar(lidar: Lidar, progress: Progress) -> np.ndarray:
     """N x 4 x 4, for `lidar.scans`. With no trajectory, the world is the body's frame at the first scan."""
     stretches: list[tuple[list[np.ndarray], list[np.ndarray]]] = []  # poses by odometry, and by the trajectory
     icp, mount = _odometer(), lidar.body_from_lidar
-    for scan in lidar.scans("matching scans", progress):
+    for scan, xyz_m, _ in lidar.clouds(ICP_RANGE_M, "matching scans", progress):
         guide = lidar.trajectory.pose(scan.stamp_ns) @ mount if lidar.trajectory else mount
         step = np.linalg.inv(stretches[-1][1][-1]) @ guide if stretches else np.eye(4)
         if not stretches or np.linalg.norm(step[:3, 3]) > BREAK_M:
@@ -70,7 +83,7 @@ def world_from_lidar(lidar: Lidar, progress: Progress) -> np.ndarray:
         poses, guides = stretches[-1]
         if lidar.trajectory:
             icp.last_delta = step
-        icp.register_frame(lidar.points(scan, ICP_RANGE_M)[0], np.empty(0))
+        icp.register_frame(xyz_m[:: 1 + len(xyz_m) // ICP_POINTS].copy(), np.empty(0))
         if not lidar.trajectory or np.linalg.norm(icp.last_delta[:3, 3] - step[:3, 3]) < DOUBT_M:
             step = icp.last_delta
         poses.append((poses[-1] if poses else guide) @ step)
@@ -95,5 +108,6 @@ def _odometer() -> KissICP:
     config = KISSConfig()
     config.data.max_range, config.data.deskew, config.mapping.voxel_size = ICP_RANGE_M, False, ICP_VOXEL_M
     config.adaptive_threshold.initial_threshold = 0.5
+    config.registration.convergence_criterion = ICP_SETTLED
     config.registration.max_num_threads = 1  # sums in a fixed order, so that the same ride gives the same file
     return KissICP(config)

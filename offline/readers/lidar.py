@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deltarig.core.streams import stream_name
+from deltarig.offline.ahead import ahead
 from deltarig.offline.readers.objects import Found, Objects
 from deltarig.offline.readers.readings import Item, Reading, Readings
 
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from deltarig.drivers.ouster.packets import Images
 
 RESULT_REACH_NS = 1_000_000_000
-SCANS_AT_ONCE, MOST_THREADS = 4, 8
+SCANS_AT_ONCE = 4
 
 
 class Scan(Reading):
@@ -104,18 +103,12 @@ class Scans(Readings[Scan]):
 
     def decoded(self, threads: int | None = None) -> Iterator[Scan]:
         """The same scans as iterating gives, decoded a little ahead on several cores: by default all, up to 8."""
-        from concurrent.futures import ThreadPoolExecutor
 
         def decode(scans: list[Scan]) -> list[Scan]:
             return [scan for scan in scans if scan._images]
 
-        threads, scans = threads or min(os.cpu_count() or 1, MOST_THREADS), iter(self)
-        with ThreadPoolExecutor(threads) as pool:
-            jobs = (pool.submit(decode, batch) for batch in iter(lambda: list(islice(scans, SCANS_AT_ONCE)), []))
-            ahead = deque(islice(jobs, 2 * threads))
-            while ahead:
-                ahead += islice(jobs, 1)
-                yield from ahead.popleft().result()
+        scans = iter(self)
+        yield from chain.from_iterable(ahead(decode, iter(lambda: list(islice(scans, SCANS_AT_ONCE)), []), threads))
 
 
 class Masks(Readings[Mask]):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -17,12 +19,18 @@ BOX_CLASSES = {"pedestrian": "person", "cyclist": "bicycle", "vehicle": "car"}
 HIGHEST_M = 2.5  # crowns and roofs would hide the street
 
 
+@cache
+def _palette() -> np.ndarray:
+    """Red, green and blue for each class at each of its 256 reflectivities."""
+    classes, shine = np.arange(len(COLOURS))[:, None], np.sqrt(np.arange(256) / 255)
+    light = np.where(classes == BACKGROUND, 0.35 + 1.7 * shine, 0.8 + 0.4 * shine)
+    return (np.array(COLOURS)[classes] * light[..., None]).clip(0, 255).astype(np.uint8).reshape(-1, 3)
+
+
 def point_colours(scan: Scan) -> np.ndarray:
     """H x W x 3: each return in the colour of its class, lit by its reflectivity."""
     classes = np.full(scan.range_mm.shape, BACKGROUND) if scan.mask is None else scan.mask
-    shine = np.sqrt(scan.reflectivity / 255)
-    light = np.where(classes == BACKGROUND, 0.35 + 1.7 * shine, 0.8 + 0.4 * shine)
-    return (np.array(COLOURS, np.float32)[classes] * light[..., None]).clip(0, 255).astype(np.uint8)
+    return _palette().take(classes.astype(np.intp) * 256 + scan.reflectivity, axis=0)
 
 
 def draw_scan(scan: Scan, body_from_lidar: np.ndarray) -> Image.Image:

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deltarig.core.errors import DamageError, DeltarigError, InputError
+from deltarig.offline.ahead import ahead
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.drafts import replacing
 from deltarig.offline.events import describe
+from deltarig.offline.exports.common import counted
+from deltarig.offline.exports.images import jpeg
 from deltarig.offline.exports.route import route_table
 from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
 SIGNATURE = b"RRF"
 TIME, SCOOTER = "ride", "world/scooter"
 POSE_STEP_NS = 100_000_000
+JPEG_QUALITY = 85
 ROUTE_COLOUR = (255, 255, 255)
 
 
@@ -119,44 +123,49 @@ class _Writer:
         return plots
 
     def _some(
-        self, name: str, readings: Readings[Item], log: Callable[[str, Item], None], most: int, progress: Progress
+        self, name: str, readings: Readings[Item], draw: Callable[[str, Item], list[Any]], most: int, progress: Progress
     ) -> None:
         numbers = spread(np.arange(len(readings)), most).tolist()
         if len(numbers) < len(readings):
             self.notes.append(
                 f"{name}: {most:,} of {len(readings):,} frames; --start and --end, or --frames, give more"
             )
-        for done, number in enumerate(numbers):
-            progress(name, done / len(numbers))
+
+        def drawn(number: int) -> tuple[int, list[Any]] | None:
             try:
-                log(name, readings[number])
+                return (reading := readings[number]).stamp_ns, draw(name, reading)
             except DamageError as error:
                 self.notes.append(f"{name}: {error}")
+                return None
+
+        # One thread, as pictures decode in order.
+        for stamp_ns, parts in filter(None, counted(ahead(drawn, numbers, threads=1), len(numbers), name, progress)):
+            self._log(stamp_ns, _entity(name), *parts)
 
     def _world_from(self, sensor: str, stamp_ns: int) -> np.ndarray:
         """Each frame is put where it was taken, so that it stays there while the scooter goes on."""
         world_from_body = self.trajectory.pose(stamp_ns) if self.trajectory else np.eye(4)
         return world_from_body @ self.ride.calibration.body_from(sensor)
 
-    def _scan(self, name: str, scan: Scan) -> None:
-        returned = scan.range_mm > 0
-        xyz_m = moved(self._world_from(name, scan.stamp_ns), scan.xyz_m[returned])
-        points = rr.Points3D(xyz_m, colors=point_colours(scan)[returned], radii=rr.Radius.ui_points(1.0))
-        self._log(scan.stamp_ns, _entity(name), points)
+    def _scan(self, name: str, scan: Scan) -> list[Any]:
+        returned = np.flatnonzero(scan.range_mm)
+        xyz_m, rgb = (image.reshape(-1, 3).take(returned, axis=0) for image in (scan.xyz_m, point_colours(scan)))
+        xyz_m = moved(self._world_from(name, scan.stamp_ns).astype(np.float32), xyz_m)
+        return [rr.Points3D(xyz_m, colors=rgb, radii=rr.Radius.ui_points(1.0))]
 
-    def _picture(self, name: str, picture: Picture) -> None:
-        entity, rgb = _entity(name), picture.left
-        if lens := self.ride.calibration.lens(name):
-            pose = self._world_from(name, picture.stamp_ns)
-            pinhole = rr.Pinhole(
-                focal_length=[lens.fx_px, lens.fy_px],
-                principal_point=[lens.cx_px, lens.cy_px],
-                resolution=rgb.shape[1::-1],
-                camera_xyz=rr.ViewCoordinates.FLU,
-                image_plane_distance=1.0,
-            )
-            self._log(picture.stamp_ns, entity, rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]), pinhole)
-        self._log(picture.stamp_ns, entity, rr.Image(rgb).compress(jpeg_quality=85))
+    def _picture(self, name: str, picture: Picture) -> list[Any]:
+        image = rr.EncodedImage(contents=jpeg(rgb := picture.left, JPEG_QUALITY), media_type="image/jpeg")
+        if not (lens := self.ride.calibration.lens(name)):
+            return [image]
+        pose = self._world_from(name, picture.stamp_ns)
+        pinhole = rr.Pinhole(
+            focal_length=[lens.fx_px, lens.fy_px],
+            principal_point=[lens.cx_px, lens.cy_px],
+            resolution=rgb.shape[1::-1],
+            camera_xyz=rr.ViewCoordinates.FLU,
+            image_plane_distance=1.0,
+        )
+        return [rr.Transform3D(translation=pose[:3, 3], mat3x3=pose[:3, :3]), pinhole, image]
 
 
 def _entity(stream: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.exports.common import counted, is_aligned, of_kind
+from deltarig.offline.exports.images import jpeg
 from deltarig.offline.privacy import blurred
 from deltarig.offline.progress import Progress
 from deltarig.offline.ride import Ride
@@ -34,9 +35,9 @@ def add_pictures(ride: Ride, findings: Sequence[Finding], progress: Progress) ->
         if view := sharpest(_views(ride, cameras[0], finding)):
             rgb, pixel = view
             scale = WIDTH_PX / rgb.shape[1]
-            bgr = cv2.resize(rgb[..., ::-1], None, None, scale, scale, cv2.INTER_AREA)
-            cv2.circle(bgr, (pixel * scale).astype(int).tolist(), RING_PX, (0, 220, 255), 2, cv2.LINE_AA)
-            finding.jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
+            small = cv2.resize(rgb, None, None, scale, scale, cv2.INTER_AREA)
+            cv2.circle(small, (pixel * scale).astype(int).tolist(), RING_PX, (255, 220, 0), 2, cv2.LINE_AA)
+            finding.jpeg = jpeg(small, 75)
 
 
 def sharpest(views: Iterator[View]) -> View | None:

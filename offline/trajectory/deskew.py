@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from deltarig.kernels.rigid import moved_by_stamp
 from deltarig.offline.trajectory.track import Trajectory
 
 
@@ -12,10 +13,7 @@ def deskew(
 
     Pixels with no return (all zero) stay zero, and points whose stamps the trajectory does not cover stay as they are.
     """
-    points = xyz_m.reshape(-1, 3)
-    stamps_ns, column = np.unique(np.broadcast_to(pixel_stamp_ns, xyz_m.shape[:-1]).ravel(), return_inverse=True)
+    stamps_ns = np.unique(own_ns := np.broadcast_to(pixel_stamp_ns, xyz_m.shape[:-1]).flatten())
     moves = np.linalg.inv(trajectory.pose(at_ns) @ body_from_lidar) @ trajectory.pose(stamps_ns) @ body_from_lidar
     moves[~(trajectory.covers(stamps_ns) & trajectory.covers(at_ns))] = np.eye(4)
-    each = moves[:, :3].astype(xyz_m.dtype).take(column, axis=0)
-    moved = np.einsum("nij,nj->ni", each[:, :, :3], points) + each[:, :, 3]
-    return np.where(points.any(axis=1, keepdims=True), moved, points).reshape(xyz_m.shape)
+    return moved_by_stamp(xyz_m.reshape(-1, 3), own_ns, stamps_ns, moves).reshape(xyz_m.shape)
