@@ -44,6 +44,8 @@ bench: install
 	$(BIN)/python benchmarks/lidar_size.py
 	$(BIN)/python benchmarks/lidar_cpu.py
 	$(BIN)/python benchmarks/gnss_decode.py $(DATA)/ubx/walk/gnss_1730.ubx
+	$(BIN)/python benchmarks/rig_cpu.py
+	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/models.py
 
 # Every trial runs, and the target fails if any missed. Needs 15 GB under build/.

@@ -1,6 +1,6 @@
 """The readings of a running unit, for any program on it."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from deltarig.core.unit_state import UNIT_BUS, UnitState
 BACKLOG = 100  # messages from each process that may wait for the subscriber
 
 
-def subscribe(*streams: str, bus: Path | str = UNIT_BUS) -> Iterator[Record]:
+def subscribe(*streams: str, bus: Path | str = UNIT_BUS) -> Generator[Record, None, None]:
     """These streams' records as they are sent, until the unit stops. A slow subscriber misses some."""
     folder = Path(bus)
     try:
@@ -29,7 +29,7 @@ def subscribe(*streams: str, bus: Path | str = UNIT_BUS) -> Iterator[Record]:
     return _records(Listener(folder, senders, map(topic, streams), BACKLOG), folder)
 
 
-def _records(listener: Listener, bus: Path) -> Iterator[Record]:
+def _records(listener: Listener, bus: Path) -> Generator[Record, None, None]:
     with closing(listener):
         while (heard := listener.hear(1.0)) or UnitState.read(bus).sent_ns:
             if isinstance(heard, Record):

@@ -1,24 +1,15 @@
 """A BH1750 light sensor on an Arduino, under a sky with passing shade."""
 
 import math
-from pathlib import Path
-from typing import Any
 
-from deltarig.sim.scene import Scene
-from deltarig.sim.serial_line import SerialDevice, SerialLine
+from deltarig.sim.serial_line import Talker
 
 SHADE_LUX, SUN_LUX = 8000, 40_000
 
 
-class SimLux(SerialDevice):
+class SimLux(Talker):
+    DRIVER = "lux"
     TICK_MS = 200
-
-    def __init__(self, scene: Scene, folder: Path, **timing: float) -> None:
-        super().__init__(scene, folder, **timing)
-        self.line = SerialLine(folder / "lux", 9600)
-
-    def settings(self) -> dict[str, Any]:
-        return {"driver": "lux", "port": str(self.line.link)}
 
     def tick(self, device_ms: int) -> None:
         if not device_ms:

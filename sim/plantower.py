@@ -2,26 +2,17 @@
 
 import math
 import struct
-from pathlib import Path
-from typing import Any
 
 from deltarig.drivers.plantower import HEAD, checksum
-from deltarig.sim.scene import Scene
-from deltarig.sim.serial_line import SerialDevice, SerialLine
+from deltarig.sim.serial_line import Talker
 
 CLEAN_UG_M3, PLUME_UG_M3 = 8, 60  # of PM2.5
 SHARES = 0.6, 1, 1.3, 0.6, 1, 1.3, 150, 45, 6, 0.6, 0.2, 0.1  # each value of a frame, for 1 ug/m3 of it
 
 
-class SimAir(SerialDevice):
+class SimAir(Talker):
+    DRIVER = "plantower"
     TICK_MS = 800
-
-    def __init__(self, scene: Scene, folder: Path, **timing: float) -> None:
-        super().__init__(scene, folder, **timing)
-        self.line = SerialLine(folder / "air", 9600)
-
-    def settings(self) -> dict[str, Any]:
-        return {"driver": "plantower", "port": str(self.line.link)}
 
     def tick(self, device_ms: int) -> None:
         plume = math.sin(math.pi * self.scene_s(device_ms / 1000) / self.scene.period_s) ** 8

@@ -8,8 +8,10 @@ import tty
 from abc import abstractmethod
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from deltarig.sim.device import Device
+from deltarig.sim.scene import Scene
 
 _OUTPUT_SPEED = 5  # its place among a terminal's attributes
 
@@ -114,3 +116,16 @@ class SerialDevice(Device):
     def stop(self) -> None:
         super().stop()
         self.line.unplug()
+
+
+class Talker(SerialDevice):
+    """One that only sends, at 9600 baud."""
+
+    DRIVER: str
+
+    def __init__(self, scene: Scene, folder: Path, **timing: float) -> None:
+        super().__init__(scene, folder, **timing)
+        self.line = SerialLine(folder / self.DRIVER, 9600)
+
+    def settings(self) -> dict[str, Any]:
+        return {"driver": self.DRIVER, "port": str(self.line.link)}
