@@ -35,8 +35,6 @@ def estimate_lux(brightness: float, exposure: Exposure) -> float:
 
 
 class LightMeter:
-    model = None
-
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
         if model:
             raise InputError(f"{model}: the light step takes no model")

@@ -27,7 +27,7 @@ class Runner:
 
     @property
     def models(self) -> list[Model]:
-        return [step.model for step in self._steps.values() if step.model]
+        return [step.model for step in self._steps.values() if hasattr(step, "model")]
 
     def feed(self, record: Record) -> None:
         self._stand_ins.pop(record.channel.kind, None)  # a stored ride has the real results

@@ -5,16 +5,14 @@ from typing import Protocol
 
 from deltarig.core.records import Record
 from deltarig.core.source import Source
-from deltarig.perception.model import Model
 
 
 class Step(Protocol):
-    model: Model | None  # the ONNX model that it runs
-
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
         """Load the model (ours, if None), and open the result's stream with `source.open(kind, sensor=sensor)`.
 
         Run each kernel once, and refuse an unfit model: the installer starts every step so, ahead of the first ride.
+        It also waits for the TensorRT engine of a `Model` that is kept as `self.model`.
         """
 
     def feed(self, record: Record) -> None:

@@ -26,8 +26,6 @@ class Heard(NamedTuple):
 
 
 class Sync:
-    model = None
-
     def __init__(self, source: Source, sensor: str, model: Path | None = None) -> None:
         from deltarig.kernels.matching import nearest
 

@@ -106,8 +106,6 @@ class Yamnet:
 
 
 class Tagger(ClipStep):
-    model = None  # YAMNet runs in LiteRT
-
     def __init__(self, source: Source, sensor: str, model: Path | None) -> None:
         yamnet = Yamnet(model)
         info = {"task": "tags", "classes": yamnet.classes, "sha256": yamnet.sha256, "backend": "litert"}

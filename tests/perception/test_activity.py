@@ -80,10 +80,14 @@ def test_activity_is_made_again_from_newer_boxes(ride, tmp_path, monkeypatch):
     assert [process(open_ride(path), [step])[0].fresh for step in steps] == [True, False, True, True, False]
 
 
+@pytest.fixture(scope="module")
+def boxes(ride):
+    return [record for record in results(open_ride(ride), "objects") if record.channel.kind == "objects"]
+
+
 @pytest.mark.parametrize("boxes_lag", [-3, 7])
-def test_boxes_may_come_before_or_after_their_scan_and_the_detector_runs_once(ride, boxes_lag, monkeypatch):
-    stored = open_ride(ride)
-    scans, boxes = list(stored.records("lidar")), [r for r in results(stored, "objects") if r.channel.kind == "objects"]
+def test_boxes_may_come_before_or_after_their_scan_and_the_detector_runs_once(ride, boxes, boxes_lag, monkeypatch):
+    scans = list(open_ride(ride).records("lidar"))
     monkeypatch.delattr(Follower, "follow")
     source = Source("activity", Sink())
     runner = Runner("activity", source, ["lidar"], beside=["objects"])

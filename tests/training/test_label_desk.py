@@ -194,79 +194,78 @@ def test_only_the_link_and_its_own_page_may_act(desk, moment, link):
     assert not list(desk.views.folder.iterdir())
 
 
-def test_keys_clicks_undo_and_a_reload_in_a_browser(desk, link):
-    frame, errors = desk.views.frame("camera", desk.views.moments[1]), []
+@pytest.fixture
+def page(link):
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
     ):
-        page = browser.new_page()
+        page, errors = browser.new_page(), []
         page.on("pageerror", errors.append)
-        idle, stage = page.locator("body[aria-busy=false]").wait_for, page.locator("#camera .stage")
-
-        def press(key):
-            page.keyboard.press(key)
-            idle()
-
-        def click(column, row, **how):
-            scale = stage.bounding_box()["width"] / 320
-            stage.click(position={"x": (column + 0.5) * scale, "y": (row + 0.5) * scale}, **how)
-            idle()
-
         page.goto(link)
-        idle()
-        press("ArrowRight")
-        press(str(CAR))
-        click(150, 60)
-        click(175, 60, button="right")
-        assert frame.read()[1][60, [135, 165]].tolist() == [CAR, UNKNOWN]
-        page.reload()
-        idle()
-        expect(page.locator(".dots i")).to_have_count(2)
-        press("Control+z")
-        assert frame.read()[1][60, [135, 165]].tolist() == [CAR, CAR]
-        for key in ("[", "ArrowRight", "]"):
-            press(key)
-        expect(page.locator("#camera figcaption")).to_contain_text("carried")
-        assert not desk.confirmed()
-        page.get_by_text("I rode this on the sidewalk").click()
-        idle()
-    assert desk.confirmed() == {desk.views.moments[1]} and not errors
+        yield page
+    assert not errors
 
 
-def test_a_landmark_is_named_in_a_browser_as_text_and_leaves_the_classes_alone(desk, link):
-    folder, name, errors = desk.views.folder, '=<img src=x> "../café" 2f', []
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
-    ):
-        page = browser.new_page()
-        page.on("pageerror", errors.append)
-        idle, stage = page.locator("body[aria-busy=false]").wait_for, page.locator("#camera .stage")
-        page.goto(link)
+def test_keys_clicks_undo_and_a_reload_in_a_browser(desk, page):
+    frame = desk.views.frame("camera", desk.views.moments[1])
+    idle, stage = page.locator("body[aria-busy=false]").wait_for, page.locator("#camera .stage")
+
+    def press(key):
+        page.keyboard.press(key)
         idle()
-        page.keyboard.press("l")
-        page.keyboard.type(f" {name} ")  # some of these keys would choose a class, or fill the frame
-        for x in (100, 300):
-            stage.click(position={"x": x, "y": 100})
-            idle()
-        page.reload()
+
+    def click(column, row, **how):
+        scale = stage.bounding_box()["width"] / 320
+        stage.click(position={"x": (column + 0.5) * scale, "y": (row + 0.5) * scale}, **how)
         idle()
-        expect(page.locator(".dots i")).to_have_count(2)
-        expect(page.locator("#landmarks li button").first).to_have_text(f"{name} (0.0 s)")
-        page.keyboard.press("z")
+
+    idle()
+    press("ArrowRight")
+    press(str(CAR))
+    click(150, 60)
+    click(175, 60, button="right")
+    assert frame.read()[1][60, [135, 165]].tolist() == [CAR, UNKNOWN]
+    page.reload()
+    idle()
+    expect(page.locator(".dots i")).to_have_count(2)
+    press("Control+z")
+    assert frame.read()[1][60, [135, 165]].tolist() == [CAR, CAR]
+    for key in ("[", "ArrowRight", "]"):
+        press(key)
+    expect(page.locator("#camera figcaption")).to_contain_text("carried")
+    assert not desk.confirmed()
+    page.get_by_text("I rode this on the sidewalk").click()
+    idle()
+    assert desk.confirmed() == {desk.views.moments[1]}
+
+
+def test_a_landmark_is_named_in_a_browser_as_text_and_leaves_the_classes_alone(desk, page):
+    folder, name = desk.views.folder, '=<img src=x> "../café" 2f'
+    idle, stage = page.locator("body[aria-busy=false]").wait_for, page.locator("#camera .stage")
+    idle()
+    page.keyboard.press("l")
+    page.keyboard.type(f" {name} ")  # some of these keys would choose a class, or fill the frame
+    for x in (100, 300):
+        stage.click(position={"x": x, "y": 100})
         idle()
-        (example,) = landmarks.examples(folder)
-        rgb, mask = example.read(folder)
-        assert (example.name, len(example.clicks)) == (name, 1) and np.array_equal(mask, discs(rgb, example.clicks))
-        assert [path.name for path in folder.iterdir()] == [landmarks.FOLDER]
-        page.keyboard.press(str(CAR))
-        stage.click(position={"x": 100, "y": 100})
-        idle()
-        assert sources(folder, "camera") == ["clicked"] and landmarks.examples(folder) == [example]
-        page.get_by_label(f"Remove {name}").click()
-        idle()
-    assert not list((folder / landmarks.FOLDER).iterdir()) and not errors
+    page.reload()
+    idle()
+    expect(page.locator(".dots i")).to_have_count(2)
+    expect(page.locator("#landmarks li button").first).to_have_text(f"{name} (0.0 s)")
+    page.keyboard.press("z")
+    idle()
+    (example,) = landmarks.examples(folder)
+    rgb, mask = example.read(folder)
+    assert (example.name, len(example.clicks)) == (name, 1) and np.array_equal(mask, discs(rgb, example.clicks))
+    assert [path.name for path in folder.iterdir()] == [landmarks.FOLDER]
+    page.keyboard.press(str(CAR))
+    stage.click(position={"x": 100, "y": 100})
+    idle()
+    assert sources(folder, "camera") == ["clicked"] and landmarks.examples(folder) == [example]
+    page.get_by_label(f"Remove {name}").click()
+    idle()
+    assert not list((folder / landmarks.FOLDER).iterdir())
 
 
 def test_three_clicks_give_the_sidewalk_through_sam_and_outlive_a_crash(desk, moment, stored_ride):

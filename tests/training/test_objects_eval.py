@@ -70,7 +70,7 @@ def test_a_box_counts_once_only_in_view_and_a_region_that_was_not_labelled_excus
         (CAR.replace("Car", "Cat"), CALIBRATION, "'cat' is no KITTI type"),
         (CAR, CALIBRATION.replace("P2", "P1"), "needs a line P2"),
         (CAR, CALIBRATION.replace("-1", "0"), "do not make a rotation"),
-        (CAR, CALIBRATION, "000000.bin: cannot read the scan"),
+        (CAR, CALIBRATION, "000000.bin: cannot read a scan"),
     ],
 )
 def test_a_fault_in_the_folder_is_named(tmp_path, labels, calibration, words):
