@@ -65,10 +65,11 @@ def _socket(kind: int, **options: int) -> zmq.Socket:
     return socket
 
 
-def _send(socket: zmq.Socket, *frames: bytes) -> None:
+def _send(socket: zmq.Socket, *frames: bytes, copy: bool = True) -> None:
+    """A copy costs less than pyzmq's loan of the bytes, which wakes a thread when it ends."""
     for frame in frames[:-1]:
         socket.send(frame, _MORE)
-    socket.send(frames[-1], copy=False)
+    socket.send(frames[-1], copy=copy)
 
 
 def _receive(socket: zmq.Socket) -> list[bytes]:
@@ -116,7 +117,7 @@ class BusSink(Sink):
         if (name := topic(record.channel.stream, stamps_only=True)) in self._wanted:
             _send(self._topics, name, *_frames(record))
         if (name := topic(record.channel.stream)) in self._wanted:
-            _send(self._topics, name, *_frames(record.with_body(body())))
+            _send(self._topics, name, *_frames(record.with_body(body())), copy=False)
 
     def report(self, status: Status) -> None:
         if self._held:
@@ -134,7 +135,7 @@ class BusSink(Sink):
             if answer == REWIND:
                 self._link.send(BEGIN)
                 for place, record in self._held:
-                    _send(self._link, *_frames(record, place))
+                    _send(self._link, *_frames(record, place), copy=False)
                 continue
             while self._held and self._held[0][0] <= PLACE.unpack(answer)[0]:
                 _, record = self._held.popleft()

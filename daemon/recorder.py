@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from deltarig.core.bus import Inbox
+from deltarig.core.heap import keep_freed_memory
 from deltarig.core.log import folder
 from deltarig.core.log.segment import Tally
 from deltarig.core.log.store import NoRoomError, Store
@@ -141,6 +142,7 @@ def _refusals(records: list[Record]) -> Iterable[Loss]:
 
 def record(child: Child, settings: Settings, token: str) -> None:
     sys.setswitchinterval(SWITCH_INTERVAL_S)
+    keep_freed_memory()
     session = child.session
     recorder = Recorder(settings, token, child)
     session.note(STARTED)

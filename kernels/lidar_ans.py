@@ -67,15 +67,10 @@ def count(codes: np.ndarray, counts: np.ndarray, roots: np.ndarray) -> None:
         roots[i] = root
 
 
+@kernel()
 def share_slots(roots: np.ndarray) -> np.ndarray:
     """From what `count` gives, each token's first slot, and then the end: uint16[CONTEXTS, TOKENS + 1]."""
     starts = np.empty((CONTEXTS, TOKENS + 1), np.uint16)
-    _share_slots(roots, starts)
-    return starts
-
-
-@kernel(_nrt=False)
-def _share_slots(roots: np.ndarray, starts: np.ndarray) -> None:
     for context in range(CONTEXTS):
         total = used = 0
         for token in range(TOKENS):
@@ -89,6 +84,7 @@ def _share_slots(roots: np.ndarray, starts: np.ndarray) -> None:
                 weight, rank = weight + root * root, rank + 1
                 start = rank + weight * (SLOTS - used) // total
         starts[context, TOKENS] = SLOTS
+    return starts
 
 
 @kernel(_nrt=False)
@@ -130,7 +126,7 @@ def prepare_get(starts: np.ndarray, tokens: np.ndarray) -> None:
                 tokens[context, uint64(slot)] = token
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def get(
     contexts: np.ndarray, starts: np.ndarray, tokens: np.ndarray, coder: np.ndarray, stream: np.ndarray, out: np.ndarray
 ) -> None:

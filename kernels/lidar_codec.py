@@ -28,7 +28,7 @@ from deltarig.kernels.lidar_ans import (
     share_slots,
 )
 from deltarig.kernels.lidar_layout import AMBIENT, Field, Layout, Span
-from deltarig.kernels.lidar_lines import Bytes, frames, gather, interleave, places, scatter, sort_out
+from deltarig.kernels.lidar_lines import Bytes, gather, interleave, places, scatter, sort_out
 from deltarig.kernels.lidar_model import model_field, new_state, restore_field
 
 _HEAD = Struct("<7HHII")  # the layout; how many fields, words with rare bits, and bytes of zstd
@@ -41,22 +41,25 @@ def encode(data: Bytes, sizes: Sequence[int], layout: Layout, shifts: Sequence[i
     packets, odd = sort_out(data, sizes, layout.packet_size)
     shift_array = np.array(shifts).astype(np.int16)
     words = _words(layout, len(packets))
-    gather(packets.reshape(-1), *places(layout, len(packets), shift_array), words)
+    at = places(layout, len(packets), tuple(shift_array.tolist()))
+    gather(packets.reshape(-1), at.pixels_at, at.firsts, words)
 
     planes = words.reshape(len(words), -1)
     fields = [field for field in fields if not _is_rare(planes[field.at // 32], field)]
     field_rows = np.array(fields, np.int32).reshape(-1, len(Field._fields))
-    roots, stream = _encode_fields(words, field_rows)
+    codes = _buffer("codes", np.uint32, *words.shape[1:])
+    stream = _buffer("stream", np.uint32, _STATE_WORDS + len(fields) * codes.size)
+    steps = np.empty((len(fields), CONTEXTS, TOKENS), np.uint8)
+    start = _encode_fields(words, field_rows, codes, _buffer("table", np.uint64, PUT_TABLE), steps, stream)
     rare = _rare_bits(planes, fields)
 
-    tables = [np.concatenate(ends, axis=-1) for ends in frames(packets, layout)]
     side = _compress(
         shift_array.tobytes() + field_rows.astype(np.int16).tobytes(),
-        np.diff(roots, prepend=np.uint8(0)).tobytes(),
-        *(_to_planes(table) for table in [*tables, rare]),
+        steps.tobytes(),
+        *map(_to_planes, [packets.take(at.packet_frames), packets.take(at.column_frames), rare]),
         odd,
     )
-    return b"".join([_HEAD.pack(*layout, len(fields), len(rare), len(side)), side, stream.data])
+    return b"".join([_HEAD.pack(*layout, len(fields), len(rare), len(side)), side, stream[start:].data])
 
 
 class Decoded(NamedTuple):
@@ -72,11 +75,11 @@ class Decoded(NamedTuple):
 
 def decode(encoded: Bytes, sizes: Sequence[int]) -> bytes:
     """The datagrams end to end. Damage gives a ValueError or other bytes; memory is in proportion to `sum(sizes)`."""
-    layout, shifts, *tables, words, odd = decode_words(encoded, sizes)
-    packets = np.empty((len(tables[0]), layout.packet_size // 4), np.uint32)
-    for (header, footer), table in zip(frames(packets, layout), tables, strict=True):
-        header[...], footer[...] = np.split(table, [header.shape[-1]], axis=-1)
-    scatter(packets.reshape(-1), *places(layout, len(packets), shifts), words)
+    layout, shifts, packet_frames, column_frames, words, odd = decode_words(encoded, sizes)
+    packets = np.empty((len(packet_frames), layout.packet_size // 4), np.uint32)
+    at, flat = places(layout, len(packets), tuple(shifts.tolist())), packets.reshape(-1)
+    flat[at.packet_frames], flat[at.column_frames] = packet_frames, column_frames
+    scatter(flat, at.pixels_at, at.firsts, words)
     return interleave(packets, odd, sizes)
 
 
@@ -130,26 +133,38 @@ def _require(condition: object, otherwise: str) -> None:
 
 def _compress(*parts: bytes) -> bytes:
     """One zstd frame, in which each part ends a block and so has its own statistics."""
-    frame = zstandard.ZstdCompressor(level=1).compressobj(sum(map(len, parts)))
+    if not hasattr(_kept, "zstd"):
+        _kept.zstd = zstandard.ZstdCompressor(level=1)
+    frame = _kept.zstd.compressobj(sum(map(len, parts)))
     blocks = [frame.compress(part) + frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK) for part in parts]
     return b"".join([*blocks, frame.flush()])
 
 
-def _encode_fields(words: np.ndarray, field_rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The fields' tables, and the stream, which begins with the coder's states."""
-    codes = _buffer("codes", np.uint32, *words.shape[1:])
-    stream = _buffer("stream", np.uint32, _STATE_WORDS + len(field_rows) * codes.size)
-    table = _buffer("table", np.uint64, PUT_TABLE)
-    roots = np.empty((len(field_rows), CONTEXTS, TOKENS), np.uint8)
-    coder = np.array([LOWEST_STATE] * 4 + [len(stream)], np.uint64)
-    for field, field_roots in zip(field_rows[::-1], roots[::-1], strict=True):
-        model_field(words, field, new_state(words.shape[2]), codes)
-        count(codes.reshape(-1), np.zeros(CONTEXTS * TOKENS, np.int32), field_roots.reshape(-1))
-        prepare_put(share_slots(field_roots), table)
-        put(codes.reshape(-1), table, coder, stream)
-    stream = stream[int(coder[4]) - _STATE_WORDS :]
-    stream[:_STATE_WORDS] = coder[:4].view(np.uint32)
-    return roots, stream
+@kernel()
+def _encode_fields(
+    words: np.ndarray,
+    field_rows: np.ndarray,
+    codes: np.ndarray,
+    table: np.ndarray,
+    steps: np.ndarray,
+    stream: np.ndarray,
+) -> int:
+    """Fill `steps` with each field's roots as differences, and the end of `stream`. Returns where that begins."""
+    coder = np.full(5, LOWEST_STATE, np.uint64)
+    coder[4] = len(stream)
+    for number in range(len(field_rows) - 1, -1, -1):
+        roots = steps[number]
+        model_field(words, field_rows[number], new_state(words.shape[2]), codes)
+        count(codes.ravel(), np.zeros(CONTEXTS * TOKENS, np.int32), roots.ravel())
+        prepare_put(share_slots(roots), table)
+        put(codes.ravel(), table, coder, stream)
+        for context in range(CONTEXTS):
+            for token in range(TOKENS - 1, 0, -1):
+                roots[context, token] -= roots[context, token - 1]
+    start = np.int64(coder[4]) - _STATE_WORDS
+    for state in range(4):
+        stream[start + 2 * state], stream[start + 2 * state + 1] = coder[state], coder[state] >> uint64(32)
+    return start
 
 
 def _decode_fields(words: np.ndarray, field_rows: np.ndarray, roots: np.ndarray, stream: np.ndarray) -> bool:
@@ -198,7 +213,9 @@ def _count_set(plane: np.ndarray, mask: int) -> int:
 def _to_planes(table: np.ndarray) -> bytes:
     """Rows of uint32 as differences to the row before, with the first byte of every row, then the second, and so on."""
     rows = table.reshape(prod(table.shape[:-1]), table.shape[-1])
-    return np.diff(rows, axis=0, prepend=np.uint32(0)).view(np.uint8).T.tobytes()
+    steps = rows.copy()
+    steps[1:] -= rows[:-1]
+    return steps.view(np.uint8).T.tobytes()
 
 
 def _from_planes(planes: np.ndarray) -> np.ndarray:

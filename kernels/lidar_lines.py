@@ -5,7 +5,9 @@ many lines as the packets have columns: the destaggered image, with each beam tw
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from io import BytesIO
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
@@ -19,7 +21,7 @@ Bytes = bytes | bytearray | memoryview
 def sort_out(data: Bytes, sizes: Sequence[int], packet_size: int) -> tuple[np.ndarray, bytes]:
     """The datagrams that have the size of a packet as `packets`, and the others end to end."""
     array, odd = np.frombuffer(data, np.uint8), b""
-    if any(size != packet_size for size in sizes):
+    if set(sizes) - {packet_size}:
         whole = np.repeat(np.equal(sizes, packet_size), sizes)
         array, odd = array[whole], array[~whole].tobytes()
     array.flags.writeable = False  # or Numba would compile once for bytes and once for a bytearray
@@ -32,22 +34,29 @@ def interleave(packets: np.ndarray, odd: bytes, sizes: Sequence[int]) -> bytes:
     return b"".join([next(whole).data if size == 4 * packets.shape[1] else others.read(size) for size in sizes])
 
 
-def frames(packets: np.ndarray, layout: Layout) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Views of all that is not pixels: the packets' headers and footers, then the columns'."""
-    header, body, footer = np.split(
-        packets, [layout.packet_header // 4, packets.shape[1] - layout.packet_footer // 4], 1
+class Places(NamedTuple):
+    """Where things are in a scan's packets, in words from their start."""
+
+    packet_frames: np.ndarray  # [packets, words]: each one's header, then its footer
+    column_frames: np.ndarray  # [packets, columns, words], likewise
+    pixels_at: np.ndarray  # each column's first pixel; twice over, to spare a modulo
+    firsts: np.ndarray  # not a place: each beam's column in line 0
+
+
+@lru_cache(maxsize=4)
+def places(layout: Layout, packets: int, shifts: tuple[int, ...]) -> Places:
+    def frames(starts: np.ndarray, header: int, footer: int, size: int) -> np.ndarray:
+        return starts[..., None] + np.r_[: header // 4, (size - footer) // 4 : size // 4].astype(np.intp)
+
+    packets_at = np.arange(packets) * layout.packet_size // 4
+    columns_at = packets_at[:, None] + (layout.packet_header + np.arange(layout.columns) * layout.column_size) // 4
+    firsts = -(np.array(shifts) + 2 * np.arange(layout.beams)) % max(columns_at.size, 1)
+    return Places(
+        frames(packets_at, layout.packet_header, layout.packet_footer, layout.packet_size),
+        frames(columns_at, layout.column_header, layout.column_footer, layout.column_size),
+        np.tile(columns_at.ravel() + layout.column_header // 4, 2).astype(np.uint32),
+        firsts.astype(np.uint32),
     )
-    columns = body.reshape(len(packets), layout.columns, layout.column_size // 4)
-    footer_at = columns.shape[2] - layout.column_footer // 4
-    return [(header, footer), (columns[..., : layout.column_header // 4], columns[..., footer_at:])]
-
-
-def places(layout: Layout, packets: int, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each column's pixels begin, in words, twice over to spare a modulo; and each beam's column in line 0."""
-    packet_at = np.arange(packets)[:, None] * layout.packet_size + layout.packet_header
-    pixels_at = (packet_at + np.arange(layout.columns) * layout.column_size + layout.column_header).ravel() // 4
-    firsts = -(shifts + 2 * np.arange(layout.beams)) % max(len(pixels_at), 1)
-    return np.tile(pixels_at, 2).astype(np.uint32), firsts.astype(np.uint32)
 
 
 @kernel(_nrt=False)

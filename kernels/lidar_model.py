@@ -45,9 +45,11 @@ class State(NamedTuple):
     gains: np.ndarray
 
 
+@kernel()
 def new_state(beams: int) -> State:
-    shapes = [(4, 1 + beams)] * 3 + [(beams,)] * 6 + [(4, beams), (_BY_BEAM + 21 * beams,)]
-    return State(*(np.zeros(shape, np.int32) for shape in shapes))
+    past, now = np.zeros((3, 4, 1 + beams), np.int32), np.zeros((10, beams), np.int32)
+    gains = np.zeros(_BY_BEAM + 21 * beams, np.int32)
+    return State(past[0], past[1], past[2], now[0], now[1], now[2], now[3], now[4], now[5], now[6:], gains)
 
 
 @kernel(inline="always")
@@ -74,16 +76,17 @@ _LOG_OF = np.array([_reflectivity_log(value) for value in range(256)], np.int32)
 _NEAREST = np.searchsorted((_LOG_OF[:-1] + _LOG_OF[1:]) // 2, np.arange(16 * _OCTAVE)).astype(np.uint8)
 _TRUST = np.minimum(np.arange(256), 8).astype(np.uint8)  # a small value is mostly rounding
 _bent = kernel(inline="always")(_bend)
+_step = kernel(_nrt=False, forceinline=True)  # a call for each line would cost as much as a line of 32 beams
 
 
-@kernel(_nrt=False)
+@_step
 def _take(words: np.ndarray, line: int, at: int, bits: int, out: np.ndarray) -> None:
     source, mask = words[at >> 5, line], int32((1 << bits) - 1)
     for beam in range(len(out)):
         out[beam] = uint32(source[beam] >> uint32(at & 31)) & mask
 
 
-@kernel(_nrt=False)
+@_step
 def _guess_from_neighbours(field: np.ndarray, line: int, levels: np.ndarray, guesses: np.ndarray) -> None:
     one, two, three = levels[line - 1 & 3], levels[line - 2 & 3], levels[line - 3 & 3]  # lines ago
     to_w, to_n, to_nw = field[_WEIGHTS], field[_WEIGHTS + 1], field[_WEIGHTS + 2]
@@ -97,7 +100,7 @@ def _guess_from_neighbours(field: np.ndarray, line: int, levels: np.ndarray, gue
         guesses[beam] = min(max(int32(int32(blend + 16) >> 5), int32(0)), largest)
 
 
-@kernel(_nrt=False)
+@_step
 def _guess_reflectivity(state: State) -> None:
     bases, cells, gains = state.bases, state.cells, state.gains
     for beam in range(len(bases)):
@@ -114,7 +117,7 @@ def _guess_reflectivity(state: State) -> None:
         state.guesses[beam] = _NEAREST[uint64(min(max(log, 0), len(_NEAREST) - 1))]
 
 
-@kernel(_nrt=False)
+@_step
 def _learn_reflectivity(line: int, state: State) -> None:
     bases, cells, gains = state.bases, state.cells, state.gains
     stride = 1 if line * len(bases) < _LEARNED_AFTER else 3
@@ -129,7 +132,7 @@ def _learn_reflectivity(line: int, state: State) -> None:
         gains[d] += 2 * step
 
 
-@kernel(_nrt=False)
+@_step
 def _predict(words: np.ndarray, field: np.ndarray, line: int, state: State) -> None:
     """Set the line's guesses and contexts, from earlier lines and earlier fields."""
     model, guesses, contexts, ranges = field[_MODEL], state.guesses, state.contexts, state.ranges
@@ -160,7 +163,7 @@ def _predict(words: np.ndarray, field: np.ndarray, line: int, state: State) -> N
             guesses[beam] = 0 if hole and model != AMBIENT else guesses[beam]
 
 
-@kernel(_nrt=False)
+@_step
 def _learn(field: np.ndarray, line: int, state: State) -> None:
     """Take in the line's values."""
     model, values, guesses = field[_MODEL], state.values, state.guesses

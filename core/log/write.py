@@ -20,6 +20,7 @@ from deltarig.core.records import Channel, Record
 
 HEAVY_BYTES = 4096  # a stream with this much to write gets its own chunk, so that light ones are quick to read
 CHUNK_BYTES = 1 << 20
+GATHERED_BYTES = 1 << 16  # smaller parts of a chunk go to the kernel together, and larger ones with no copy
 KEY_WAIT_NS = 3_000_000_000  # how long a full segment stays open for video to reach its next key frame
 REMEMBERED_RUNS = 256
 
@@ -32,7 +33,7 @@ class SegmentWriter:
         self._ids: dict[Channel, int] = {}
         self._declared_at: dict[int, list[int]] = {}
         self._crc = 0
-        self._file = path.open("xb", buffering=0)
+        self._file = path.open("xb", buffering=GATHERED_BYTES)
         self._write(segment.opening(header))
         self._header_at = (len(segment.SIGNATURE), self.size - len(segment.SIGNATURE))
         folder.sync_folder(path.parent)
@@ -58,35 +59,36 @@ class SegmentWriter:
         self._write_chunks(light)
 
     def _write_chunks(self, records: list[Record]) -> None:
-        data, messages = bytearray(), []
+        parts: list[bytes] = []
+        size, messages = 0, []
         for record in records:
             if (channel_id := self._ids.get(record.channel)) is None:
                 channel_id = self._ids[record.channel] = len(self._ids) + 1
                 self._contents.channels[channel_id] = record.channel
             if _is_due(declared := self._declared_at.setdefault(channel_id, []), self.size):
                 declared.append(self.size)
-                data += segment.pack(*segment.declaration(channel_id, record.channel))
-            messages.append((channel_id, len(data), record))
+                parts.append(segment.pack(*segment.declaration(channel_id, record.channel)))
+                size += len(parts[-1])
+            messages.append((channel_id, size, record))
             length = MESSAGE.size - PREFIX.size + len(record.payload)
-            data += MESSAGE.pack(
-                Opcode.MESSAGE, length, channel_id, record.sequence, record.arrival_ns, record.stamp_ns
-            )
-            data += record.payload
-            if len(data) >= CHUNK_BYTES or record is records[-1]:
-                size, length = len(data), CHUNK.size - PREFIX.size + len(data)
-                indexes = self._contents.add_chunk(self.size, size, messages)
-                times = self._contents.chunks[-1].message_start_time, self._contents.chunks[-1].message_end_time
-                self._write(
-                    b"".join([CHUNK.pack(Opcode.CHUNK, length, *times, size, crc32(data), 0, size), data, indexes])
-                )
-                data, messages = bytearray(), []
+            head = MESSAGE.pack(Opcode.MESSAGE, length, channel_id, record.sequence, record.arrival_ns, record.stamp_ns)
+            parts += head, record.payload
+            size += PREFIX.size + length
+            if size >= CHUNK_BYTES or record is records[-1]:
+                self._write_chunk(parts, size, messages)
+                parts, size, messages = [], 0, []
 
-    def _write(self, data: bytes) -> None:
-        self._crc = crc32(data, self._crc)
-        self.size += len(data)
-        rest = memoryview(data)
-        while rest:  # a disk that is filling up takes a part first
-            rest = rest[self._file.write(rest) :]
+    def _write_chunk(self, parts: list[bytes], size: int, messages: list[tuple[int, int, Record]]) -> None:
+        indexes = self._contents.add_chunk(self.size, size, messages)
+        times = self._contents.chunks[-1].message_start_time, self._contents.chunks[-1].message_end_time
+        head = CHUNK.pack(Opcode.CHUNK, CHUNK.size - PREFIX.size + size, *times, size, _crc(parts), 0, size)
+        self._write(head, *parts, indexes)
+
+    def _write(self, *parts: bytes) -> None:
+        self._crc = _crc(parts, self._crc)
+        self.size += sum(map(len, parts))
+        self._file.writelines(parts)
+        self._file.flush()
 
     def sync(self) -> None:
         os.fdatasync(self._file.fileno())
@@ -99,8 +101,14 @@ class SegmentWriter:
 
     def abandon(self) -> None:
         """Linux keeps pages that it failed to write, as if clean. Drop them, so that a repair sees the real disk."""
-        with self._file:
+        with self._file.raw:  # not the buffer, which would try again to write what it holds
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _crc(parts: Iterable[bytes], crc: int = 0) -> int:
+    for part in parts:
+        crc = crc32(part, crc)
+    return crc
 
 
 def _is_due(declared_at: list[int], offset: int) -> bool:

@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import DeviceError, InputError
+from deltarig.core.heap import keep_freed_memory
 from deltarig.core.session import DEVICE, Session
 from deltarig.drivers.ouster.bursts import Burst
 from deltarig.drivers.ouster.host import Identity
@@ -45,6 +46,7 @@ def run(settings: Settings, session: Session) -> None:
         ports = settings.ports()
     except InputError as error:
         raise DeviceError(str(error)) from error
+    keep_freed_memory()
     with ExitStack() as stack:
         receivers = [
             stack.enter_context(closing(Receiver(str(settings.listen), port, settings.socket_buffer))) for port in ports

@@ -4,6 +4,7 @@ import socket
 import struct
 import time
 
+from deltarig.core.clock import wall_minus_monotonic_ns
 from deltarig.core.errors import DeviceError
 from deltarig.drivers.ouster.bursts import Burst, Slots
 
@@ -66,6 +67,7 @@ class Receiver:
         # The kernel reports twice what it granted, the other half being for its own bookkeeping.
         self.buffer_bytes = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
         self._probe = tuple(map(_stamping, socket.socketpair(type=socket.SOCK_DGRAM)))
+        self._seeming_ns = wall_minus_monotonic_ns()  # by the C library, when we last asked the kernel
         self._clock = KernelClock(self._offset_ns(), time.monotonic_ns())
         try:
             self._socket.bind(place)
@@ -86,7 +88,9 @@ class Receiver:
 
     def read(self) -> Burst:
         """What waits, or the first part of it."""
-        self._clock.observe(self._offset_ns())
+        if abs((seeming_ns := wall_minus_monotonic_ns()) - self._seeming_ns) > STEP_NS // 2:
+            self._seeming_ns = seeming_ns
+            self._clock.observe(self._offset_ns())
         asked_ns = time.monotonic_ns()
         data, sizes, walls_ns, counters = self._slots.fill(self.fileno())
         now_ns = time.monotonic_ns()
