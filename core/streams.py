@@ -49,7 +49,6 @@ class Step:
     backlog: int = 600  # messages that may wait before some are shed
     instead: str = ""  # a kind that takes the anchor's place where there is a stream of it
     period_s: float = 0.0  # between results, if missed input is to be counted as results by its duration
-    has_model: bool = True
     optional: bool = False  # runs only where it is asked for by name
     heavy: bool = False
     table: str = ""  # where it is not the function `table` beside its code
@@ -274,7 +273,6 @@ STEPS = {
         sheds=False,
         instead="lux",
         period_s=1,
-        has_model=False,
     ),
 }
 KINDS.update({name: step.kind for name, step in STEPS.items()})

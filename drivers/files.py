@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from deltarig.core.records import Record
 from deltarig.core.source import Source
 
 EARLIEST_UTC_NS = 946_684_800 * 10**9  # the year 2000
@@ -16,6 +18,16 @@ class Playback:
     utc_ns: int | None  # of its first reading, if the file says
     # Sends the readings, the first at the given monotonic time, and yields the time reached after each message.
     play: Callable[[Source, int], Iterator[int]]
+
+
+def time_columns(record: Record) -> dict[str, Any]:
+    """What every table begins with."""
+    return {"stamp_ns": record.stamps.stamp_ns, "arrival_ns": record.stamps.arrival_ns}
+
+
+def part_name(sensor: str, part: int, suffix: str) -> str:
+    """Of an exported file. A stream that changes its form goes on in the next part."""
+    return f"{sensor}.{suffix}" if part == 1 else f"{sensor}.{part}.{suffix}"
 
 
 def believable(utc_ns: int | None) -> int | None:

@@ -17,6 +17,7 @@ from deltarig.core.records import Record
 from deltarig.core.streams import STEPS, stream_name
 from deltarig.daemon.page.previews import HEADER
 from deltarig.drivers.ouster.packets import Scan, read_scan
+from deltarig.drivers.video.key_frame import decode_key_frame
 from deltarig.perception.masks import read_mask
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS
 from deltarig.perception.sidewalk_picture import INK, PAPER, RULE
@@ -31,19 +32,13 @@ Pictures = Iterator[tuple[Record, Image.Image]]
 
 def camera_pictures(records: Iterator[Record]) -> Pictures:
     """The left eye of key frames: they decode alone, and one comes every second."""
-    import av
-
     due_ns = 0
     for record in records:
         if record.arrival_ns >= due_ns and record.key:
-            due_ns, video = record.arrival_ns + PERIOD_NS, record.message
-            decoder = av.CodecContext.create("hevc" if video.format == "h265" else video.format, "r")
-            assert isinstance(decoder, av.VideoCodecContext)
-            decoder.thread_count = 1
-            for frame in [*decoder.decode(av.Packet(video.data)), *decoder.decode(None)]:
-                eye = frame.to_image().crop((0, 0, frame.width // 2, frame.height))
-                eye.thumbnail((WIDTH, WIDTH))
-                yield record, eye
+            due_ns, frame = record.arrival_ns + PERIOD_NS, decode_key_frame(record)
+            eye = frame.to_image().crop((0, 0, frame.width // 2, frame.height))
+            eye.thumbnail((WIDTH, WIDTH))
+            yield record, eye
 
 
 def lidar_pictures(records: Iterator[Record]) -> Pictures:

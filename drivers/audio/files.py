@@ -20,7 +20,7 @@ from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Source
 from deltarig.drivers.audio.driver import BITS, BLOCK_S, FULL_SCALE, make_block, read_block
 from deltarig.drivers.audio.inputs import MAX_CHANNELS
-from deltarig.drivers.files import Playback, ToUtc
+from deltarig.drivers.files import Playback, ToUtc, part_name, time_columns
 
 WAV_HEADER_BYTES = 80
 UNKNOWN_SIZE = 0xFFFFFFFF  # in a WAV header: see the ds64 chunk, or read to the end
@@ -64,10 +64,6 @@ def place(records: Iterable[Record]) -> Iterator[Placed]:
         end, end_ns = position + block.samples, record.stamp_ns + block.samples * SECOND_NS // form.rate_hz
 
 
-def wav_name(sensor: str, part: int) -> str:
-    return f"{sensor}.wav" if part == 1 else f"{sensor}.{part}.wav"
-
-
 def wav_header(form: Form, samples: int) -> bytes:
     """Plain PCM, which every reader takes, with room for the 64-bit sizes that turn it into RF64 past 4 GB."""
     step = form.channels * form.bits // 8
@@ -89,9 +85,8 @@ def wav_header(form: Form, samples: int) -> bytes:
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record, form, part, position, hole in place(records):
         yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
-            "file": [wav_name(record.channel.sensor, part)],
+            **time_columns(record),
+            "file": [part_name(record.channel.sensor, part, "wav")],
             "wav_sample": [position],
             "samples": [record.message.samples],
             "padded_samples": [hole],
@@ -103,7 +98,7 @@ def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc 
     notes = []
     blocks = place(record for record in records if record.channel.kind == "audio")
     for (part, form), group in groupby(blocks, attrgetter("part", "form")):
-        name, width, end = wav_name(sensor, part), form.bits // 8, 0
+        name, width, end = part_name(sensor, part, "wav"), form.bits // 8, 0
         if part > 1:
             notes.append(f"{name}: a new file, as the sound changed to {form.channels} channels at {form.rate_hz} Hz")
         with (folder / name).open("wb") as wav:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from deltarig.core.records import Record
+from deltarig.drivers.files import time_columns
 
 ACCELERATION = ("ax", "ay", "az")
 ANGULAR_RATE = ("gx", "gy", "gz")
@@ -14,9 +15,8 @@ ANGULAR_RATE = ("gx", "gy", "gz")
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     """A row per sample, in m/s2 and rad/s; NaN for what the source did not measure."""
     for record in records:
-        message, stamps = record.message, record.stamps
-        columns: dict[str, Any] = {"stamp_ns": stamps.stamp_ns, "arrival_ns": stamps.arrival_ns}
+        message, columns = record.message, time_columns(record)
         for names, values in ((ACCELERATION, message.acceleration_m_s2), (ANGULAR_RATE, message.angular_rate_rad_s)):
-            axes = np.reshape(values, (-1, 3)).T if values else np.full((3, len(stamps.stamp_ns)), np.nan)
+            axes = np.reshape(values, (-1, 3)).T if values else np.full((3, len(columns["stamp_ns"])), np.nan)
             columns.update(zip(names, axes, strict=True))
         yield columns

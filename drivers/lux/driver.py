@@ -8,7 +8,7 @@ from typing import Any
 from deltarig.core.records import Record
 from deltarig.core.session import Session
 from deltarig.core.source import Source
-from deltarig.drivers.files import ToUtc
+from deltarig.drivers.files import ToUtc, time_columns
 from deltarig.drivers.serial.framer import Framer
 from deltarig.drivers.serial.log import write_bytes
 from deltarig.drivers.serial.port import Chunk
@@ -62,7 +62,7 @@ def read_lux(record: Record) -> list[float]:
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         if lux := read_lux(record):
-            yield {"stamp_ns": record.stamps.stamp_ns, "arrival_ns": record.stamps.arrival_ns, "lux": lux}
+            yield {**time_columns(record), "lux": lux}
 
 
 def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc | None = None) -> list[str]:

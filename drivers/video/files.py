@@ -17,7 +17,7 @@ from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Outlet, Source
-from deltarig.drivers.files import Playback, ToUtc
+from deltarig.drivers.files import Playback, ToUtc, part_name, time_columns
 from deltarig.drivers.video.encoders import X264
 from deltarig.drivers.video.frames import KEY_PERIOD_NS, Scaler, VideoWriter, is_key, send_frame
 
@@ -60,16 +60,11 @@ def place(records: Iterable[Record]) -> Iterator[Placed]:
         count += decodes
 
 
-def mp4_name(sensor: str, part: int) -> str:
-    return f"{sensor}.mp4" if part == 1 else f"{sensor}.{part}.mp4"
-
-
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record, part, frame, ticks in place(records):
         yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
-            "file": [mp4_name(record.channel.sensor, part)],
+            **time_columns(record),
+            "file": [part_name(record.channel.sensor, part, "mp4")],
             "mp4_frame": [frame],
             "mp4_time_s": [None if frame is None else ticks / TICKS_PER_S],
             "bytes": [len(record.message.data)],
@@ -89,11 +84,11 @@ def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc 
                 yield placed
 
     for part, frames in groupby(decodable(), attrgetter("part")):
-        _write_mp4(folder / mp4_name(sensor, part), frames)
+        _write_mp4(folder / (name := part_name(sensor, part, "mp4")), frames)
         if part > 1:
-            notes.append(f"{mp4_name(sensor, part)}: a new file, as the video changed its size or codec")
+            notes.append(f"{name}: a new file, as the video changed its size or codec")
     if skipped:
-        notes.append(f"{mp4_name(sensor, 1)}: {skipped} frames left out, as frames that they build on are missing")
+        notes.append(f"{sensor}.mp4: {skipped} frames left out, as frames that they build on are missing")
     return notes
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from deltarig.core.messages_pb2 import Exposure
 from deltarig.core.records import Record
+from deltarig.drivers.files import time_columns
 
 SHORTEST_MS = 0.17072
 LONGEST_MS = {15: 19.97, 30: 19.97, 60: 10.84072, 100: 10.106624}  # by frame rate, from the SDK's reference
@@ -25,7 +26,6 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         message = record.message
         yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
+            **time_columns(record),
             **{field.name: [getattr(message, field.name)] for field in Exposure.DESCRIPTOR.fields},
         }

@@ -14,6 +14,7 @@ from deltarig.core.clock import SECOND_NS, DeviceClock
 from deltarig.core.messages_pb2 import ImuSamples
 from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Outlet, Source
+from deltarig.drivers.files import time_columns
 from deltarig.drivers.video.encoders import MakeEncoder
 from deltarig.drivers.video.frames import LensWatch, Scaler, VideoWriter
 from deltarig.drivers.zed.inputs import REPLUG, Camera, Shot
@@ -49,8 +50,7 @@ def depth_table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
         depth_mm = read_depth(record)
         known_m = depth_mm[depth_mm > 0] / 1000
         yield {
-            "stamp_ns": record.stamps.stamp_ns,
-            "arrival_ns": record.stamps.arrival_ns,
+            **time_columns(record),
             "known_share": [known_m.size / depth_mm.size],
             "nearest_m": [float(known_m.min()) if known_m.size else None],
             "median_m": [float(np.median(known_m)) if known_m.size else None],
