@@ -46,6 +46,8 @@ bench: install
 	$(BIN)/python benchmarks/gnss_decode.py $(DATA)/ubx/walk/gnss_1730.ubx
 	$(BIN)/python benchmarks/rig_cpu.py
 	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/quick.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/models.py
 
 # Every trial runs, and the target fails if any missed. Needs 15 GB under build/.

@@ -2,39 +2,24 @@
 
 import argparse
 import filecmp
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from desk_rides import RIDES, usual_ride
+from desk_rides import RIDES, linked, many, timed, usual_ride
 from lidar_common import DELTARIG, verdict
 
 DATASET_S, DATASET_MB, TWO_WORKERS = 300, 1000, 0.6
-
-
-def timed(*arguments: object) -> tuple[float, float]:
-    """Seconds, and the peak memory in MB."""
-    began_s = time.monotonic()
-    process = subprocess.Popen([DELTARIG, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"deltarig {arguments[0]} failed")
-    return time.monotonic() - began_s, usage.ru_maxrss / 1000
-
-
-def linked(ride: Path, copy: Path) -> Path:
-    return Path(shutil.copytree(ride, copy, copy_function=os.link, ignore=shutil.ignore_patterns("derived")))
 
 
 def dataset(scratch: Path) -> bool:
     peaks_mb = []
     for minutes in (2.6, 26):
         ride = linked(source := usual_ride(minutes), scratch / f"{minutes}" / source.name)
-        seconds, peak_mb = timed("export", ride, "--format", "dataset", "--out", out := ride.with_name("out"))
+        seconds, _, peak_mb = timed(
+            DELTARIG, "export", ride, "--format", "dataset", "--out", out := ride.with_name("out")
+        )
         samples = len((out / "index.csv").read_text().splitlines()) - 1
         size_gb = sum(path.stat().st_size for path in out.rglob("*")) / 1e9
         print(f"{minutes} minutes: {samples} samples, {size_gb:.1f} GB, in {seconds:.0f} s and {peak_mb:.0f} MB")
@@ -46,10 +31,11 @@ def dataset(scratch: Path) -> bool:
 def workers(scratch: Path, count: int) -> bool:
     seconds = []
     for number in (1, 2):
-        for ride in range(count):
-            linked(usual_ride(1), scratch / f"rides{number}" / f"{ride:06d}-{ride:08x}")
+        many(usual_ride(1), count, scratch / f"rides{number}")
         exports = "--format", "csv", "--out", scratch / f"out{number}"
-        seconds.append(timed("fleet", "process", scratch / f"rides{number}", "--workers", number, *exports)[0])
+        seconds.append(
+            timed(DELTARIG, "fleet", "process", scratch / f"rides{number}", "--workers", number, *exports)[0]
+        )
     names = [path.relative_to(scratch / "out1") for path in scratch.glob("out1/*/csv/*")]
     same = names and len(filecmp.cmpfiles(scratch / "out1", scratch / "out2", names, shallow=False)[0]) == len(names)
     print(f"{count} rides of a minute: {seconds[0]:.0f} s on one worker, {seconds[1]:.0f} s on two")

@@ -1,12 +1,9 @@
 """The trajectory: over outages cut into a real walk, against the simulator's truth, and its cost on a long ride."""
 
 import argparse
-import os
 import struct
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,7 +22,8 @@ from deltarig.offline.trajectory import inputs, load, ppk
 from deltarig.offline.trajectory.estimate import estimate
 from deltarig.sim.scene import Scene, rotation
 from deltarig.sim.stored import store_ride
-from desk_rides import usual_ride
+from desk_rides import timed, usual_ride
+from lidar_common import DELTARIG
 from real_arrivals import IMU_DRIFT, TAG_HEADER_BYTES, tagged
 
 OUTAGE_S, FIRST_S, EVERY_S = 10, 15, 10
@@ -137,12 +135,9 @@ def cost(ride: Path, scratch: Path) -> bool:
     for name in ("first ever", "a new ride", "again"):
         for file in scratch.glob("deltarig/trajectories/*.npz") if name != "again" else ():
             file.unlink()
-        command, began = [Path(sys.executable).with_name("deltarig"), "trajectory", ride], time.monotonic()
-        child = subprocess.Popen(command, env=os.environ | {"XDG_CACHE_HOME": str(scratch)}, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        wall_s, peak_mb = time.monotonic() - began, usage.ru_maxrss / 1e3
-        took.append(not status and wall_s < MOST_S and peak_mb < MOST_MB)
-        print(f"{name}: {wall_s:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {peak_mb:.0f} MB")
+        wall_s, cpu_s, peak_mb = timed(DELTARIG, "trajectory", ride, XDG_CACHE_HOME=scratch)
+        took.append(wall_s < MOST_S and peak_mb < MOST_MB)
+        print(f"{name}: {wall_s:.1f} s, {cpu_s:.1f} s of CPU, {peak_mb:.0f} MB")
     return took[1]
 
 

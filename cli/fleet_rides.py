@@ -9,7 +9,7 @@ import typer
 
 from deltarig.cli.export import Anonymize
 from deltarig.cli.output import AsJson, duration, print_json, print_notes, print_table, showing_progress
-from deltarig.cli.process import Models, Steps, chosen_steps, models_by_step
+from deltarig.cli.process import Fuse, Models, Steps, chosen_steps, models_by_step
 from deltarig.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def find(
     """Search a log folder's rides by unit, date and area."""
     found = _search(log_dir, units, since, until, area, near)
     if as_json:
-        facts = (entry.model_dump(mode="json", exclude={"changed_ns", "route"}) for entry in found)
+        facts = (entry.model_dump(mode="json") for entry in found)
         print_json([{**each, "path": str(log_dir / each["id"])} for each in facts])
     elif found:
         print_table(["ride", "unit", "start (UTC)", ">duration", ""], map(_row, found))
@@ -58,6 +58,7 @@ def process(
     anonymize: Anonymize = False,
     steps: Steps = None,
     models: Models = None,
+    fuse: Fuse = False,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="By default, one for each core.")] = None,
     scheduler: Annotated[str, typer.Option(metavar="ADDRESS", help="Of a Dask cluster that sees these folders.")] = "",
     units: Units = None,
@@ -71,14 +72,16 @@ def process(
     from deltarig.offline.export import FORMATS
     from deltarig.offline.fleet.batch import Order, run
 
-    names, forms = chosen_steps(steps), [form.strip().lower() for each in formats or () for form in each.split(",")]
+    names = chosen_steps([*(steps or ()), "objects"] if fuse else steps)
+    forms = [form.strip().lower() for each in formats or () for form in each.split(",")]
     if unknown := [form for form in forms if form not in FORMATS]:
         raise InputError(f"no format {unknown[0]!r}; there are {', '.join(FORMATS)}")
     if bool(forms) != bool(out):
         raise InputError("--format and --out go together")
     if not (rides := [log_dir / entry.id for entry in _search(log_dir, units, since, until, area, near)]):
         raise InputError(f"{log_dir}: no ride matches")
-    order = Order(names, models_by_step(models, names), forms, (out or Path()).absolute(), spacing, anonymize)
+    own = models_by_step(models, names + ["street"] * fuse)
+    order = Order(names, own, forms, (out or Path()).absolute(), spacing, anonymize, fuse=fuse)
     reports = []
     with showing_progress() as progress:
         for report in run(rides, order, workers, scheduler):
@@ -114,7 +117,8 @@ def _search(log_dir: Path, units: list[str] | None, since: str, until: str, area
         Area(*box) if box else None,
         ((circle[0], circle[1]), circle[2]) if circle else None,
     )
-    return list(filter(search.finds, catalogue(log_dir)))
+    with showing_progress() as progress:
+        return list(filter(search.finds, catalogue(log_dir, progress)))
 
 
 def _numbers(option: str, text: str, form: str) -> list[float]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -36,11 +37,21 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
+    """The same columns as plain text: rich takes a second to lay out a thousand rows."""
+    from rich.cells import cell_len
 
-    console = Console()
-    console.width = console.width if console.is_terminal else 200
-    console.print(table(headings, rows))
+    lines = [[each.lstrip(">") for each in headings], *([_printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
+    for number, line in enumerate(lines):
+        cells = []
+        for heading, cell, width in zip(headings, line, widths, strict=False):
+            space = " " * (width - cell_len(cell))
+            cells.append(space + cell if heading[:1] == ">" else cell + space)
+        typer.secho("  ".join(cells).rstrip(), bold=not number)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
 
 @contextmanager

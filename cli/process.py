@@ -9,6 +9,7 @@ from deltarig.cli.output import AsJson, print_json, print_notes, showing_progres
 from deltarig.core.errors import InputError
 
 Steps = Annotated[list[str] | None, typer.Option("--step", metavar="STEP", help="Only this step; may be repeated.")]
+Fuse = Annotated[bool, typer.Option("--fuse", help="Run the objects step, with the camera's help.")]
 Models = Annotated[
     list[Path] | None,
     typer.Option("--model", metavar="FILE", help="An ONNX file for the step that its card names, or YAMNet's folder."),
@@ -42,7 +43,7 @@ def process(
     steps: Steps = None,
     models: Models = None,
     again: Annotated[bool, typer.Option("--again", help="Even if the same results were made before.")] = False,
-    fuse: Annotated[bool, typer.Option("--fuse", help="Run the objects step, with the camera's help.")] = False,
+    fuse: Fuse = False,
     as_json: AsJson = False,
 ) -> None:
     """Run perception over stored rides. Results go beside the raw data, and readers use the newest."""

@@ -1,26 +1,31 @@
 """Commands on stored rides."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from deltarig.cli.output import AsJson, duration, print_json, print_table, size
-from deltarig.core.errors import InputError
+from deltarig.cli.output import AsJson, duration, print_json, print_table, showing_progress, size
+from deltarig.core.errors import DeltarigError, InputError
 
 RidePath = Annotated[Path, typer.Argument(metavar="RIDE", help="A ride's folder.")]
 
 
 def rides(log_dir: Annotated[Path, typer.Argument(metavar="LOGDIR")], as_json: AsJson = False) -> None:
     """List the rides in a log folder, oldest first."""
-    from deltarig.offline.info import rides as list_rides
+    from deltarig.offline.listing import rides as list_rides
 
-    listed = list_rides(log_dir)
+    with showing_progress() as progress:
+        listed = list_rides(log_dir, progress)
     if as_json:
         print_json(listed)
     elif listed:
-        print_table(["ride", "start (UTC)", ">duration", ">size", "ended", ""], map(_ride_row, listed))
+        headings, rows = ["ride", "start (UTC)", ">duration", ">size", "ended", ""], list(map(_ride_row, listed))
+        if len({ride["unit"] for ride in listed if "unit" in ride}) > 1:
+            headings.insert(1, "unit")
+            for row, ride in zip(rows, listed, strict=True):
+                row.insert(1, ride.get("unit") or "")
+        print_table(headings, rows)
     else:
         print(f"no rides in {log_dir}")
 
@@ -37,10 +42,10 @@ def _ride_row(ride: dict[str, Any]) -> list[str]:
 
 def info(ride: RidePath, as_json: AsJson = False) -> None:
     """Show a ride's streams, sizes and losses."""
-    from deltarig.offline import open_ride
     from deltarig.offline.info import info as facts_of
+    from deltarig.offline.ride import open_index
 
-    (print_json if as_json else print_info)(facts_of(open_ride(ride)))
+    (print_json if as_json else print_info)(facts_of(open_index(ride)))
 
 
 def print_info(facts: dict[str, Any]) -> None:
@@ -73,19 +78,35 @@ def print_info(facts: dict[str, Any]) -> None:
         print(f"nothing was recorded of: {', '.join(facts['absent_sensors'])}")
 
 
-def verify(ride: RidePath, as_json: AsJson = False) -> None:
-    """Check every byte of a ride, and report its quality. Exits with 1 if it is damaged."""
+def verify(
+    paths: Annotated[list[Path], typer.Argument(metavar="RIDE...", help="Rides' folders, or a log folder.")],
+    as_json: AsJson = False,
+) -> None:
+    """Check every byte of rides, and report their quality. Exits with 1 if one is damaged."""
     from deltarig.cli.report import print_findings
+    from deltarig.core.log.folder import rides_in
     from deltarig.offline import open_ride
     from deltarig.offline.verify import verify as check
 
-    findings = check(open_ride(ride))
+    if absent := [path for path in paths if not path.exists()]:
+        raise InputError(f"{absent[0]}: no such ride")
+    found = rides_in(paths)
+    if len(paths) == 1 and found == paths:
+        findings = check(open_ride(found[0]))
+        print_json(findings.facts) if as_json else print_findings(findings)
+        raise typer.Exit(int(bool(findings.damage)))
+    reports: list[dict[str, Any]] = []
+    for ride in found:
+        try:
+            facts = check(open_ride(ride)).facts
+        except (DeltarigError, OSError) as error:  # the other rides are still worth checking
+            facts = {"ok": False, "verdict": f"UNREADABLE: {error}"}
+        reports.append({"path": str(ride), **facts})
+        if not as_json:
+            print(f"{ride}: {facts['verdict']}", flush=True)
     if as_json:
-        delays = [delay._asdict() for delay in findings.delays]
-        print_json({"ok": not findings.damage, "verdict": findings.verdict, **asdict(findings), "delays": delays})
-    else:
-        print_findings(findings)
-    raise typer.Exit(1 if findings.damage else 0)
+        print_json(reports)
+    raise typer.Exit(int(not all(report["ok"] for report in reports)))
 
 
 def keep(

@@ -16,7 +16,7 @@ from deltarig.core.streams import KINDS, resolve
 if TYPE_CHECKING:
     from deltarig.offline.ride import Ride, Stream
 
-IMU_KINDS = ("lidar_imu", "camera_imu", "imu", "imu_samples")  # the first that a ride has is the reference
+IMU_KINDS = [name for name, kind in KINDS.items() if kind.motion]  # the first that a ride has is the reference
 STEP_NS = 1_000_000  # of the grid that both are put on; the lengths below are in these steps
 REACH = 3500  # searched each way
 WINDOW, WINDOWS = 12_000, 8  # a long ride is sampled

@@ -1,12 +1,18 @@
-"""The facts of a ride, and of a log folder's rides, as plain data."""
+"""The facts of a ride, as plain data."""
 
-from pathlib import Path
 from typing import Any
 
-from deltarig.core.errors import InputError
-from deltarig.core.log import folder
 from deltarig.offline.events import falls
-from deltarig.offline.ride import Ride, Stream, open_ride
+from deltarig.offline.ride import Ride, Stream
+
+
+def start_utc(ride: Ride) -> str | None:
+    """To the second, for which three of the segments that tell the time are as good as all."""
+    streams = [name for name, stream in ride.whole.streams.items() if stream.kind == "gnss_time"]
+    dated = sorted({segment.path for name in streams for segment, _ in ride.holding(name)})
+    few = dict(enumerate([dated[0], dated[len(dated) // 2], dated[-1]])) if len(dated) > 3 else {}
+    utc = (few and Ride(ride.path, few).utc) or ride.utc
+    return utc.text(ride.span_ns[0]) if utc else None
 
 
 def outline(ride: Ride) -> dict[str, Any]:
@@ -14,7 +20,7 @@ def outline(ride: Ride) -> dict[str, Any]:
         "id": ride.id,
         "path": str(ride.path),
         "unit": ride.about.get("unit"),
-        "start_utc": ride.utc.text(ride.span_ns[0]) if ride.utc else None,
+        "start_utc": start_utc(ride),
         "duration_s": round(ride.duration_s, 3),
         "ended": ride.ended,
         "bytes": sum(segment.size for segment in ride.segments),
@@ -53,18 +59,3 @@ def _stream(ride: Ride, stream: Stream) -> dict[str, Any]:
         "interrupted_s": round(sum(end - start for start, end in stream.interruptions_ns) / 1e9, 3) * stream.is_data,
         "aligned": stream.is_aligned,
     }
-
-
-def rides(log_dir: Path) -> list[dict[str, Any]]:
-    """Oldest first. A folder that cannot be opened is listed with its `error`."""
-    if not log_dir.is_dir():
-        raise InputError(f"{log_dir}: no such log folder")
-    if (log_dir / folder.RIDE_FILE).exists():
-        raise InputError(f"{log_dir}: this is one ride; name the log folder that holds it, or use `deltarig info`")
-    listed = []
-    for path in folder.ride_folders(log_dir):
-        try:
-            listed.append(outline(open_ride(path)))
-        except (InputError, OSError) as error:
-            listed.append({"id": path.name, "path": str(path), "error": str(error)})
-    return listed

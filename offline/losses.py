@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from deltarig.core.log.segment import Tally
 from deltarig.core.messages_pb2 import Loss
-from deltarig.core.records import Channel
+from deltarig.core.records import Channel, Record
 from deltarig.core.session import DEVICE
 from deltarig.core.source import LOSS_SPAN_NS
 from deltarig.core.streams import KINDS, STEPS, stream_name
 from deltarig.core.verdict import RESTARTED
 from deltarig.core.withholding import ERASED
+from deltarig.offline.readers.track import Track
 
 if TYPE_CHECKING:
     from deltarig.offline.ride import Ride, Stream
@@ -167,22 +168,53 @@ class _Mark(NamedTuple):
     sequence: int
     stamp_ns: int
     run: str  # the result's
+    follows: bool = False  # every message since the mark before has a result too
+
+
+def _telling(track: Track, first: int, last: int) -> Iterator[tuple[Record, bool]]:
+    """Of results that have one input each, those after `first` that lie beside a gap; found by halving."""
+    one, other = track[first], track[last]
+    if one and other and one.channel == other.channel and _apart(one, other) == last - first:
+        yield other, True
+    elif last - first > 1:
+        yield from _telling(track, first, middle := (first + last) // 2)
+        yield from _telling(track, middle, last)
+    elif other:
+        yield other, False
+
+
+def _apart(one: Record, other: Record) -> int | None:
+    """How many messages lie from one result's input to the other's."""
+    pairs = zip(one.trailer.inputs[:1], other.trailer.inputs, strict=False)
+    return next((later.sequence - each.sequence for each, later in pairs if each.run == later.run), None)
+
+
+def _results(ride: Ride, name: str, one_each: bool) -> Iterator[tuple[Record, bool]]:
+    if not one_each:
+        yield from ((record, False) for record in ride.records(name))
+        return
+    track = Track(ride, name)
+    yield from ((record, False) for record in [track[0]] if record)
+    yield from _telling(track, 0, len(track) - 1)
 
 
 def _unmade(ride: Ride, step: str, anchor: Stream, told: list[Loss], ends: dict[str, int]) -> Iterator[Loss]:
     """Results name their inputs, so the ride shows every input that got none, whatever became of the worker."""
     name, one_each = stream_name(step, anchor.sensor), STEPS[step].one_each
+    inputs_made = sum(_produced(channel, tally, ends) for channel, tally in anchor.runs.items())
+    if one_each and name in ride.streams and ride.streams[name].total.messages == inputs_made:
+        return  # so no result need be read
     used: dict[str, list[_Mark]] = {channel.run: [] for channel in anchor.runs}
     per_result = int(one_each)
-    for record in ride.records(name) if name in ride.streams else ():
+    for record, follows in _results(ride, name, one_each) if name in ride.streams else ():
         inputs = [each for each in record.trailer.inputs if each.run in used]
         per_result = max(per_result, len(inputs))
         for each in inputs:
-            used[each.run].append(_Mark(each.sequence, record.stamp_ns, record.channel.run))
+            used[each.run].append(_Mark(each.sequence, record.stamp_ns, record.channel.run, follows))
     for channel, tally in anchor.runs.items() if per_result else ():
         edges = _Mark(-1, tally.first_ns, ""), _Mark(_produced(channel, tally, ends), tally.last_ns, "")
         for before, after in pairwise([edges[0], *sorted(used[channel.run]), edges[1]]):
-            if (readings := round((after.sequence - before.sequence - 1) / per_result)) > 0:
+            if not after.follows and (readings := round((after.sequence - before.sequence - 1) / per_result)) > 0:
                 first_ns, last_ns = sorted([before.stamp_ns, after.stamp_ns])
                 stages = [loss.stage for loss in told if first_ns <= loss.last_ns and loss.first_ns < last_ns]
                 killed = before.run != after.run and before.run not in ("", *ends)

@@ -79,11 +79,12 @@ def stream_quality(ride: Ride, stream: Stream, residuals: Residuals) -> StreamQu
 
 
 def gnss_quality(ride: Ride, stream: Stream) -> GnssQuality | None:
-    batches = list(resolve(KINDS[stream.kind].table)(ride.records(stream.name)))
-    if not batches:
-        return None
     names = "fix_type", "carrier_solution", "satellites", "horizontal_accuracy_m"
-    fix_type, carrier, satellites, accuracy_m = (np.concatenate([each[name] for each in batches]) for name in names)
+    batches = resolve(KINDS[stream.kind].table)(ride.records(stream.name))
+    rows = np.fromiter((row for each in batches for row in zip(*map(each.get, names), strict=True)), (float, 4))
+    if not len(rows):
+        return None
+    fix_type, carrier, satellites, accuracy_m = rows.T
     fixed = np.isin(fix_type, (3, 4))
     return GnssQuality(
         epochs=len(fix_type),

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
-from deltarig.core.log.segment import FORMAT_VERSION, Tally
+from deltarig.core.log.segment import Tally
 from deltarig.core.messages_pb2 import Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.streams import KINDS
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 __all__ = ["Ride", "Stream", "open_ride"]
 
 ALWAYS = -(2**63), 2**63
-KEY_FRAME_REACH_NS = 5_000_000_000
 SLACK_NS = 1_000_000_000  # no stamp is this far after its arrival, or this far out of order
 
 Reader = TypeVar("Reader", bound=Readings[Any])
@@ -169,7 +168,7 @@ class Ride(Storage):
         for record in self._until_the_end(stream, self._stored(stream, from_ns, end_ns)):
             if first_ns <= record.stamp_ns < last_ns:
                 if not (begun or record.key):
-                    yield from self._lead_in(record)
+                    yield from map(self.whole.refit, self._lead_in(record))
                 begun = True
                 yield record
 
@@ -178,12 +177,6 @@ class Ride(Storage):
         refitted = (self.whole.refit(record) if any(record.trailer.fit) else record for record in stored)
         end_ns = self.window_ns[1] + SLACK_NS if self._all_streams[stream].is_data else ALWAYS[1]
         return takewhile(lambda record: record.stamp_ns < end_ns, refitted)
-
-    def _lead_in(self, frame: Record) -> list[Record]:
-        near = self._stored(frame.channel.stream, frame.arrival_ns - KEY_FRAME_REACH_NS, frame.arrival_ns + 1)
-        before = [each for each in near if each.channel == frame.channel and each.sequence < frame.sequence]
-        key = max((place for place, each in enumerate(before) if each.key), default=len(before))
-        return list(map(self.whole.refit, before[key:]))
 
     def table(self, stream: str) -> pyarrow.Table:
         """A row per reading, with the CSV export's columns."""
@@ -283,30 +276,22 @@ class Ride(Storage):
 
     def rate_hz(self, stream: str) -> float | None:
         """Readings a second, while the stream ran. Those that were withheld count too."""
-        runs = {channel.run: tally for channel, tally in self._all_streams[stream].runs.items()}
-        span_ns = sum(tally.last_ns - tally.first_ns for tally in runs.values())
-        steps = sum(tally.readings - 1 for tally in runs.values() if tally.readings)
-        between = [
-            each
-            for each in self.withheld
-            if each.run in runs and runs[each.run].first_ns < each.first_ns < runs[each.run].last_ns
-        ]
-        return round((steps + sum(each.readings for each in between)) / span_ns * 1e9, 2) if span_ns else None
+        return self._all_streams[stream].rate_hz(self.withheld)
 
 
 def open_ride(path: str | os.PathLike[str]) -> Ride:
     """Open a ride's folder, or one segment of it alone. It may be cut, damaged or still being recorded."""
-    path = Path(path)
+    ride = open_index(Path(path))
+    _ = ride.refit  # every stamp needs it, so that even the first seek is quick
+    return ride
+
+
+def open_index(path: Path) -> Ride:
+    """The same, for those who may read no record: the clocks wait until they are needed."""
     if not path.exists():
         raise InputError(f"{path}: no such ride")
     ride = Ride(path, folder.segment_files(path) if path.is_dir() else {0: path})
-    if "format_version" not in ride.about and not (path.is_dir() and ride.streams):
-        inside = folder.ride_folders(path) if path.is_dir() else []
-        hint = f"; it is a log folder, so name a ride in it, such as {inside[-1]}" if inside else ""
-        raise InputError(f"{path}: not a ride{hint}")
-    if (version := ride.about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(f"{path}: stored in format {version}, which needs a newer deltarig")
-    _ = ride.refit  # every stamp needs it, so that even the first seek is quick
+    ride.check_format()
     return ride
 
 

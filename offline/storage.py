@@ -12,10 +12,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from deltarig.core.errors import InputError
 from deltarig.core.log import folder
 from deltarig.core.log.read import Segment
-from deltarig.core.log.segment import Tally, unpack_tally
-from deltarig.core.messages_pb2 import Event
+from deltarig.core.log.segment import FORMAT_VERSION, Tally, unpack_tally
+from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.streams import CLOCK, EVENTS, KINDS, STEPS
 from deltarig.core.withholding import ERASED
@@ -23,6 +24,7 @@ from deltarig.offline import beside
 from deltarig.offline.refit import Refit
 
 MAX_SEGMENTS = 10**6
+KEY_FRAME_REACH_NS = 5_000_000_000
 ERASED_FILE = "erased.json"
 
 
@@ -52,6 +54,15 @@ class Stream:
         """The spans between its runs: the device was away, or its driver was."""
         runs = sorted(self.runs.values(), key=attrgetter("first_ns"))
         return [(one.last_ns, after.first_ns) for one, after in pairwise(runs) if after.first_ns > one.last_ns]
+
+    def rate_hz(self, withheld: Iterable[Loss]) -> float | None:
+        runs = {channel.run: tally for channel, tally in self.runs.items()}
+        span_ns = sum(tally.last_ns - tally.first_ns for tally in runs.values())
+        steps = sum(tally.readings - 1 for tally in runs.values() if tally.readings)
+        for each in withheld:
+            if (tally := runs.get(each.run)) and tally.first_ns < each.first_ns < tally.last_ns:
+                steps += each.readings
+        return round(steps / span_ns * 1e9, 2) if span_ns else None
 
 
 @dataclass
@@ -93,9 +104,18 @@ class Storage:
         ids = Counter([self.about.get("id"), *(segment.header.get("id") for segment in stored)])
         own = next((str(name) for name, _ in ids.most_common() if name), None)
         self.segments = [segment for segment in stored if segment.header.get("id", own) == own]
-        self._foreign = [segment.path.name for segment in stored if segment not in self.segments]
+        self._foreign = [segment.path.name for segment in stored if segment.header.get("id", own) != own]
         self.about |= next(filter(None, (segment.header for segment in self.segments)), {})  # which has a checksum
         self._reprocessed = _reprocessed(path)
+
+    def check_format(self) -> None:
+        path = self.path
+        if "format_version" not in self.about and not (path.is_dir() and self._all_streams):
+            inside = folder.ride_folders(path) if path.is_dir() else []
+            hint = f"; it is a log folder, so name a ride in it, such as {inside[-1]}" if inside else ""
+            raise InputError(f"{path}: not a ride{hint}")
+        if (version := self.about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise InputError(f"{path}: stored in format {version}, which needs a newer deltarig")
 
     @property
     def id(self) -> str:
@@ -215,11 +235,18 @@ class Storage:
             if any(tally.last_arrival_ns >= start_ns for tally in held.values()):
                 yield from segment.records([stream], start_ns, end_ns)
 
+    def _lead_in(self, frame: Record) -> list[Record]:
+        """What a picture builds on."""
+        near = self._stored(frame.channel.stream, frame.arrival_ns - KEY_FRAME_REACH_NS, frame.arrival_ns + 1)
+        before = [each for each in near if each.channel == frame.channel and each.sequence < frame.sequence]
+        key = max((place for place, each in enumerate(before) if each.key), default=len(before))
+        return before[key:]
+
 
 def _reprocessed(ride: Path) -> dict[str, list[Segment]]:
     """The segments of each stream that a step has made again since the ride."""
     found: dict[str, list[Segment]] = {}
-    for step in STEPS:
+    for step in STEPS if (ride / beside.DERIVED).exists() else ():
         if (newest := beside.newest(ride, step)) and newest.is_dir():
             segments = [Segment(file) for file in folder.segment_files(newest).values()]
             found |= {each.stream: segments for segment in segments for each in segment.tallies if each.kind == step}

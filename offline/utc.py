@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from deltarig.core.clock import SECOND_NS
 from deltarig.kernels.clock_fit import Envelope
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 Marks = Sequence[tuple[int, int]]  # (stamp, what the source read then)
 
-SECOND_NS = 1_000_000_000
 MAX_DRIFT = 200e-6
 LEAP_REACH_NS = 20 * SECOND_NS  # any count of leap seconds fits in this; a wrong week does not
 BLOCK_NS = 30 * SECOND_NS

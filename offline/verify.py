@@ -1,7 +1,8 @@
 """A ride's quality report: read every byte, say whether it is what was written, and how good the ride is."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -48,6 +49,12 @@ class Findings:
             return f"intact, with {len(self.flaws)} flaw{'s' * (len(self.flaws) > 1)} from the ride itself"
         until = {"clean": "", "recording": " so far"}.get(self.ended, f" before it was {self.ended}")
         return f"good: every byte is as it was written, and nothing was lost{until}"
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """As plain data."""
+        delays = [delay._asdict() for delay in self.delays]
+        return {"ok": not self.damage, "verdict": self.verdict, **asdict(self), "delays": delays}
 
 
 def verify(ride: Ride) -> Findings:

@@ -6,8 +6,9 @@ import os
 import re
 from array import array
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property, lru_cache
+from io import FileIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,6 +31,7 @@ UNSYNCED_NS = 500_000_000
 MARK_BYTES = 4096
 INDEXES_KEPT = 32  # segments; so that memory does not grow with the ride
 UNNAMED = "unnamed"  # the kind of a channel whose declarations were all destroyed
+UNREADABLE = "it cannot be read"
 DATA_END_BYTES = PREFIX.size + 4
 # A chunk's header, as we write it: under 4 GB, uncompressed, and so with the same size twice.
 _CHUNK_START = re.compile(rb"\x06.{4}\0{4}.{16}(.{4})\0{4}.{4}\0{4}\1\0{4}", re.DOTALL)
@@ -43,22 +45,24 @@ class Segment:
         self.damage: dict[int, str] = {}  # what reading has met so far, by byte offset
         self.damage_ns: dict[int, tuple[int, int]] = {}  # the arrivals that it took, where they are known
 
-    @contextmanager
-    def _open(self) -> Iterator[BinaryIO]:
-        if self.path.suffix == OPEN and not self.path.exists():  # the recorder has closed it meanwhile
-            self.path = self.path.with_suffix(CLOSED)
-        with self.path.open("rb", buffering=0) as file:
-            yield file
+    def _open(self) -> BinaryIO:
+        try:
+            return FileIO(self.path)
+        except FileNotFoundError:
+            if self.path.suffix != OPEN:
+                raise
+            self.path = self.path.with_suffix(CLOSED)  # the recorder has closed it meanwhile
+            return FileIO(self.path)
 
     def _read(self, offset: int, size: int) -> bytes:
         try:
             with self._open() as file:
-                size = min(size, os.fstat(file.fileno()).st_size - offset)  # both may come from a damaged index
+                size = min(size, file.seek(0, os.SEEK_END) - offset)  # both may come from a damaged index
                 if size > 2 * limits.MESSAGE_BYTES:
                     raise DamageError(f"a record claims {size} bytes")
                 return os.pread(file.fileno(), size, offset) if size > 0 else b""
         except OSError as error:
-            raise DamageError(f"it cannot be read: {error.strerror}") from error
+            raise DamageError(f"{UNREADABLE}: {error.strerror}") from error
 
     @cached_property
     def size(self) -> int:
@@ -99,10 +103,10 @@ class Segment:
         try:
             return self.scan()[0]
         except OSError as error:
-            self.damage[self.size] = f"it cannot be read: {error.strerror}"
+            self.damage[self.size] = f"{UNREADABLE}: {error.strerror}"
             return Contents()
 
-    @property
+    @cached_property
     def tallies(self) -> dict[Channel, Tally]:
         contents = self._contents
         return {contents.channels[key]: tally for key, tally in contents.tallies.items()}
@@ -182,15 +186,19 @@ class Segment:
         self, streams: Collection[str], start_ns: int = 0, end_ns: int = 2**63, every: int = 1
     ) -> Iterator[Record]:
         """These streams' records that arrived in [start, end), as stored; of one chunk in `every`, for a sample."""
+        keys = self._keys(streams)
         for place in self.places(streams)[::every]:
             if place.last_ns >= start_ns and place.first_ns < end_ns:
-                yield from (each for each in self.records_at(place, streams) if start_ns <= each.arrival_ns < end_ns)
+                yield from (each for each in self._records_at(place, keys) if start_ns <= each.arrival_ns < end_ns)
 
     def records_at(self, place: Place, streams: Collection[str]) -> list[Record]:
         """These streams' records in one chunk. A damaged chunk has none, and is noted."""
+        return self._records_at(place, self._keys(streams))
+
+    def _records_at(self, place: Place, keys: set[int]) -> list[Record]:
         channels = self._contents.channels
         try:
-            messages = chunk_messages(self._read(place.offset, place.length), dict(channels), self._keys(streams))
+            messages = chunk_messages(self._read(place.offset, place.length), dict(channels), keys)
         except DamageError as error:
             held = {each.stream for each in channels.values()}
             names = [name for name in sorted(held) if any(place.offset == at.offset for at in self.places([name]))]

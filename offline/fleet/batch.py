@@ -38,6 +38,7 @@ class Order:
     spacing_m: float = Options().spacing_m
     anonymize: bool = False
     zones: Sequence[Zone] = field(default_factory=desk_zones)  # a cluster's workers may not have the desk's file
+    fuse: bool = False
 
 
 @dataclass
@@ -53,9 +54,11 @@ def do_ride(path: Path, order: Order) -> Report:
     report = Report(path.name)
     try:
         ride = open_ride(path)
-        for outcome in process(ride, order.steps, order.models):
+        for outcome in process(ride, order.steps, order.models, fuse=order.fuse):
             (report.made if outcome.fresh else report.kept).append(outcome.step)
         report.notes += [f"damage was passed over: {text}" for text in ride.damage]
+        if report.made and order.formats:
+            ride = open_ride(path)  # with the new results
     except (DeltarigError, OSError) as error:
         report.errors.append(str(error))
         return report
@@ -64,17 +67,17 @@ def do_ride(path: Path, order: Order) -> Report:
             if form in NEED_A_POSITION and not ride.damage and not has_position(ride):
                 report.notes.append(f"no {form}, as the ride has no position")
             else:
-                _export(path, form, order, report)
+                _export(ride, form, order, report)
         except (DeltarigError, OSError) as error:
             report.errors.append(f"{form}: {error}")
     report.notes = list(dict.fromkeys(report.notes))
     return report
 
 
-def _export(path: Path, form: str, order: Order, report: Report) -> None:
+def _export(stored: Ride, form: str, order: Order, report: Report) -> None:
     """A stamp beside each export names what it was made from. Only a folder with one is ours to replace."""
-    stored, zones = open_ride(path), [*order.zones, *desk_zones()]
-    (home := order.out / path.name).mkdir(parents=True, exist_ok=True)
+    zones = [*order.zones, *desk_zones()]
+    (home := order.out / stored.path.name).mkdir(parents=True, exist_ok=True)
     target, stamp, draft = home / form, home / f".{form}.json", home / f".{form}.unfinished"
 
     def withdraw() -> None:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+import struct
+from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field
 
-from deltarig.core.errors import DeltarigError, InputError
-from deltarig.core.log import folder
-from deltarig.offline.ride import Ride, open_ride
+from deltarig.offline.info import start_utc
+from deltarig.offline.listing import Facts, remembered
+from deltarig.offline.progress import Progress, quietly
+from deltarig.offline.ride import Ride
 
 CATALOGUE_FILE = ".catalogue.json"
 STEP_M = 10.0  # between the points that are kept of a route
@@ -24,13 +26,16 @@ Point = tuple[float, float]  # latitude and longitude, in degrees
 
 class Entry(BaseModel):
     id: str
-    changed_ns: int  # of its folder
     unit: str = ""
     start_utc: datetime | None = None
     duration_s: float = 0.0
     streams: list[str] = []
-    route: list[Point] = []
+    packed_route: str = Field("", exclude=True)  # a sixth of the memory that a list of points takes
     error: str = ""
+
+    @property
+    def route(self) -> list[Point]:
+        return list(struct.iter_unpack("<2d", b64decode(self.packed_route)))
 
 
 @dataclass(frozen=True)
@@ -69,40 +74,25 @@ def apart_m(one: Point, other: Point) -> float:
     return M_PER_DEG * math.hypot(one[0] - other[0], east_deg)
 
 
-def catalogue(log_dir: Path) -> list[Entry]:
+def catalogue(log_dir: Path, progress: Progress = quietly) -> Iterator[Entry]:
     """Oldest first. Only rides that are new, or have changed, are read."""
-    if not log_dir.is_dir():
-        raise InputError(f"{log_dir}: no such log folder")
-    entries, known = TypeAdapter(list[Entry]), []
-    with suppress(OSError, ValidationError):
-        known = entries.validate_json((log_dir / CATALOGUE_FILE).read_bytes())
-    by_state = {(entry.id, entry.changed_ns): entry for entry in known}
-    found = [
-        by_state.get((path.name, path.stat().st_mtime_ns)) or _entry(path) for path in folder.ride_folders(log_dir)
-    ]
-    if found != known:
-        with suppress(OSError):  # the folder may be read-only
-            folder.write_json(log_dir / CATALOGUE_FILE, entries.dump_python(found, mode="json"))
-    return found
+    found = remembered(log_dir, log_dir / CATALOGUE_FILE, _facts, progress)
+    return (Entry(id=name, **facts) for name, facts in found.items())
 
 
-def _entry(path: Path) -> Entry:
-    entry = Entry(id=path.name, changed_ns=path.stat().st_mtime_ns)
-    try:
-        ride = open_ride(path)
-        entry.unit, entry.duration_s, entry.route = ride.about.get("unit", ""), ride.duration_s, list(_route(ride))
-        entry.streams = [name for name, stream in ride.streams.items() if stream.is_data]
-        if ride.utc:
-            entry.start_utc = datetime.strptime(ride.utc.text(ride.span_ns[0]), "%Y-%m-%dT%H:%M:%S%z")
-        entry.changed_ns *= ride.ended != "recording"  # so that it is read again
-    except (DeltarigError, OSError) as error:
-        entry.error, entry.changed_ns = str(error), 0
-    return entry
+def _facts(ride: Ride) -> Facts:
+    return {
+        "unit": ride.about.get("unit", ""),
+        "start_utc": start_utc(ride),
+        "duration_s": ride.duration_s,
+        "streams": [name for name, stream in ride.streams.items() if stream.is_data],
+        "packed_route": b64encode(b"".join(struct.pack("<2d", *point) for point in _route(ride))).decode(),
+    }
 
 
 def _route(ride: Ride) -> Iterator[Point]:
     last = None
     for name in (name for name, stream in ride.streams.items() if stream.kind == "gnss_fix"):
-        for fix in (record.message for record in ride.records(name)):
+        for fix in (record.message for segment, _ in ride.holding(name) for record in segment.records([name])):
             if last is None or apart_m((fix.latitude, fix.longitude), last) >= STEP_M:
                 yield (last := (round(fix.latitude, 6), round(fix.longitude, 6)))

@@ -15,6 +15,7 @@ from typing import Any
 
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.log.folder import END_FILE
+from deltarig.offline.listing import rides as list_rides
 from deltarig.offline.pull import fleet
 from deltarig.offline.pull.desk import Desk, digest_of, start_writing_out
 from deltarig.offline.pull.link import Link, Remote, UnitError, connect
@@ -58,6 +59,7 @@ def pull(
         outcome.unpulled_bytes = seen.unpulled_bytes
         with suppress(OSError, InputError):  # the rides are safe, whatever ails the home folder
             fleet.remember([seen])
+            list_rides(log_dir, only=outcome.rides)  # so that the next `rides` need read none
     except DeltarigError as error:
         outcome.error = str(error)
     except OSError as error:

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 
-from deltarig.offline.trajectory.fusion import Fused, Rig, fuse
+from deltarig.core.clock import SECOND_NS
+from deltarig.offline.trajectory.fusion import Fused, Rig, follow, fuse
 from deltarig.offline.trajectory.inputs import Motion
 from deltarig.offline.trajectory.smoother import Stretch
 from deltarig.offline.trajectory.spline import REACH_S, Fixes, accuracy_m, smooth
+from deltarig.offline.trajectory.spool import blockwise, gathered
 from deltarig.offline.trajectory.track import ROW, Origin, Trajectory, runs, within
 
-SECOND_NS = 10**9
 BRIDGED_NS, FUSED_BRIDGED_NS = 5 * SECOND_NS, 60 * SECOND_NS  # the longest outage, without an IMU and with one
 IMU_GAP_NS, LEAST_STRETCH_NS = SECOND_NS // 2, 2 * SECOND_NS
 PLAIN_STEP_NS, FUSED_STEP_NS = SECOND_NS // 10, SECOND_NS // 100
 GRAVITY_M_S2 = 8.0, 12.0  # what a working accelerometer reads on average
 STANDING_M_S, STANDING_S = (0.25, 0.6), 2.0  # the limit is higher for a receiver that is less sure of its speed
+STANDING_ROWS = 1000  # more than `STANDING_S` holds
 QUIET_M_S2, QUIET_RAD_S, QUIET_TURN_RAD_S = 0.08, 0.008, 0.03
 RIDING_M_S = 1.0
 NO_SPANS = np.zeros((0, 2), np.int64)
@@ -48,35 +51,39 @@ def estimate(
 
     stretches = list(_stretches(motion, spans(FUSED_BRIDGED_NS), zero_ns, curve, weighed)) if motion else []
     fused = fuse(stretches, curve, rig) if stretches else None
-    fused_ns = [zero_ns + np.round(each.time_s * 1e9).astype(np.int64) for each in stretches] if fused else []
-    fused_spans = np.array([each[[0, -1]] for each in fused_ns], np.int64).reshape(-1, 2)
-    plain_spans = spans(BRIDGED_NS)
+    fused_ns = [zero_ns + np.round(each.time_s[[0, -1]] * 1e9).astype(np.int64) for each in stretches if fused]
+    fused_spans, plain_spans = np.array(fused_ns, np.int64).reshape(-1, 2), spans(BRIDGED_NS)
     plain_ns = np.unique(np.concatenate([np.r_[first:last:PLAIN_STEP_NS, last] for first, last in plain_spans]))
     plain = _plain_rows(curve, weighed, (plain_ns - zero_ns) / 1e9, rig, fused.model.delay_s if fused else 0.0)
     alone = ~within(fused_spans, plain_ns)
-    stamps_ns, order = np.unique(np.concatenate([plain_ns[alone], *fused_ns]), return_index=True)
-    rows = np.concatenate([plain[alone], *(fused.rows if fused else [])])[order]
-    inertial = np.r_[np.zeros(alone.sum(), bool), np.ones(len(order) - alone.sum(), bool)][order]
-    still = np.concatenate([np.zeros(alone.sum(), bool), *(each.still for each in stretches if fused)])[order]
+    between = np.split(plain[alone], np.searchsorted(plain_ns[alone], fused_spans[:, 0]))
+
+    def pieces() -> Iterator[np.ndarray]:
+        yield between[0]
+        for stretch, after in zip(stretches, between[1:], strict=False):
+            assert fused
+            yield from follow(stretch, fused, curve)
+            yield after
+
+    rows = gathered(pieces())
+    stamps_ns = blockwise(lambda time_s: zero_ns + np.round(time_s * 1e9).astype(np.int64), rows["time_s"])
     # The plain track's attitude is a guess, so at the very ends that of the IMU's nearest sample serves better.
-    for near in (slice(None), slice(None, None, -1)) if fused else ():
-        first = int(inertial[near].argmax())
+    for near, end in ((slice(None), 0), (slice(None, None, -1), -1)) if fused else ():
+        first = len(between[end])
         if abs(stamps_ns[near][first] - stamps_ns[near][0]) <= IMU_GAP_NS:
             rows["quaternion"][near][:first] = rows["quaternion"][near][first]
 
-    time_s = (stamps_ns - zero_ns) / 1e9
     covered = _without(np.r_[plain_spans, fused_spans], pauses_ns)
-    going = ~(still | _standing(time_s, rows["velocity_m_s"], weighed))
-    counted = going[1:] & going[:-1] & within(covered, stamps_ns[:-1] + np.diff(stamps_ns) // 2)
-    distance_m = np.r_[0, np.cumsum(np.hypot(*np.diff(rows["position_m"][:, :2], axis=0).T) * counted)]
+    distance_m = blockwise(partial(_steps_m, weighed, covered), stamps_ns, rows, margin=STANDING_ROWS)
+    np.cumsum(distance_m, out=distance_m)
     # Neighbouring fixes share their errors, so averaging them does not help as much as the filter believes.
-    claimed_m = np.interp(stamps_ns, placed["stamp_ns"], np.hypot(*placed["sigma"][:, :2].T))
+    claimed = partial(np.interp, xp=placed["stamp_ns"], fp=np.hypot(*placed["sigma"][:, :2].T))
     return Trajectory(
         stamps_ns,
-        rows["position_m"].copy(),
-        rows["velocity_m_s"].astype(float),
-        rows["quaternion"].copy(),
-        np.maximum(rows["accuracy_m"], claimed_m),
+        blockwise(np.copy, rows["position_m"]),
+        blockwise(lambda some: some.astype(float), rows["velocity_m_s"]),
+        blockwise(np.copy, rows["quaternion"]),
+        blockwise(lambda ns, some: np.maximum(some, claimed(ns)), stamps_ns, rows["accuracy_m"]),
         distance_m,
         covered,
         origin,
@@ -84,6 +91,13 @@ def estimate(
         tuple(_notes(fused, motion is not None, bool(stretches), distance_m[-1] > 0, names[1])),
         float(fused.model.delay_s) if fused else 0.0,
     )
+
+
+def _steps_m(fixes: Fixes, covered_ns: np.ndarray, stamps_ns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The distance that each row adds."""
+    going = ~(rows["still"] | _standing(rows["time_s"], rows["velocity_m_s"], fixes))
+    counted = going[1:] & going[:-1] & within(covered_ns, stamps_ns[:-1] + np.diff(stamps_ns) // 2)
+    return np.asarray(np.r_[0, np.hypot(*np.diff(rows["position_m"][:, :2], axis=0).T) * counted])
 
 
 def _notes(fused: Fused | None, has_imu: bool, usable: bool, moved: bool, imu: str) -> Iterator[str]:
@@ -103,20 +117,22 @@ def _notes(fused: Fused | None, has_imu: bool, usable: bool, moved: bool, imu: s
 def _stretches(
     motion: Motion, spans_ns: np.ndarray, zero_ns: int, curve: CubicHermiteSpline, fixes: Fixes
 ) -> Iterator[Stretch]:
-    sound = np.isfinite(motion.values).all(axis=1) & within(spans_ns, motion.stamp_ns)
-    stamp_ns, values = motion if sound.all() else (each[sound] for each in motion)
+    sound = blockwise(lambda ns, values: np.isfinite(values).all(axis=1) & within(spans_ns, ns), *motion)
+    stamp_ns, values = motion if sound.all() else (blockwise(each.__getitem__, sound.nonzero()[0]) for each in motion)
     for first_ns, last_ns in runs(stamp_ns, IMU_GAP_NS):
         own = slice(*np.searchsorted(stamp_ns, [first_ns, last_ns + 1]))
-        time_s, imu = (stamp_ns[own] - zero_ns) / 1e9, values[own]
+        time_s, imu = blockwise(lambda ns: (ns - zero_ns) / 1e9, stamp_ns[own]), values[own]
         near = fixes.during(time_s[0], time_s[-1])
         if last_ns - first_ns < LEAST_STRETCH_NS or np.isfinite(near.sigma[:, 0]).sum() < 2:
             continue
         if (many := round(FUSED_STEP_NS * len(time_s) / (last_ns - first_ns) - 0.25)) > 1:
             whole = len(time_s) // many * many
-            time_s, imu = time_s[:whole].reshape(-1, many).mean(1), imu[:whole].reshape(-1, many, 6).mean(1)
-        each_second = uniform_filter1d(imu[:, :3], size := _count(time_s, 1.0), axis=0)[::size].copy()
-        if GRAVITY_M_S2[0] < np.median(np.linalg.norm(each_second, axis=1)) < GRAVITY_M_S2[1]:
-            yield Stretch(time_s, imu, _still(time_s, imu, curve, near), near)
+            groups = time_s[:whole].reshape(-1, many), imu[:whole].reshape(-1, many, 6)
+            time_s, imu = (blockwise(lambda some: some.mean(1), each) for each in groups)
+        size = _count(time_s, 1.0)
+        force = blockwise(partial(_mean_force, size), imu, margin=size)
+        if GRAVITY_M_S2[0] < np.median(force[::size]) < GRAVITY_M_S2[1]:
+            yield Stretch(time_s, imu, _still(time_s, imu, size, curve, near), near)
 
 
 def _count(time_s: np.ndarray, seconds: float) -> int:
@@ -124,13 +140,24 @@ def _count(time_s: np.ndarray, seconds: float) -> int:
     return max(1, min(round(seconds / float(np.median(np.diff(time_s)))), len(time_s)))
 
 
-def _still(time_s: np.ndarray, imu: np.ndarray, curve: CubicHermiteSpline, fixes: Fixes) -> np.ndarray:
-    """Where the IMU feels nothing. A steady glide feels the same, so the receiver has a say."""
-    mean = uniform_filter1d(imu, size := _count(time_s, 1.0), axis=0)
+def _mean_force(size: int, imu: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.norm(uniform_filter1d(imu[:, :3], size, axis=0), axis=1))
+
+
+def _quiet(size: int, imu: np.ndarray) -> np.ndarray:
+    mean = uniform_filter1d(imu, size, axis=0)
     spread = (uniform_filter1d(imu**2, size, axis=0) - mean**2).reshape(-1, 2, 3).sum(2)
-    quiet = (spread < (QUIET_M_S2**2, QUIET_RAD_S**2)).all(1) & (np.linalg.norm(mean[:, 3:], axis=1) < QUIET_TURN_RAD_S)
-    seen = within(runs(fixes.time_s, BRIDGED_NS / 1e9), time_s)
-    speed_m_s = np.hypot(*uniform_filter1d(curve(time_s, 1)[:, :2], size, axis=0).T)
+    straight = np.linalg.norm(mean[:, 3:], axis=1) < QUIET_TURN_RAD_S
+    return np.asarray((spread < (QUIET_M_S2**2, QUIET_RAD_S**2)).all(1) & straight)
+
+
+def _still(time_s: np.ndarray, imu: np.ndarray, size: int, curve: CubicHermiteSpline, fixes: Fixes) -> np.ndarray:
+    """Where the IMU feels nothing over `size` samples. A steady glide feels the same, so the receiver has a say."""
+    quiet = blockwise(partial(_quiet, size), imu, margin=size)
+    seen = blockwise(partial(within, runs(fixes.time_s, BRIDGED_NS / 1e9)), time_s)
+    speed_m_s = blockwise(
+        lambda s: np.hypot(*uniform_filter1d(curve(s, 1)[:, :2], size, axis=0).T), time_s, margin=size
+    )
     riding = seen & (speed_m_s > RIDING_M_S)
     if (quiet & riding).sum() > 0.05 * riding.sum():
         return np.asarray(quiet & seen & (speed_m_s < STANDING_M_S[0]))
@@ -153,7 +180,8 @@ def _standing(time_s: np.ndarray, velocity_m_s: np.ndarray, fixes: Fixes) -> np.
 
 def _plain_rows(curve: CubicHermiteSpline, fixes: Fixes, time_s: np.ndarray, rig: Rig, delay_s: float) -> np.ndarray:
     """Without an IMU the body is taken to be upright, and to face the way that it last went."""
-    rows = np.empty(len(time_s), ROW)
+    rows = np.zeros(len(time_s), ROW)
+    rows["time_s"] = time_s
     rows["velocity_m_s"], rows["accuracy_m"] = curve(time_s + delay_s, 1), accuracy_m(fixes, time_s)
     going = np.flatnonzero(~_standing(time_s, rows["velocity_m_s"], fixes))
     turns = np.zeros((len(time_s), 3))

@@ -6,8 +6,9 @@ they foretell the ride's own fixes. How the IMU is turned follows from the direc
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.spatial.transform import Rotation
 
 from deltarig.kernels.inertial import FORCE_BIAS, STATES, TRAVEL
 from deltarig.offline.trajectory.smoother import TILT_RAD, Filter, Model, Smoothed, Start, Stretch
+from deltarig.offline.trajectory.spool import blockwise, let_go
 from deltarig.offline.trajectory.track import ROW
 
 HEADINGS = 4
@@ -38,7 +40,6 @@ class Rig(NamedTuple):
 
 
 class Fused(NamedTuple):
-    rows: list[np.ndarray]  # of `ROW`: the body at each sample of each stretch
     model: Model
     body_from_imu: Rotation
     mount_error_deg: float | None  # where the calibration's mount was set aside
@@ -74,30 +75,30 @@ def fuse(stretches: list[Stretch], curve: CubicHermiteSpline, rig: Rig) -> Fused
         if given is None or error_deg:
             left, up = rolled.smoothed().end[TRAVEL:]
             mount = Rotation.from_rotvec([0, up, -left]) * mount
-    return Fused([_smooth(each, mount, curve, model) for each in stretches], model, mount, error_deg)
+    return Fused(model, mount, error_deg)
 
 
-def _smooth(stretch: Stretch, body_from_imu: Rotation, curve: CubicHermiteSpline, model: Model) -> np.ndarray:
-    """Piece by piece, to bound the memory. Each piece reaches into its neighbours by more than the longest outage."""
+def follow(stretch: Stretch, fused: Fused, curve: CubicHermiteSpline) -> Iterator[np.ndarray]:
+    """The body at each sample, in pieces of `ROW`. Each was smoothed with more than the longest outage around it."""
+    model, body_from_imu, time_s = fused.model, fused.body_from_imu, stretch.time_s
     opening = _opening(stretch, _moving(stretch, curve), OPENING_S).turned(body_from_imu)
     free = replace(model, slip_m_s=np.inf)
     start = _find_start(opening, curve, free)
     if model.slip_m_s < np.inf:
         start = _facing_ahead(Filter(opening, free, start).smoothed(), _moving(opening, curve))
-    time_s, rows = stretch.time_s, np.empty(len(stretch.time_s), ROW)
-    for from_s in np.arange(time_s[0], time_s[-1] + 1e-6, PIECE_S):
-        edges_s = from_s + np.array([-OVERLAP_S, 0, PIECE_S - OVERLAP_S, PIECE_S + OVERLAP_S])
-        first, own, handover, last = np.searchsorted(time_s, edges_s)
+    for from_s, to_s in pairwise([*np.arange(time_s[0], time_s[-1], PIECE_S), np.inf]):
+        edges_s = [from_s - OVERLAP_S, from_s, to_s - OVERLAP_S, to_s, to_s + OVERLAP_S]
+        first, own, handover, end, last = np.searchsorted(time_s, edges_s)
         piece = stretch.rows(slice(first, last)).turned(body_from_imu)
         done = Filter(piece, model, start).smoothed()
-        rows[own:last] = _rows(piece, done, -model.ground_m)[own - first :]
+        yield _rows(piece, done, -model.ground_m)[own - first : end - first]
         at = min(handover, last - 1) - first
         start = Start(np.r_[done.position_m[at], done.velocity_m_s[at], done.end[6:]], done.attitude[at], TILT_RAD)
-    return rows
+        let_go()
 
 
 def _moving(stretch: Stretch, curve: CubicHermiteSpline) -> np.ndarray:
-    return np.asarray(np.hypot(*curve(stretch.time_s, 1)[:, :2].T) > MOVING_M_S)
+    return blockwise(lambda time_s: np.hypot(*curve(time_s, 1)[:, :2].T) > MOVING_M_S, stretch.time_s)
 
 
 def _opening(stretch: Stretch, moving: np.ndarray, seconds: float) -> Stretch:
@@ -180,6 +181,7 @@ def _facing_ahead(free: Smoothed, moving: np.ndarray) -> Start:
 
 def _rows(stretch: Stretch, done: Smoothed, imu_m: np.ndarray) -> np.ndarray:
     rows = np.empty(len(stretch.time_s), ROW)
+    rows["time_s"], rows["still"] = stretch.time_s, stretch.still
     rows["position_m"] = done.position_m - done.attitude.apply(imu_m)
     rows["velocity_m_s"] = done.velocity_m_s - done.attitude.apply(np.cross(stretch.imu[:, 3:], imu_m))
     rows["quaternion"], rows["accuracy_m"] = done.attitude.as_quat(), done.accuracy_m

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from deltarig.core.streams import KINDS, resolve
 from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
+from deltarig.offline import delays
+from deltarig.offline.trajectory.spool import blockwise, gathered
 
 if TYPE_CHECKING:
     from deltarig.offline.ride import Ride, Stream
 
-IMU_KINDS = ("imu", "imu_samples", "lidar_imu", "camera_imu")  # the best first
+IMU_KINDS = sorted(delays.IMU_KINDS, key=lambda kind: KINDS[kind].sensor != "imu")  # a dedicated one is the best
 NEARLY_ALL = 0.9  # of the time that the longest-running IMU covers
 LEAST_SIGMA_M, LEAST_SIGMA_M_S = 0.01, 0.02
 FIX_2D, FIX_3D_AND_RECKONED = 2, 4
@@ -79,9 +82,16 @@ def read_fixes(ride: Ride) -> np.ndarray:
 
 def _columns(ride: Ride, stream: Stream, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Rising stamps, and a row of these columns for each."""
-    stamps_ns, rows = [np.empty(0, np.int64)], [np.empty((0, len(names)))]
-    for batch in resolve(KINDS[stream.kind].table)(ride.records(stream.name)):
-        stamps_ns.append(np.array(batch["stamp_ns"], np.int64))
-        rows.append(np.array([batch[name] for name in names], float).T)
-    stamp_ns, order = np.unique(np.concatenate(stamps_ns), return_index=True)
-    return stamp_ns, np.concatenate(rows)[order]
+    stamps_ns = array("q")
+
+    def rows() -> Iterator[np.ndarray]:
+        yield np.empty((0, len(names)))
+        for batch in resolve(KINDS[stream.kind].table)(ride.records(stream.name)):
+            stamps_ns.extend(batch["stamp_ns"])
+            yield np.array([batch[name] for name in names], float).T
+
+    values, stamp_ns = gathered(rows()), np.array(stamps_ns, np.int64)
+    if (stamp_ns[1:] > stamp_ns[:-1]).all():
+        return stamp_ns, values
+    stamp_ns, order = np.unique(stamp_ns, return_index=True)
+    return stamp_ns, blockwise(values.__getitem__, order)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.drivers.ublox.ubx import GPS_EPOCH_NS, WEEK_MS
 from deltarig.offline import beside
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from deltarig.offline.ride import Ride
 
 NAME = "ppk"
-SECOND_NS, LEAP_S = 10**9, 18  # GPS time less UTC since 2017, for a ride whose receiver does not say
+LEAP_S = 18  # GPS time less UTC since 2017, for a ride whose receiver does not say
 SINGLE = 5
 LEAST_SIGMA_M = np.array([np.inf, 0.01, 0.1, 1.0, 0.5, 2.0, 0.1, 5.0])  # by quality; RTKLIB's own are optimistic
 STEP_NS = 2 * SECOND_NS  # over a longer hole in the solution, the receiver's positions are used

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from zipfile import BadZipFile
+from typing import TYPE_CHECKING
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.core.streams import STEPS
 from deltarig.core.withholding import PAUSED
-from deltarig.kernels.cache import cache_folder
 from deltarig.offline import beside, calibration
-from deltarig.offline.trajectory import inputs, ppk
+from deltarig.offline.cache import cached_file, rewriting
+from deltarig.offline.trajectory import inputs, ppk, spool
 from deltarig.offline.trajectory.track import Origin, Trajectory
 
 if TYPE_CHECKING:
     from deltarig.offline.ride import Ride, Stream
 
-CACHED_RIDES = 16
 _CODE = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[2] / "kernels" / "inertial.py"]
 
 
 def cached(ride: Ride) -> Trajectory:
     mounts = _known_mounts(ride)
-    file = cache_folder("trajectories") / f"{_key(ride, mounts)}.npz"
+    file = cached_file("trajectories", _key(ride, mounts), ".npz")
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as stored:
         origin, source, notes, delay_s = json.loads(str(stored["words"]))
         arrays = {name: stored[name] for name in stored if name != "words"}
@@ -55,7 +52,8 @@ def work_out(ride: Ride, mounts: dict[str, np.ndarray]) -> Trajectory:
         notes.append(f"{receiver.sensor} has no mount, so this is the track of its antenna and not of the ground")
     unaligned = [each.name for each in ride.streams.values() if not each.is_aligned and each.kind in inputs.IMU_KINDS]
     notes += [f"{each} is not on the ride's clock, and is left out" for each in unaligned]
-    pauses = [(each.first_ns, each.last_ns) for each in ride.withheld if each.stage == PAUSED]
+    sensed = {each.name for each in ride.streams.values() if each.kind not in STEPS}  # a result's gap is wider
+    pauses = [(each.first_ns, each.last_ns) for each in ride.withheld if each.stage == PAUSED and each.stream in sensed]
     pauses += [(cut.tally.first_ns, cut.tally.last_ns) for cut in ride.cuts if cut.kind not in STEPS]
     choices: list[Stream | None] = [*inputs.imus(ride)]
     for imu in choices or [None]:
@@ -82,16 +80,16 @@ def _known_mounts(ride: Ride) -> dict[str, np.ndarray]:
 def _key(ride: Ride, mounts: dict[str, np.ndarray]) -> str:
     """Changes with anything that the trajectory depends on, this code included."""
     files = [*(segment.path for segment in ride.segments), *beside.versions(ride.path, ppk.NAME)[-1:], *_CODE]
-    marks = [(file.name, (found := file.stat()).st_size, found.st_mtime_ns) for file in files if file.exists()]
-    facts = [ride.id, ride.span_ns, marks, {name: mount.tolist() for name, mount in mounts.items()}]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
+    places = {name: mount.tolist() for name, mount in mounts.items()}
+    return json.dumps([ride.id, ride.span_ns, beside.fingerprint(files), places])
 
 
 def _keep(made: Trajectory, file: Path) -> None:
-    arrays: dict[str, Any] = {name: value for name, value in vars(made).items() if isinstance(value, np.ndarray)}
-    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-        (draft := Path(scratch, file.name)).touch(0o600)  # where somebody rode is private
-        np.savez(draft, words=json.dumps([made.origin, made.source, made.notes, made.gnss_delay_s]), **arrays)
-        draft.replace(file)
-    for old in sorted(file.parent.glob("*.npz"), key=lambda each: each.stat().st_mtime_ns)[:-CACHED_RIDES]:
-        old.unlink()
+    """As `np.savez` would, but with one array in memory at a time."""
+    arrays = {name: value for name, value in vars(made).items() if isinstance(value, np.ndarray)}
+    arrays["words"] = np.array(json.dumps([made.origin, made.source, made.notes, made.gnss_delay_s]))
+    with rewriting(file) as draft, ZipFile(draft, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+            spool.let_go()

@@ -11,7 +11,17 @@ from numpy.typing import ArrayLike
 if TYPE_CHECKING:
     from pyproj import Transformer
 
-ROW = np.dtype([("position_m", "f8", 3), ("velocity_m_s", "f4", 3), ("quaternion", "f4", 4), ("accuracy_m", "f4")])
+ROW = np.dtype(
+    [
+        ("time_s", "f8"),
+        ("position_m", "f8", 3),
+        ("velocity_m_s", "f4", 3),
+        ("quaternion", "f4", 4),
+        ("accuracy_m", "f4"),
+        ("still", "?"),  # the IMU is quiet
+    ],
+    align=True,
+)
 
 
 class Origin(NamedTuple):

@@ -243,7 +243,7 @@ def test_repair_keeps_the_chunks_whose_first_declarations_are_gone(tmp_path, cou
 def test_a_kind_of_stream_from_a_later_release_is_carried(tmp_path):
     writer = writer_of(new_ride(tmp_path))
     source = Source("future", Sink())
-    source.open("radar").send(SerialBytes(data=b"echo"), Stamps.unfitted([START_NS]))
+    source.open("sonar").send(SerialBytes(data=b"echo"), Stamps.unfitted([START_NS]))
     writer.write(source.sink.records)
     writer.abandon()
     repair_ride(writer.ride)

@@ -10,7 +10,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 from deltarig.kernels.inertial import GRAVITY_M_S2, STATES
-from deltarig.offline.trajectory import fusion, smoother
+from deltarig.offline.trajectory import fusion, smoother, spool
 from deltarig.offline.trajectory.deskew import deskew
 from deltarig.offline.trajectory.estimate import estimate
 from deltarig.offline.trajectory.fusion import Rig
@@ -167,6 +167,18 @@ def test_a_long_ride_is_smoothed_in_pieces_without_seams(monkeypatch):
     track = estimate(ride.fixes, ride.motion, ride_ns=ride.motion.stamp_ns[[0, -1]])
     assert np.all(np.less(errors(track, ride), (0.1, 1)))
     assert abs(np.diff(track.position_m, axis=0) - track.velocity_m_s[1:] * STEP_S).max() < 0.02
+
+
+def test_arrays_in_files_give_the_same_trajectory(monkeypatch):
+    ride = ridden()
+    whole = estimate(ride.fixes, ride.motion)
+    monkeypatch.setattr(spool, "BLOCK_ROWS", 700)
+    monkeypatch.setattr(spool, "LARGE_BYTES", 1000)
+    track = estimate(ride.fixes, ride.motion)
+    spool.let_go()
+    assert spool._maps
+    for name in ("stamps_ns", "position_m", "quaternion", "accuracy_m", "distance_m"):
+        assert getattr(track, name) == pytest.approx(getattr(whole, name), rel=0, abs=1e-6)
 
 
 def test_deskewing_puts_a_fixed_point_in_one_place():

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from commands import facts, refused
 from deltarig.core.errors import InputError
+from deltarig.core.messages_pb2 import Loss
 from deltarig.offline import open_ride
 from deltarig.offline.importing import START_NS, import_ride, open_files
 from deltarig.offline.trajectory import inputs, load, ppk, stored
@@ -32,7 +33,7 @@ STATES = [Scene().state(each) for each in TIME_S]
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     (tmp_path / "cache").mkdir()
-    monkeypatch.setattr(stored, "cache_folder", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("deltarig.offline.cache.cache_folder", lambda _: tmp_path / "cache")
 
 
 @pytest.fixture
@@ -63,6 +64,17 @@ def test_the_track_follows_the_simulated_truth(stored_ride, imu, monkeypatch):
     assert abs(off_m(track)).max() < 0.06
     true = [rotation(*state.attitude_rad) for state in STATES]
     assert np.degrees(abs(track.pose(STAMPS_NS)[:, :3, :3] - true).max()) < 1
+
+
+def test_a_pause_lasts_as_long_as_the_sensors_say_and_not_the_results(ride, monkeypatch):
+    spans_s = {"imu": (3, 4), "sound": (0, 7)}  # a result is missed from the one before it to the one after
+    withheld = [
+        Loss(stream=stream, stage="paused", first_ns=START_NS + first_s * 10**9, last_ns=START_NS + last_s * 10**9)
+        for stream, (first_s, last_s) in spans_s.items()
+    ]
+    opened = open_ride(ride)
+    monkeypatch.setattr(type(opened), "withheld", withheld)
+    assert load(opened).covers(START_NS + np.array([20, 35, 50]) * 10**8).tolist() == [True, False, True]
 
 
 def test_a_second_load_is_from_the_cache_and_a_damaged_one_is_made_again(ride, tmp_path, monkeypatch):

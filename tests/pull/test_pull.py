@@ -185,7 +185,8 @@ def test_what_is_not_a_host_never_reaches_ssh(host):
 
 def test_mistakes_are_named(unit, desk):
     assert "no ride '7' to pull" in refused("pull", "unit", desk, "--ride", "7")
-    assert pull(replace(unit.remote, config="/absent.toml"), desk).error == "/absent.toml: No such file or directory"
+    error = pull(replace(unit.remote, config="/absent.toml"), desk).error
+    assert error.startswith("/absent.toml: ") and error.endswith("No such file or directory")
     (unit.home / "key.pub").write_text("")
     assert "ssh-copy-id" in pull(unit.remote, desk).error
 

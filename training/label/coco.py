@@ -5,16 +5,19 @@ from __future__ import annotations
 import io
 import json
 import re
+import shutil
 import zipfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import numpy as np
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from pydantic import BaseModel, Field, ValidationError
 
 from deltarig.core import limits
@@ -67,8 +70,8 @@ def export_coco(folder: Path, target: Path) -> int:
     if target.exists():
         raise InputError(f"{target}: it exists, and may hold work from CVAT; choose another name")
     images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
-    with replacing(target) as file, zipfile.ZipFile(file, "w") as archive:
+    ids = count(1)
+    with replacing(target) as file, zipfile.ZipFile(file, "w") as archive, TemporaryFile(dir=target.parent) as spool:
         for number, frame in enumerate(frames, 1):
             name, sheet = f"{frame.sensor}/{store.image_file(frame).name}", store.load(frame)
             assert sheet
@@ -76,11 +79,17 @@ def export_coco(folder: Path, target: Path) -> int:
             images.append({"id": number, "file_name": name, "height": sheet.shape[0], "width": sheet.shape[1]})
             store.remember_export(frame, sheet.classes())
             for each in _annotations(sheet.classes()):
-                annotations.append({"id": len(annotations) + 1, "image_id": number, **each})
+                annotation = json.dumps({"id": next(ids), "image_id": number, **each})
+                spool.write(f"{', ' * bool(spool.tell())}{annotation}".encode())
         # CVAT takes category 0 to mean none.
         categories = [{"id": number, "name": name, "supercategory": ""} for number, name in enumerate(CLASSES, 1)]
-        coco = {"licenses": [], "info": {}, "categories": categories, "images": images, "annotations": annotations}
-        archive.writestr("annotations/instances_default.json", json.dumps(coco), zipfile.ZIP_DEFLATED)
+        coco = {"licenses": [], "info": {}, "categories": categories, "images": images, "annotations": []}
+        archive.compression = zipfile.ZIP_DEFLATED
+        with archive.open("annotations/instances_default.json", "w") as listing:
+            listing.write(json.dumps(coco).removesuffix("]}").encode())  # the masks are too many to hold
+            spool.seek(0)
+            shutil.copyfileobj(spool, listing)
+            listing.write(b"]}")
     return len(frames)
 
 
@@ -102,6 +111,7 @@ def import_coco(source: Path, folder: Path) -> Counter[str]:
     """All is checked before anything is written. Each changed frame gains an edit, which the page can undo."""
     changes: dict[Labelled, tuple[Sheet, str | None]] = {}
     seen, counts = set(), Counter(changed=0, unchanged=0, without_shapes=0, boxes_left_out=0)
+    exports = store.exports(folder)
     with _opened(source) as (files, read):
         for listing in _listings(source, files):
             for photo, classes, boxes in _drawn(read(listing), f"{source}"):
@@ -119,7 +129,8 @@ def import_coco(source: Path, folder: Path) -> Counter[str]:
                     raise InputError(f"{source}: {photo.file_name}: {error}") from error
                 sheet = store.load(frame) or Sheet(shape=classes.shape)
                 # Only what was drawn since it left: the rest may be a model's guess, or outdated by now.
-                drawn = min((classes != known for known in (sheet.classes(), *store.exports(frame))), key=np.sum)
+                earlier = (np.asarray(Image.open(path)) for path in exports[frame])
+                drawn = min((classes != known for known in (sheet.classes(), *earlier)), key=np.sum)
                 if not drawn.any():
                     counts["unchanged"] += 1
                     continue

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import glob
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -98,10 +98,13 @@ def remember_export(frame: Labelled, classes: np.ndarray) -> None:
         Image.fromarray(classes).save(file, "png")
 
 
-def exports(frame: Labelled) -> Iterator[np.ndarray]:
-    """The frame's classes as they were at each export."""
-    for path in (frame.folder / EDITS / frame.sensor).glob(f"{glob.escape(frame.name)}.????????.png"):
-        yield np.asarray(Image.open(path))
+def exports(folder: Path) -> dict[Labelled, list[Path]]:
+    """Images of each frame's classes as they were at each export."""
+    found = defaultdict(list)
+    for sensor in SUFFIXES:
+        for path in (folder / EDITS / sensor).glob("*.????????.png"):
+            found[Labelled(folder, sensor, path.name.rsplit(".", 2)[0])].append(path)
+    return found
 
 
 def _sheet_file(frame: Labelled, suffix: str) -> Path:

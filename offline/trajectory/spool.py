@@ -1,0 +1,47 @@
+"""Arrays with a row per IMU sample. Those of a long ride lie in nameless files, so that memory stays flat."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Callable, Iterable
+from tempfile import SpooledTemporaryFile
+from weakref import WeakSet
+
+import numpy as np
+
+from deltarig.kernels.cache import cache_folder
+
+BLOCK_ROWS = 1 << 16
+LARGE_BYTES = 1 << 22
+
+_maps: WeakSet[mmap.mmap] = WeakSet()
+
+
+def gathered(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """Like `np.concatenate`, with one block in memory at a time."""
+    with SpooledTemporaryFile(LARGE_BYTES, dir=str(cache_folder())) as file:
+        for block in blocks:
+            file.write(block.tobytes())
+        size = file.tell()
+        file.seek(0)
+        if size > LARGE_BYTES:
+            _maps.add(mapped := mmap.mmap(file.fileno(), size))
+        data = np.frombuffer(mapped if size > LARGE_BYTES else bytearray(file.read()), block.dtype)
+    return data.reshape(-1, *block.shape[1:])
+
+
+def blockwise(function: Callable[..., np.ndarray], *arrays: np.ndarray, margin: int = 0) -> np.ndarray:
+    """`function(*arrays)`, where each row of the result depends on the rows within `margin` of its own."""
+
+    def block(first: int) -> np.ndarray:
+        let_go()
+        start = max(first - margin, 0)
+        return function(*(each[start : first + BLOCK_ROWS + margin] for each in arrays))[first - start :][:BLOCK_ROWS]
+
+    return gathered(map(block, range(0, max(len(arrays[0]), 1), BLOCK_ROWS)))
+
+
+def let_go() -> None:
+    """Give back the pages that have been touched. Their contents stay in the files."""
+    for mapped in list(_maps):
+        mapped.madvise(mmap.MADV_DONTNEED)
