@@ -79,7 +79,9 @@ def erased(run: Run) -> int:
 
 def bagged(run: Run) -> int:
     topics = json.loads(run.text("metadata.yaml"))["rosbag2_bagfile_information"]["topics_with_message_count"]
-    return sum(each["message_count"] for each in topics if each["topic_metadata"]["name"].endswith(("points", "sed")))
+    return sum(
+        each["message_count"] for each in topics if each["topic_metadata"]["name"].endswith(("points", "compressed"))
+    )
 
 
 def mapped(run: Run) -> int:
@@ -192,12 +194,12 @@ CASES = [
     Case("read sound", "Python", calls.sound, samples, Peer("soundfile, FLAC", peers.read_flac)),
     Case("read frames", "Python", calls.frames, scans, RIDE),
     *(
-        Case(f"export {form}", interface, job, *rest)
+        Case(f"export {form}", "command", f"export {{ride}} --format {form} --out {{out}}/made", *rest)
         for form, rest in EXPORTS.items()
-        for interface, job in {
-            "command": f"export {{ride}} --format {form} --out {{out}}/made",
-            "Python": partial(calls.export, form=form),
-        }.items()
+    ),
+    *(
+        Case(f"export {form}", "Python", partial(calls.export, form=form), least, RIDE, count)
+        for form, (least, _, count) in EXPORTS.items()
     ),
     Case(
         "process",

@@ -9,6 +9,7 @@ import numpy as np
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.core.streams import resolve
 from deltarig.offline.drafts import UNFINISHED, check_room, drafting
+from deltarig.offline.exports.common import damage_notes
 from deltarig.offline.privacy import blurred, hiding_notes, public
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
@@ -78,7 +79,7 @@ def export(ride: Ride, form: str, out: Path, options: Options = Options()) -> tu
     except ModuleNotFoundError as error:
         cause = f"the {form} format needs {error.name}, of the `desk` extra: run `make install`"
         raise DeltarigError(cause) from error
-    return made, notes + [f"damage was passed over: {text}" for text in ride.damage]
+    return made, notes + damage_notes(ride)
 
 
 def _without_activity(ride: Ride) -> tuple[Ride, list[str]]:

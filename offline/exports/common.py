@@ -55,6 +55,10 @@ def alignment_notes(ride: Ride, streams: Iterable[str]) -> list[str]:
     return [f"not in step with the rest of the ride, as their files had no date: {names}"] if names else []
 
 
+def damage_notes(ride: Ride) -> list[str]:
+    return [f"damage was passed over: {text}" for text in ride.damage]
+
+
 def mount_notes(ride: Ride, streams: Iterable[str]) -> list[str]:
     names = ", ".join(sorted({ride.streams[name].sensor for name in streams if not ride.calibration.is_known(name)}))
     return [f"no mount is known, so a default stands in (see `deltarig calibrate`): {names}"] if names else []

@@ -13,6 +13,7 @@ from pyproj import CRS, Transformer
 
 from deltarig.core.errors import InputError
 from deltarig.offline.calibration.model import moved
+from deltarig.offline.exports.common import has_position
 from deltarig.offline.mapping.odometry import Lidar, world_from_lidar
 from deltarig.offline.mapping.voxels import PAINT_M, Voxels
 from deltarig.offline.privacy import blurred
@@ -34,10 +35,7 @@ LOCAL = 'LOCAL_CS["deltarig: the scooter at its first scan",LOCAL_DATUM["none",0
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
     stream, notes = ride.stream_of("lidar"), []
-    try:
-        trajectory = ride.trajectory if stream.is_aligned else None
-    except InputError:
-        trajectory = None
+    trajectory = ride.trajectory if stream.is_aligned and has_position(ride) else None
     if not trajectory:
         notes.append("the scans have no position, so the map is in a local frame: the scooter's, at the first scan")
     if not ride.calibration.is_known(stream.name):

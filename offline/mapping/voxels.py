@@ -36,16 +36,18 @@ class Voxels:
         """A voxel keeps the return from the nearest scan, whose place and class are the surest."""
         cells = np.floor(xyz_m / VOXEL_M).astype(np.int64) % (1 << KEY_BITS)
         keys, first = np.unique(cells @ (1 << KEY_BITS * np.arange(3)), return_index=True)
-        held = self.points["key"]
-        fresh = np.zeros((unseen := ~np.isin(keys, held, assume_unique=True)).sum(), POINT)
+        held = np.append(self.points["key"], -1)  # no key is negative
+        before = held[:-1].searchsorted(keys)
+        fresh = np.zeros((unseen := held[before] != keys).sum(), POINT)
         fresh["key"], fresh["range_m"], fresh["painted_m"] = keys[unseen], np.inf, np.inf
         # As plain bytes, which NumPy copies many times faster than fields.
         rows = np.dtype((np.void, POINT.itemsize))
-        self.points = np.insert(self.points.view(rows), held.searchsorted(fresh["key"]), fresh.view(rows)).view(POINT)
-        places = self.points["key"].searchsorted(keys)
+        self.points = np.insert(self.points.view(rows), before[unseen], fresh.view(rows)).view(POINT)
+        places = before + unseen.cumsum() - unseen
         nearer = range_m[first] < self.points["range_m"][places]
+        places, first = places[nearer], first[nearer]
         for name, values in {"xyz_m": xyz_m, "range_m": range_m, "reflectivity": reflectivity, "label": label}.items():
-            self.points[name][places[nearer]] = values[first[nearer]]
+            self.points[name][places] = values[first]
 
     def paint(self, rgb: np.ndarray, camera_from_world: np.ndarray, calibration: Calibration, camera: str) -> None:
         """Colour what the picture shows, and shows from nearer than any before."""

@@ -15,7 +15,7 @@ from deltarig.offline.ahead import ahead
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.drafts import replacing
 from deltarig.offline.events import describe
-from deltarig.offline.exports.common import counted
+from deltarig.offline.exports.common import counted, damage_notes
 from deltarig.offline.exports.images import jpeg
 from deltarig.offline.exports.route import route_table
 from deltarig.offline.privacy import hiding_notes, public
@@ -57,7 +57,7 @@ def write_recording(ride: Ride, out: Path, frames: int, progress: Progress = qui
             recording.flush()
         finally:
             recording.disconnect()
-    return hiding_notes(ride) + notes + [f"damage was passed over: {text}" for text in ride.damage]
+    return hiding_notes(ride) + notes + damage_notes(ride)
 
 
 def show(recording: Path) -> None:

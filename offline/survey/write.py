@@ -11,7 +11,7 @@ import numpy as np
 from deltarig.core.errors import InputError
 from deltarig.core.settings import Zone
 from deltarig.offline.drafts import check_room, drafting
-from deltarig.offline.exports.common import is_aligned, mount_notes
+from deltarig.offline.exports.common import damage_notes, is_aligned, mount_notes
 from deltarig.offline.privacy import hiding_notes, public
 from deltarig.offline.privacy.zones import clearance_m, zones_of
 from deltarig.offline.progress import Progress, quietly
@@ -49,7 +49,7 @@ def write_survey(
             notes.append(f"{ride.id}: it has no lidar, so obstacles are from stereo, and widths and slopes are unknown")
         elif own_rows and sum(row.seen for row in own_rows) < len(own_rows) / 4:
             notes.append(f"{ride.id}: most stretches show no sidewalk; if they have one, check the mounts")
-        notes += [f"{ride.id}: damage was passed over: {text}" for text in ride.damage]
+        notes += [f"{ride.id}: {note}" for note in damage_notes(ride)]
     if zones and rows:  # the lidar sees into a zone from outside it
         rows = _outside(zones, rows, [row.line for row in rows])
         findings = _outside(zones, findings, [np.vstack([each.row.line, each.place]) for each in findings])
