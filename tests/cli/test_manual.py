@@ -96,3 +96,10 @@ def test_scripts_have_the_options_that_are_shown(page):
     for code in code_in(page):
         if shown := re.search(r"(benchmarks/[a-z_]+\.py)(.*)", code):
             assert options_in(shown[2]) <= options_in((ROOT / shown[1]).read_text("utf-8")), code
+
+
+@each_page
+def test_modules_that_are_run_exist(page):
+    for name in re.findall(r"-m deltarig\.([\w.]+)", " ".join(code_in(page))):
+        path = ROOT / name.replace(".", "/")
+        assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), name
