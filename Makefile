@@ -40,15 +40,18 @@ lint: install build/typing/deltarig
 	$(BIN)/lint-imports --no-cache
 	! grep -n '://' requirements.txt
 
-bench: install
+bench: test-packages
 	$(BIN)/python benchmarks/lidar_size.py
 	$(BIN)/python benchmarks/lidar_cpu.py
+	$(BIN)/python benchmarks/lidar_rate.py
 	$(BIN)/python benchmarks/gnss_decode.py $(DATA)/ubx/walk/gnss_1730.ubx
 	$(BIN)/python benchmarks/rig_cpu.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/quick.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/models.py
+	deploy/system-packages.sh ffmpeg
+	$(BIN)/python benchmarks/features.py
 
 # Every trial runs, and the target fails if any missed. Needs 15 GB under build/.
 bench-desk: test-packages

@@ -55,7 +55,9 @@ def search(stage: Stage, recorder: str, hertz: int, seconds: float) -> tuple[Hel
         if high <= low * CLOSE or (best and number >= USUAL_TRIALS):
             break
         # What an overloaded recorder stores is a hint, but some collapse.
-        hertz = math.ceil(min(math.sqrt(low * high), low * 1.3) if best else min(max(rate, hertz * 0.75), hertz / CLOSE))
+        hertz = math.ceil(
+            min(math.sqrt(low * high), low * 1.3) if best else min(max(rate, hertz * 0.75), hertz / CLOSE)
+        )
     return best, high
 
 

@@ -12,11 +12,12 @@ from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
 from deltarig.drivers.files import Playback, ToUtc, believable
+from deltarig.drivers.ouster.batches import Batches
 from deltarig.drivers.ouster.checks import wrong_serial, wrong_size
 from deltarig.drivers.ouster.host import load_sensor
 from deltarig.drivers.ouster.packets import LIDAR, Sensor, sensor_of, unpack
 from deltarig.drivers.ouster.pcap import Datagram, read_datagrams, write_datagrams, write_header
-from deltarig.drivers.ouster.scans import Batches, ImuBatches, Scans
+from deltarig.drivers.ouster.scans import ImuBatches, Scans
 
 IMPORTED_NAME = "lidar"
 
