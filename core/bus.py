@@ -69,7 +69,7 @@ def _send(socket: zmq.Socket, *frames: bytes, copy: bool = True) -> None:
     """A copy costs less than pyzmq's loan of the bytes, which wakes a thread when it ends."""
     for frame in frames[:-1]:
         socket.send(frame, _MORE)
-    socket.send(frames[-1], copy=copy)
+    socket.send(frames[-1], 0, copy=copy)
 
 
 def _receive(socket: zmq.Socket) -> list[bytes]:

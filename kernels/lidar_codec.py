@@ -164,7 +164,7 @@ def _encode_fields(
     start = np.int64(coder[4]) - _STATE_WORDS
     for state in range(4):
         stream[start + 2 * state], stream[start + 2 * state + 1] = coder[state], coder[state] >> uint64(32)
-    return start
+    return int(start)
 
 
 def _decode_fields(words: np.ndarray, field_rows: np.ndarray, roots: np.ndarray, stream: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from io import BufferedWriter, FileIO
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class SegmentWriter:
         self._ids: dict[Channel, int] = {}
         self._declared_at: dict[int, list[int]] = {}
         self._crc = 0
-        self._file = path.open("xb", buffering=GATHERED_BYTES)
+        self._file = BufferedWriter(FileIO(path, "x"), GATHERED_BYTES)
         self._write(segment.opening(header))
         self._header_at = (len(segment.SIGNATURE), self.size - len(segment.SIGNATURE))
         folder.sync_folder(path.parent)
