@@ -53,7 +53,7 @@ def make(size: Size) -> None:
 
 
 def _rig(size: Size, folder: Path) -> None:
-    """`rig` is as recorded, `processed` has perception's results and its trajectory, and `raw` is for the peers."""
+    """`rig` is as recorded, `processed` has perception's results, and `raw` is for the peers."""
     from deltarig.offline import open_ride
     from deltarig.offline.export import export
     from deltarig.offline.process import process
@@ -64,7 +64,6 @@ def _rig(size: Size, folder: Path) -> None:
     ride = store_ride(folder / "rig", size.seconds, scene=Scene(SEED), fps=FPS, eye=STORED)
     copy = Path(shutil.copytree(ride, folder / "processed" / ride.name, copy_function=os.link))
     process(open_ride(copy))
-    assert open_ride(copy).trajectory
     export(open_ride(ride), "raw", folder / "raw")
 
 

@@ -2,7 +2,9 @@
 
 A command is timed as a whole process, and so is its peer. A Python call and its peer are timed after a first call on
 the small input. A page's time is the median of nine tries. The ratio is their time over ours, so more is better.
-Exits with 1 if a job was not done, or took longer than its baseline. Needs ffmpeg, rsync, sshd and the `train` extra.
+Each job meets its ride for the first time, with compiled kernels: so after a change to those, run it twice.
+Exits with 1 if a job was not done, or on the large input took longer than its baseline.
+Needs ffmpeg, rsync, sshd and the `train` extra.
 """
 
 import argparse
@@ -46,6 +48,7 @@ def call(case: Case, size: Size, out: Path, is_peer: bool) -> None:
     if case.interface == "Python":
         with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
             job(SIZES["small"], Path(scratch))
+        shutil.rmtree(Path(os.environ["XDG_CACHE_HOME"], "deltarig/trajectories"), ignore_errors=True)
     began_s, cpu_s = time.perf_counter(), time.process_time()
     made = job(size, out)
     took = {"wall_s": time.perf_counter() - began_s, "cpu_s": time.process_time() - cpu_s}
@@ -53,11 +56,12 @@ def call(case: Case, size: Size, out: Path, is_peer: bool) -> None:
     print(json.dumps(said[case.interface]))
 
 
-def launch(command: list[str]) -> tuple[Cost, str]:
+def launch(command: list[str], home: Path) -> tuple[Cost, str]:
     """From a lean process, since a child's peak memory starts at its parent's."""
+    env = os.environ | {f"XDG_{sort}_HOME": str(home) for sort in ("CACHE", "CONFIG", "STATE")}
     with tempfile.TemporaryFile("w+") as complaints:
         began_s = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=complaints, text=True) as process:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=complaints, text=True, env=env) as process:
             said = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
         cost = Cost(time.perf_counter() - began_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
@@ -86,7 +90,7 @@ def measure(case: Case, size: Size, launcher: Executor, is_peer: bool = False) -
                 "--call",
                 json.dumps([CASES.index(case), size.name, str(out), is_peer]),
             ]
-        cost, said = launcher.submit(launch, command).result()
+        cost, said = launcher.submit(launch, command, _home(scratch)).result()
         told = {} if isinstance(job, str) else json.loads(said.splitlines()[-1])
         made = case.count(Run(out, ride, said)) if told.get("made") is None else told["made"]
     if not made >= case.least(size):
@@ -94,6 +98,16 @@ def measure(case: Case, size: Size, launcher: Executor, is_peer: bool = False) -
     if case.interface == "web":
         return Cost(told["wall_s"], None, cost.peak_mb)
     return cost._replace(**{name: told[name] for name in Cost._fields if name in told})
+
+
+def _home(scratch: Path) -> Path:
+    """A cache with the user's compiled kernels and fetched models, but nothing that was worked out from a ride."""
+    cache, home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"), scratch / "home"
+    (home / "deltarig").mkdir(parents=True)
+    for kept in ("deltarig/kernels", "huggingface"):
+        (cache / kept).mkdir(parents=True, exist_ok=True)
+        (home / kept).symlink_to(cache / kept)
+    return home
 
 
 def _expanded(word: str) -> list[str]:
@@ -148,8 +162,8 @@ def main() -> int:
     if not (cases := [case for case in cases if options.interface in (None, case.interface)]):
         parser.error(f"the features are: {', '.join(dict.fromkeys(case.name for case in CASES))}")
     rows, missed = [], []
-    with ProcessPoolExecutor(1, get_context("spawn")) as launcher, tempfile.TemporaryDirectory() as state:
-        os.environ.update(XDG_STATE_HOME=state, ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+    with ProcessPoolExecutor(1, get_context("spawn")) as launcher:
+        os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
         for size in SIZES.values():
             make(size)
         for case in cases:
