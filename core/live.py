@@ -7,6 +7,7 @@ from typing import Any
 
 from deltarig.core.bus import Listener, topic
 from deltarig.core.errors import InputError
+from deltarig.core.heap import keep_freed_memory
 from deltarig.core.records import Record
 from deltarig.core.streams import KINDS, STEPS, resolve
 from deltarig.core.unit_state import UNIT_BUS, UnitState
@@ -25,6 +26,7 @@ def subscribe(*streams: str, bus: Path | str = UNIT_BUS) -> Generator[Record, No
         raise InputError(f"deltarig is not running with its bus in {folder}")
     if unknown := [name for name in streams if name not in state.streams]:
         raise InputError(f"no stream {unknown[0]!r} is being sent; there are {', '.join(state.streams) or 'none'}")
+    keep_freed_memory()
     senders = {each.kind if each.kind in STEPS else each.sensor for each in map(state.streams.__getitem__, streams)}
     return _records(Listener(folder, senders, map(topic, streams), BACKLOG), folder)
 
