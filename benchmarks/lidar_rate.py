@@ -22,10 +22,10 @@ from lidar_trial import OURS, TITLES, Stage, Trial
 
 PEERS = ("foxglove", "osf-async")  # each as its makers' own tools use it
 TARGET = 2.0
-FIRST_MB_S = {OURS: 600}  # where the search begins
-PEERS_FIRST_MB_S = 300
+FIRST_MB_S = {"foxglove": 220, "mcap": 150}  # where the search begins
+USUAL_FIRST_MB_S = 600
 CLOSE = 1.12  # the search ends when the rate that failed is within this of the one that held
-USUAL_TRIALS, MOST_TRIALS = 4, 8  # more than usual only while none has held
+USUAL_TRIALS, MOST_TRIALS = 4, 8  # more than usual only while none has held, or none has failed
 PROBE_BYTES = 200_000_000
 
 
@@ -52,11 +52,11 @@ def search(stage: Stage, recorder: str, hertz: int, seconds: float) -> tuple[Hel
             low = max(low, hertz if rate * CLOSE > hertz else rate)
         if not whole or rate * CLOSE <= hertz:
             high = hertz
-        if high <= low * CLOSE or (best and number >= USUAL_TRIALS):
+        if high <= low * CLOSE or (best and high < math.inf and number >= USUAL_TRIALS):
             break
         # What an overloaded recorder stores is a hint, but some collapse.
         hertz = math.ceil(
-            min(math.sqrt(low * high), low * 1.3) if best else min(max(rate, hertz * 0.75), hertz / CLOSE)
+            min(math.sqrt(low * high), low * 1.22) if best else min(max(rate, hertz * 0.75), hertz / CLOSE)
         )
     return best, high
 
@@ -84,7 +84,7 @@ def main() -> int:
         packet_mb = stage.sensor.lidar_packet_size / 1e6
         scan_mb = packet_mb * stage.sensor.packets_per_scan
         found = {
-            each: search(stage, each, round(FIRST_MB_S.get(each, PEERS_FIRST_MB_S) / scan_mb), arguments.seconds)
+            each: search(stage, each, round(FIRST_MB_S.get(each, USUAL_FIRST_MB_S) / scan_mb), arguments.seconds)
             for each in (OURS, *(arguments.peer or PEERS))
         }
         disk = disk_mb_s(stage.folder)

@@ -12,7 +12,7 @@ from deltarig.drivers.ouster.packets import RAW, pack
 from deltarig.drivers.ouster.sensor import Bytes, Sensor
 
 THREADS = 2
-MOST_WAITING = 32  # scans; then the socket must hold the rest
+MOST_WAITING = 64  # scans; then the socket must hold the rest
 
 
 class Packer:
