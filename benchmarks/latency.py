@@ -21,21 +21,13 @@ import psutil
 from deltarig.core.live import subscribe
 from deltarig.offline import open_ride
 from deltarig.sim.rig import DEVICES, Rig
-from lidar_common import BIN, ROOT, verdict
+from lidar_common import peers_python, verdict
 from rig_cpu import await_steady
 
 TARGET_MS = 2.0
 DORA = "dora-rs==1.1.0", "dora-rs-cli==1.1.0", "numpy"
 NODES = Path(__file__).with_name("latency_nodes.py").absolute()
 PAYLOADS = {"sample": (44, 100.3), "scan": (802_816, 10.0)}  # bytes and Hz; the two drift through every phase
-
-
-def dora_bin() -> Path:
-    folder = ROOT / "build" / "dora"
-    if not folder.exists():
-        subprocess.run([BIN / "uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
-    subprocess.run([BIN / "uv", "pip", "install", "--quiet", "--python", folder, *DORA], check=True)
-    return folder / "bin"
 
 
 def node(role: str, bus: str, folder: Path, name: str, seconds: float) -> list[str]:
@@ -56,7 +48,7 @@ def run_ours(rig: Rig, seconds: float) -> None:
 
 
 def run_dora(folder: Path, seconds: float) -> None:
-    programs = dora_bin()
+    programs = peers_python("dora", *DORA).parent
     nodes = [
         {"id": f"{role}-{name}", "path": str(programs / "python"), **ports}
         | {"args": " ".join(node(role, "dora", folder, name, seconds))}

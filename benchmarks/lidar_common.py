@@ -27,17 +27,18 @@ def capture(name: str) -> tuple[Path, Path]:
 
 
 @cache
-def _peers_python() -> Path:
-    folder = ROOT / "build" / "lidar-peers"
+def peers_python(name: str, *packages: str) -> Path:
+    """That of an environment of their own."""
+    folder = ROOT / "build" / name
     python = folder / "bin" / "python"
     if not python.exists():
         subprocess.run([BIN / "uv", "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
-    subprocess.run([BIN / "uv", "pip", "install", "--quiet", "--python", python, *PEERS], check=True)
+    subprocess.run([BIN / "uv", "pip", "install", "--quiet", "--python", python, *packages], check=True)
     return python
 
 
 def peer_command(peer: str, *files: Path) -> list[str | Path]:
-    return [_peers_python(), Path(__file__).with_name("lidar_peers.py"), peer, *files]
+    return [peers_python("lidar-peers", *PEERS), Path(__file__).with_name("lidar_peers.py"), peer, *files]
 
 
 def verdict(holds: bool) -> str:
