@@ -6,12 +6,9 @@ import numpy as np
 
 from deltarig.core.settings import Lens
 from deltarig.offline.calibration.model import NEAREST_M, moved, pixels_of
-from deltarig.perception.model import Model
+from deltarig.offline.signs import SIGNS
 from deltarig.perception.objects_detect import inside
-from deltarig.perception.sidewalk_classes import BICYCLE, CAR, PERSON
-from deltarig.perception.street import fitted
 
-SIGNS = {"person": PERSON, "bicycle": BICYCLE, "car": CAR}
 FLOOR = 0.01  # the street model is never believed beyond 100 to 1
 HALF_CELLS = 4  # a box that shows in this many of the model's cells counts half
 MARGIN_M, ANKLE_M, IN_FRONT_M = 0.1, 0.15, 0.5
@@ -30,13 +27,6 @@ class Camera(NamedTuple):
         return place, np.where(
             ((place >= 0) & (place < 1)).all(axis=1) & (own_m[:, 0] > NEAREST_M), own_m[:, 0], np.nan
         )
-
-
-def chances(model: Model, rgb: np.ndarray) -> np.ndarray:
-    """[sign, row, column]: the chance of each of `SIGNS`, on the model's own coarse grid."""
-    scores = model.run(fitted(rgb, *model.input_shape[2:])[None] / np.float32(255))[0]
-    odds = np.exp(scores - scores.max(axis=0))
-    return np.asarray(odds[list(SIGNS.values())] / odds.sum(axis=0))
 
 
 def within(xyz_m: np.ndarray, box: np.ndarray, margin_m: float = MARGIN_M) -> np.ndarray:

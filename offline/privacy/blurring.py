@@ -6,9 +6,8 @@ from functools import cache
 
 import numpy as np
 
+from deltarig.offline import signs
 from deltarig.perception.model import Model, load_model
-from deltarig.perception.sidewalk_classes import BICYCLE, CAR, PERSON
-from deltarig.perception.street import fitted
 
 # Chosen by `benchmarks/anonymising.py blurring`, which sees no test photo.
 LEAST_CHANCE = 0.003
@@ -29,9 +28,7 @@ def chances(rgb: np.ndarray) -> np.ndarray:
     own_width = max(1, round(height * rgb.shape[1] / rgb.shape[0]))
 
     def seen(part: np.ndarray) -> np.ndarray:
-        scores = _model().run(fitted(part, height, width)[None] / np.float32(255))[0]
-        odds = np.exp(scores - scores.max(axis=0))
-        return np.asarray(odds[[PERSON, CAR, BICYCLE]].sum(axis=0) / odds.sum(axis=0))
+        return np.asarray(signs.chances(_model(), part).sum(axis=0))
 
     found = cv2.resize(seen(rgb), (own_width, height))
     if (count := min(round(own_width / width), rgb.shape[1])) > 1:
