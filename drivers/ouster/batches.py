@@ -40,6 +40,11 @@ class Batches(ABC):
     def mismatched(self) -> bool:
         return self._mismatch_ns is not None
 
+    @property
+    def _room_bytes(self) -> int:
+        """A message ends with the datagram that takes this below zero."""
+        return self._most_bytes - len(self._kept) - (self._end - self._start)
+
     def put(self, datagram: bytes, arrival_ns: int, drops: int = 0) -> None:
         """Add one datagram, before which the socket dropped `drops`."""
         self.extend(Burst(memoryview(datagram), [len(datagram)], [arrival_ns], [drops]))
@@ -66,7 +71,7 @@ class Batches(ABC):
         self._device_ns += device_ns
         self._end += sum(burst.sizes[rows])
         self.newest_ns = self._arrival_ns[-1]
-        if self._whole or len(self._kept) + self._end - self._start > self._most_bytes:
+        if self._whole or self._room_bytes < 0:
             self.flush()
         return len(device_ns)
 

@@ -73,7 +73,8 @@ class Scans(Batches):
 
     def _following(self, burst: Burst, row: int) -> list[int]:
         """The usual case, taken in one stride: the furthest packet is followed by more of its scan, all in order."""
-        size, columns = self._sensor.lidar_packet_size, self._columns[self._rank + 1 :]
+        size = self._sensor.lidar_packet_size
+        columns = self._columns[self._rank + 1 :][: self._room_bytes // size]
         sizes, drops, arrivals_ns = (
             each[row : row + len(columns)] for each in (burst.sizes, burst.drops, burst.arrival_ns)
         )
