@@ -21,7 +21,6 @@ from deltarig.offline.trajectory import Trajectory
 
 NEAREST_M = 1.0  # nearer returns are the rider and the scooter
 ICP_RANGE_M, ICP_VOXEL_M = 60.0, 0.5
-ICP_POINTS = 25_000  # at most: it keeps only one to a voxel anyway
 ICP_SETTLED = 0.001  # metres and radians of a step, far below a voxel of the map
 STEP_M = 0.4  # between the scans that are used, where the ride has a position
 BREAK_M = 3.0  # after a longer step, odometry begins afresh
@@ -83,7 +82,7 @@ def world_from_lidar(lidar: Lidar, progress: Progress) -> np.ndarray:
         poses, guides = stretches[-1]
         if lidar.trajectory:
             icp.last_delta = step
-        icp.register_frame(xyz_m[:: 1 + len(xyz_m) // ICP_POINTS].copy(), np.empty(0))
+        icp.register_frame(xyz_m, np.empty(0))
         if not lidar.trajectory or np.linalg.norm(icp.last_delta[:3, 3] - step[:3, 3]) < DOUBT_M:
             step = icp.last_delta
         poses.append((poses[-1] if poses else guide) @ step)
