@@ -11,6 +11,7 @@ MINUTES ?= 5
 SEED ?= 0
 SSH ?= ssh
 PATIENCE ?= 90
+BENCHMARKS := lidar_size lidar_cpu lidar_rate gnss_decode rig_cpu latency quick scale models features
 DESK_TRIALS := reading desk_jobs export_cost outside_readers align trajectory calibration report_page pull page_load
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays
 
@@ -40,18 +41,10 @@ lint: install build/typing/deltarig
 	$(BIN)/lint-imports --no-cache
 	! grep -n '://' requirements.txt
 
+# Every benchmark runs, and the target fails if any missed.
 bench: test-packages
-	$(BIN)/python benchmarks/lidar_size.py
-	$(BIN)/python benchmarks/lidar_cpu.py
-	$(BIN)/python benchmarks/lidar_rate.py
-	$(BIN)/python benchmarks/gnss_decode.py $(DATA)/ubx/walk/gnss_1730.ubx
-	$(BIN)/python benchmarks/rig_cpu.py
-	$(BIN)/python benchmarks/latency.py
-	$(BIN)/python benchmarks/quick.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/models.py
 	deploy/system-packages.sh ffmpeg
-	$(BIN)/python benchmarks/features.py
+	status=0; for each in $(BENCHMARKS); do $(BIN)/python benchmarks/$$each.py || status=1; done; exit $$status
 
 # Every trial runs, and the target fails if any missed. Needs 15 GB under build/.
 bench-desk: test-packages

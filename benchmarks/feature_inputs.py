@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).resolve().parents[1]
-DATA = Path(os.environ.get("DELTARIG_DATA", ROOT.parent / "shared" / "data"))
+from lidar_common import DATA, ROOT
+
 SEED, FPS, SCAN_HZ, SOUND_HZ = 8100, 58, 10, 48_000
 LEAD_S = 7.25  # by which the second recorder was started before the ride
 

@@ -1,6 +1,7 @@
 """From a u-blox log to a table of positions: our import and decoding beside pyubx2's full parse, in CPU time."""
 
 import argparse
+import sys
 import time
 from collections import deque
 from pathlib import Path
@@ -10,6 +11,9 @@ from pyubx2 import UBXReader
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.ublox import driver as ublox
 from deltarig.drivers.ublox.files import open_ubx
+from lidar_common import DATA, verdict
+
+TARGET = 20
 
 
 def ours(path: Path) -> list[float]:
@@ -24,18 +28,20 @@ def pyubx2(path: Path) -> list[float]:
         return [message.lat for _, message in UBXReader(file) if message.identity == "NAV-PVT"]
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("log", type=Path, help="such as ubx/walk/gnss_1730.ubx in the data folder")
+    parser.add_argument("log", type=Path, nargs="?", default=DATA / "ubx/walk/gnss_1730.ubx")
     path = parser.parse_args().log
-    seconds = []
+    seconds, rows = [], []
     for decode in (ours, pyubx2):
         began_s = time.process_time()
-        rows = len(decode(path))
+        rows.append(len(decode(path)))
         seconds.append(time.process_time() - began_s)
-        print(f"{decode.__name__:8} {rows} positions in {seconds[-1]:.3f} s")
-    print(f"{seconds[1] / seconds[0]:.0f} times as fast")
+        print(f"{decode.__name__:8} {rows[-1]} positions in {seconds[-1]:.3f} s")
+    holds = rows[0] == rows[1] and seconds[1] / seconds[0] >= TARGET
+    print(f"{seconds[1] / seconds[0]:.0f} times as fast; the target of {TARGET}: {verdict(holds)}")
+    return int(not holds)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

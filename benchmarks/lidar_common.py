@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("DELTARIG_DATA", ROOT.parent / "shared" / "data")).absolute()
 BIN = Path(sys.executable).parent
 DELTARIG = BIN / "deltarig"
 PEERS = ("mcap==1.6.0", "zstandard==0.26.0", "foxglove-sdk==0.30.3", "ouster-sdk==1.0.1")
@@ -19,8 +20,7 @@ STREETS = {
 
 def capture(name: str) -> tuple[Path, Path]:
     """A street capture's pcap and metadata."""
-    folder = Path(os.environ.get("DELTARIG_DATA", ROOT.parent / "shared" / "data"), "ouster").absolute()
-    pcap = folder / f"{STREETS[name]}.pcap"
+    pcap = DATA / "ouster" / f"{STREETS[name]}.pcap"
     if not pcap.exists():
         sys.exit(f"{pcap} is missing; set DELTARIG_DATA to the data folder")
     return pcap, pcap.with_suffix(".json")

@@ -117,7 +117,8 @@ def test_only_a_scooter_at_rest_withholds_its_heavy_streams(tmp_path, mount):
     assert verify(ride).damage == [] and not any(loss.stage in ("disk", "killed") for loss in ride.losses)
 
 
-def test_a_mark_keeps_the_segments_around_it_until_they_are_pulled(tmp_path):
+def test_a_mark_keeps_the_segments_around_it_until_they_are_pulled(tmp_path, monkeypatch):
+    monkeypatch.setattr("deltarig.core.log.ring.SHRINK_S", 600)  # so that one call does all the shrinking
     settings = Settings.model_validate({"log": {"dir": tmp_path, "segment_s": 1}})
     store = Store(settings, "0" * 8)
     ride = store.open().ride
