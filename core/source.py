@@ -13,6 +13,8 @@ from typing import Any, Literal
 
 from google.protobuf.message import Message
 
+from deltarig.core import limits
+from deltarig.core.errors import InputError
 from deltarig.core.messages_pb2 import ClockAnchors, Event, Input, Loss, Notice, RunEnd, Status
 from deltarig.core.records import Channel, Record, Stamps, pack_trailer
 from deltarig.core.streams import CLOCK, EVENTS, stream_name
@@ -75,6 +77,10 @@ class Outlet:
     def send(self, message: Message, stamps: Stamps, **about: Any) -> None:
         """Offer one message to listeners, and log it. `about` is as `show` takes it."""
         body = message.SerializeToString()
+        if len(body) > limits.MESSAGE_BYTES:
+            raise InputError(
+                f"{self.channel.stream}: a message may have {limits.MESSAGE_BYTES // limits.MB} MB at most"
+            )
         self.store(self.show(stamps, lambda: body, **about), body)
 
     def show(
