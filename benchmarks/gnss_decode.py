@@ -4,7 +4,10 @@ import argparse
 import sys
 import time
 from collections import deque
+from functools import partial
 from pathlib import Path
+from statistics import median
+from timeit import Timer
 
 from pyubx2 import UBXReader
 
@@ -13,7 +16,7 @@ from deltarig.drivers.ublox import driver as ublox
 from deltarig.drivers.ublox.files import open_ubx
 from lidar_common import DATA, verdict
 
-TARGET = 20
+TARGET, RUNS = 20, 5
 
 
 def ours(path: Path) -> list[float]:
@@ -34,9 +37,8 @@ def main() -> int:
     path = parser.parse_args().log
     seconds, rows = [], []
     for decode in (ours, pyubx2):
-        began_s = time.process_time()
-        rows.append(len(decode(path)))
-        seconds.append(time.process_time() - began_s)
+        rows.append(len(decode(path)))  # which also warms it up
+        seconds.append(median(Timer(partial(decode, path), "gc.enable()", time.process_time).repeat(RUNS, 1)))
         print(f"{decode.__name__:8} {rows[-1]} positions in {seconds[-1]:.3f} s")
     holds = rows[0] == rows[1] and seconds[1] / seconds[0] >= TARGET
     print(f"{seconds[1] / seconds[0]:.0f} times as fast; the target of {TARGET}: {verdict(holds)}")

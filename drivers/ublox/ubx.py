@@ -5,7 +5,6 @@ import struct
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import reduce
-from itertools import accumulate
 from operator import xor
 from typing import Any, NamedTuple
 
@@ -37,8 +36,9 @@ class Frame(NamedTuple):
 
 
 def checksum(body: bytes) -> bytes:
-    """Fletcher's, over class, id, length and payload."""
-    return bytes([sum(body) & 0xFF, sum(accumulate(body)) & 0xFF])
+    """Fletcher's, over class, id, length and payload: the sum of the bytes, and of the running sums, modulo 256."""
+    sums = np.add.accumulate(np.frombuffer(body, np.uint8), dtype=np.uint8)
+    return bytes([sums[-1], np.add.reduce(sums, dtype=np.uint8)])
 
 
 def frame(name: bytes, payload: bytes) -> bytes:
