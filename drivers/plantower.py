@@ -28,7 +28,7 @@ def checksum(body: bytes) -> bytes:
 
 
 def framer() -> FixedFramer:
-    return FixedFramer(HEAD[0], HEAD[1:], FRAME.size, lambda frame: checksum(frame[:-2]) == frame[-2:])
+    return FixedFramer(HEAD, FRAME.size, lambda frame: checksum(frame[:-2]) == frame[-2:])
 
 
 def run(settings: Settings, session: Session) -> None:

@@ -13,11 +13,11 @@ class Framer:
 class FixedFramer(Framer):
     """For frames of one size. Their first bytes occur in data too, so only the checksum decides."""
 
-    def __init__(self, sync: int, then: bytes, size: int, intact: Callable[[bytes], bool]) -> None:
-        """A frame begins with the byte `sync`, and `then` is a pattern for the bytes that follow."""
+    def __init__(self, head: bytes, size: int, intact: Callable[[bytes], bool]) -> None:
+        """Every frame begins with `head`, which counts towards its size."""
         super().__init__()
-        self._start = re.compile(re.escape(bytes([sync])) + b"(?=%b)(?=.{%d})" % (then, size - 1), re.DOTALL)
-        self._sync, self._size, self._intact = sync, size, intact
+        self._start = re.compile(b"%b(?=%b.{%d})" % (re.escape(head[:1]), re.escape(head[1:]), size - len(head)), re.S)
+        self._sync, self._size, self._intact = head[0], size, intact
 
     def cut(self, data: bytes) -> list[bytes]:
         """The intact frames that end in these bytes."""

@@ -102,7 +102,7 @@ def ends_burst(data: bytes) -> bool:
 
 class Framer(FixedFramer):
     def __init__(self) -> None:
-        super().__init__(SYNC, rb"[\x50-\x5f]", FRAME_BYTES, _intact)
+        super().__init__(bytes([SYNC]), FRAME_BYTES, lambda frame: 0x50 <= frame[1] <= 0x5F and _intact(frame))
 
     def feed(self, data: bytes) -> list[Frame]:
         return [Frame(found[1], found[2:-1]) for found in self.cut(data)]

@@ -10,6 +10,7 @@ from deltarig.core.errors import InputError
 from deltarig.core.live import columns, subscribe
 from deltarig.core.source import Sink, Source
 from deltarig.drivers import plantower
+from deltarig.drivers.serial.framer import FixedFramer
 from deltarig.drivers.serial.port import Chunk
 from deltarig.drivers.serial.talker import FrameLog
 from deltarig.offline import open_ride
@@ -52,6 +53,12 @@ def test_every_byte_is_kept_and_every_frame_read_however_they_come(noises, large
     data = b"".join(noise + FRAME for noise in noises)
     source, table = heard(cut(data, largest))
     assert logged(source, "air") == data and list(table["pm10_ug_m3"]) == [22] * len(noises)
+
+
+@pytest.mark.parametrize("head", [b"$$", b"\xaa+", b"\xaa|", b"\n.", b"\\"])
+def test_a_frame_may_begin_with_any_bytes(head):
+    frame = head.ljust(4, b"-")
+    assert FixedFramer(head, 4, lambda frame: True).cut(b"\xaa\n-" + frame * 2) == [frame] * 2
 
 
 def test_the_sensor_reaches_the_page_a_subscriber_the_ride_and_its_export(tmp_path):
