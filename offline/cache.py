@@ -23,8 +23,8 @@ def cached_file(sort: str, key: str, suffix: str) -> Path:
 
 @contextmanager
 def rewriting(file: Path) -> Iterator[Path]:
-    """A draft that takes the file's place once it is whole."""
-    with tempfile.TemporaryDirectory(prefix=".", dir=file.parent) as scratch:
+    """A draft that takes the file's place once it is whole. One that a kill leaves is named after the file."""
+    with tempfile.TemporaryDirectory(prefix=f"{file.name}.", dir=file.parent) as scratch:
         (draft := Path(scratch, file.name)).touch(0o600)
         yield draft
         draft.replace(file)

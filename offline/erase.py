@@ -214,10 +214,11 @@ def _replace(segment: Segment, cuts: list[Cut], ride: Ride, drafts: Path) -> Non
 
 
 def _forget(planned: Plan) -> None:
-    """Remove what was worked out from the ride. Cached trajectories do not name their ride, so all of them go."""
+    """Remove what was worked out from the ride. The user's caches do not name their ride, so all of them go."""
     path = planned.ride.path.resolve()
     parts = (path.parent / STAGING).glob(f"*/{path.name}.*")
-    for each in [*planned.derived, path.parent / CATALOGUE_FILE, *parts, *cache_folder("trajectories").glob("*.npz")]:
+    cached = [each for sort in ("trajectories", "listings") for each in cache_folder(sort).glob("*")]
+    for each in [*planned.derived, *path.parent.glob(f"{CATALOGUE_FILE}*"), *parts, *cached]:
         if each.is_dir() and not each.is_symlink():
             shutil.rmtree(each)
         else:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import version
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride, open_index
 
 Facts = dict[str, Any]
+_MARKS = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")  # `cp -p` changes only the last
 
 
 def rides(log_dir: Path, progress: Progress = quietly, only: Iterable[str] | None = None) -> list[Facts]:
@@ -49,10 +51,11 @@ def remembered(
         for name in (names := names if only is None else sorted(set(only) & set(names))):
             progress("reading new rides", len(found) / len(names))
             try:
-                state = f"{release} {_state(log_dir / name)}"
-                if not (facts := known.get(name, {}).get(state)):
+                state, entry = f"{release} {_state(log_dir / name)}", known.get(name, {})
+                facts = entry.get("facts", {})
+                if entry.get("seal") != _seal(state, facts):
                     facts = describe(ride := open_index(log_dir / name))
-                    known[name] = {state: facts} if _is_settled(ride) else {}
+                    known[name] = {"seal": _seal(state, facts), "facts": facts} if _is_settled(ride) else {}
                 found[name] = facts
             except (DeltarigError, OSError) as error:
                 found[name] = {"error": str(error)}
@@ -65,9 +68,19 @@ def remembered(
 
 def _state(ride: Path) -> str:
     """Changes when a file comes, goes, is written to or is replaced, and when recording begins or ends."""
-    with os.scandir(ride) as entries:
-        files = sorted((each.name, (stat := each.stat()).st_ino, stat.st_size, stat.st_mtime_ns) for each in entries)
-    return hashlib.sha256(repr((files, folder.is_locked(ride))).encode()).hexdigest()[:32]
+    return repr((sorted(_files(ride)), folder.is_locked(ride)))
+
+
+def _files(within: Path | str) -> Iterator[tuple[str, object]]:
+    for each in list(os.scandir(within)):
+        with suppress(FileNotFoundError):  # the recorder has just renamed it
+            yield each.name, _MARKS(each.stat())
+            yield from _files(each.path) if each.is_dir(follow_symlinks=False) else ()
+
+
+def _seal(state: str, facts: Facts) -> str:
+    """Matches only while the ride is as it was, and what was kept of it is undamaged."""
+    return hashlib.sha256(json.dumps([state, facts]).encode()).hexdigest()[:32]
 
 
 def _is_settled(ride: Ride) -> bool:

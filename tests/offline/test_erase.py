@@ -9,7 +9,8 @@ from commands import deltarig, refused
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
 from deltarig.kernels.cache import cache_folder
-from deltarig.offline import beside, erase, open_ride
+from deltarig.offline import beside, erase, listing, open_ride
+from deltarig.offline.cache import rewriting
 from deltarig.offline.fleet.catalogue import CATALOGUE_FILE, catalogue
 from deltarig.offline.verify import verify
 from deltarig.sim.scene import Scene
@@ -62,12 +63,15 @@ def test_the_command_erases_a_place_and_what_was_made_of_it(path, tmp_path, monk
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     place = Scene().state(4)
     near = ["--near", f"{place.lat_deg},{place.lon_deg},3"]
-    assert catalogue(path.parent) and open_ride(path).trajectory
+    assert catalogue(path.parent) and listing.rides(path.parent) and open_ride(path).trajectory
+    killed = [rewriting(each) for each in (path.parent / CATALOGUE_FILE, cache_folder("trajectories") / "a.npz")]
+    drafts = [each.__enter__() for each in killed]
     with beside.adding(path, "ppk", ".pos") as draft:
         draft.write_text("positions")
     assert "ppk.0001.pos" in deltarig("erase", path.parent, *near, "--yes").stdout
     assert not (path.parent / CATALOGUE_FILE).exists() and not beside.newest(path, "ppk")
-    assert not list(cache_folder("trajectories").iterdir())
+    assert not any(each.exists() for each in drafts)
+    assert not [*cache_folder("trajectories").iterdir(), *cache_folder("listings").iterdir()]
     fixes = [each.message for each in open_ride(path).records("gnss_fix")]
     assert fixes and all(abs(fix.longitude - place.lon_deg) * 68_110 > 2 for fix in fixes)
     assert "nothing to erase" in deltarig("erase", path, *near, "--yes").stdout

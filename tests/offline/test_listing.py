@@ -8,6 +8,7 @@ import pytest
 from commands import deltarig, facts, refused
 from deltarig.core.log import folder
 from deltarig.core.log.repair import repair_ride
+from deltarig.kernels.cache import cache_folder
 from deltarig.offline import erase, listing, open_ride
 from deltarig.offline.info import outline, start_utc
 from deltarig.sim.stored import store_ride
@@ -45,8 +46,38 @@ def test_a_changed_ride_is_read_again_and_no_other(tmp_path, change):
     change(rides[1])
     with patch.object(listing, "outline", wraps=outline) as read:
         after = listing.rides(tmp_path)
-        assert listing.rides(tmp_path) == after and read.call_count == 1
+        assert listing.rides(tmp_path) == after and read.call_count == 1 + (change is erase_the_start)
     assert before != after == [outline(open_ride(ride)) for ride in rides]
+
+
+def test_a_file_restored_with_its_old_size_and_date_is_read_again(tmp_path):
+    ride, _ = write_ride(tmp_path)
+    backup = shutil.copy2(file := ride / "000001.mcap", tmp_path)
+    spoil_an_index(ride)
+    shutil.copystat(backup, file)
+    assert listing.rides(ride.parent)[0]["damage"]
+    shutil.copy2(backup, file)
+    assert not listing.rides(ride.parent)[0]["damage"]
+
+
+def test_results_made_later_are_watched_and_a_stray_link_hides_no_ride(tmp_path):
+    ride, _ = write_ride(tmp_path)
+    (ride / "notes").symlink_to("nowhere")
+    (results := ride / "derived" / "sync.0001").mkdir(parents=True)
+    assert listing.rides(tmp_path) == [outline(open_ride(ride))]
+    (results / "000000.mcap").touch()
+    with patch.object(listing, "outline", wraps=outline) as read:
+        assert listing.rides(tmp_path) and read.called
+
+
+@pytest.mark.parametrize(("good", "bad"), [('"kept"', '"kepu"'), ('"bytes": ', '"bytes": 7'), ("}}}", "")])
+def test_a_damaged_cache_changes_nothing(tmp_path, good, bad):
+    write_ride(tmp_path)
+    before = listing.rides(tmp_path)
+    (file,) = cache_folder("listings").iterdir()
+    assert good in file.read_text()
+    file.write_text(file.read_text().replace(good, bad))
+    assert listing.rides(tmp_path) == before
 
 
 def test_the_listing_follows_a_ride_through_a_cut_and_its_repair(tmp_path):
