@@ -8,7 +8,7 @@ import select
 import time
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 
 from deltarig.core.clock import SECOND_NS
@@ -17,7 +17,7 @@ from deltarig.core.heap import keep_freed_memory
 from deltarig.core.session import DEVICE, Session
 from deltarig.drivers.ouster.bursts import Burst
 from deltarig.drivers.ouster.host import Identity
-from deltarig.drivers.ouster.packer import THREADS
+from deltarig.drivers.ouster.packer import packing_threads
 from deltarig.drivers.ouster.packets import LIDAR, RAW, ZSTD, Sensor
 from deltarig.drivers.ouster.scans import ImuBatches, Scans
 from deltarig.drivers.ouster.settings import Settings
@@ -55,7 +55,7 @@ def run(settings: Settings, session: Session) -> None:
             cure = f"run `sysctl -w net.core.rmem_max={settings.socket_buffer:d}`"
             session.problem("buffer", f"the lidar's socket buffer is only {granted} bytes, which risks loss; {cure}")
         identity = stack.enter_context(closing(Identity(settings, ports)))
-        threads = stack.enter_context(ThreadPoolExecutor(THREADS, "pack"))
+        threads = stack.enter_context(packing_threads())
         held: deque[Held] = deque()
         identity.ask()
         while sensor := _identify(identity, receivers, held, session):

@@ -1,9 +1,10 @@
 """Show each scan to listeners, then compress it: on the spot as a rule, and on two cores when we are behind."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 
 from deltarig.core.messages_pb2 import Packets
 from deltarig.core.records import Record, Stamps
@@ -13,6 +14,17 @@ from deltarig.drivers.ouster.sensor import Bytes, Sensor
 
 THREADS = 2
 MOST_WAITING = 64  # scans; then the socket must hold the rest
+
+
+def packing_threads() -> Executor:
+    """Each keeps to cores of its own: Linux would gather threads that hand each other the GIL on one core."""
+    numbers = iter(range(THREADS))
+
+    def keep_apart() -> None:
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[next(numbers) :: THREADS] or cores)
+
+    return ThreadPoolExecutor(THREADS, "pack", keep_apart)
 
 
 class Packer:
