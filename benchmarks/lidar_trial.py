@@ -44,6 +44,7 @@ START_S = 60  # for us to load our codec
 SETTLE_SCANS = 10
 STILL_S, GROWTH_BYTES = 0.6, 50_000  # a file that has not grown by so much for so long is complete
 SENDER_NICENESS = -10  # a real sensor waits for no processor
+PROCESS_CLOCK = 2  # the low bits of what `clock_getcpuclockid` gives
 
 
 class Trial(NamedTuple):
@@ -170,5 +171,5 @@ def _favoured() -> Iterator[None]:
 
 
 def _cpu_s(processes: list[psutil.Process]) -> float:
-    """With that of any child that has ended."""
-    return sum(sum(each.cpu_times()[:4]) for each in processes)
+    """By each one's CPU clock, since /proc rounds to 10 ms, and with that of any child that has ended."""
+    return sum(time.clock_gettime(~each.pid << 3 | PROCESS_CLOCK) + sum(each.cpu_times()[2:4]) for each in processes)
