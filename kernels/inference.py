@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -66,6 +67,7 @@ class Inference:
         self.fallback_reason = ""  # why TensorRT is not in use
         self._note = note
         self._engine: Any = None
+        self._turn = threading.Lock()  # an engine has one buffer for its input, and one for its output
         self._builder: subprocess.Popen[bytes] | None = None
         with self._or_fall_back():
             self._tensorrt = import_module(TENSORRT)
@@ -84,9 +86,9 @@ class Inference:
         return self._builder is not None
 
     def run(self, array: np.ndarray) -> np.ndarray:
-        """The output, as a new array, for a contiguous float32 array of `input_shape`."""
+        """The output, as a new array, for a contiguous float32 array of `input_shape`. Threads may share it."""
         reason, output = self.fallback_reason, None
-        with self._or_fall_back():
+        with self._turn, self._or_fall_back():
             if self._builder and self._builder.poll() is not None:
                 self._end_build()
             if self._engine is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cache
 
 import numpy as np
@@ -14,6 +15,8 @@ LEAST_CHANCE = 0.003
 MARGIN = 0.02  # of the picture's height
 CELLS = 16  # along the shorter side: nothing finer than one is left of what is blurred
 
+_loading = threading.Lock()  # or each of an export's threads would load a model, and start a build for the GPU
+
 
 @cache
 def _model() -> Model:
@@ -24,11 +27,13 @@ def chances(rgb: np.ndarray) -> np.ndarray:
     """Of a person or a vehicle, at the height of the model's input. A wide picture is seen in parts as well."""
     import cv2
 
-    height, width = _model().input_shape[2:]
+    with _loading:
+        model = _model()
+    height, width = model.input_shape[2:]
     own_width = max(1, round(height * rgb.shape[1] / rgb.shape[0]))
 
     def seen(part: np.ndarray) -> np.ndarray:
-        return np.asarray(signs.chances(_model(), part).sum(axis=0))
+        return np.asarray(signs.chances(model, part).sum(axis=0))
 
     found = cv2.resize(seen(rgb), (own_width, height))
     if (count := min(round(own_width / width), rgb.shape[1])) > 1:

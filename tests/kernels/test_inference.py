@@ -73,6 +73,13 @@ def test_the_model_answers_while_its_engine_is_built_and_the_next_start_reuses_i
     assert second.backend == "tensorrt"
 
 
+def test_threads_that_share_an_engine_each_get_their_own_answer(engines):
+    inference, inputs = settled(Inference(MODEL)), [number * X for number in range(300)]
+    with ThreadPoolExecutor(4) as threads:
+        np.testing.assert_array_equal(list(threads.map(inference.run, inputs)), 2 * np.array(inputs))
+    assert inference.backend == "tensorrt"
+
+
 def test_two_starts_at_once_share_one_engine(engines):
     both = [Inference(MODEL), Inference(MODEL)]
     assert [settled(inference).backend for inference in both] == ["tensorrt"] * 2
