@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import mmap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
+from typing import IO
 from weakref import WeakSet
 
 import numpy as np
@@ -17,9 +19,20 @@ LARGE_BYTES = 1 << 22
 _maps: WeakSet[mmap.mmap] = WeakSet()
 
 
+@contextmanager
+def _scratch() -> Iterator[IO[bytes]]:
+    folder = str(cache_folder())
+    try:
+        with SpooledTemporaryFile(LARGE_BYTES, dir=folder) as file:
+            yield file
+    except OSError as error:
+        error.filename = error.filename or folder  # or an export would blame its own disk for being full
+        raise
+
+
 def gathered(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """Like `np.concatenate`, with one block in memory at a time."""
-    with SpooledTemporaryFile(LARGE_BYTES, dir=str(cache_folder())) as file:
+    with _scratch() as file:
         for block in blocks:
             file.write(block.tobytes())
         size = file.tell()
