@@ -120,10 +120,15 @@ def read_sound(path: Path) -> Iterator[tuple[np.ndarray, Any]]:
     """A file in blocks of float64, which holds every integer sample exactly, each with the open file."""
     import soundfile
 
+    class Straight(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            """Or soundfile seeks after each read, which is slow, and garbles the next frames of an MP3."""
+            return False
+
     try:
-        with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
-            count = 0
-            while len(block := file.read(math.ceil(BLOCK_S * file.samplerate), always_2d=True)):
+        with path.open("rb") as raw, Straight(raw) as file:
+            count, size = 0, math.ceil(BLOCK_S * file.samplerate)
+            while len(block := file.read(min(size, file.frames - count), always_2d=True)):
                 count += len(block)
                 yield block, file
             sizes = [(int(said), int(found)) for said, found in SHORT_CHUNK.findall(file.extra_info)]

@@ -13,7 +13,7 @@ from deltarig.core.errors import InputError
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.audio.driver import make_block
-from deltarig.drivers.audio.files import export_raw, open_audio, table
+from deltarig.drivers.audio.files import export_raw, open_audio, read_sound, table
 from support import real_data, records_of
 
 START_NS = 10**12
@@ -81,6 +81,12 @@ def test_a_cut_recording_is_refused(tmp_path, format, share):
     path.write_bytes(path.read_bytes()[: round(share * path.stat().st_size)])
     with pytest.raises(InputError, match=r"^\S+/cut: .*cut"):
         open_audio(path)
+
+
+def test_an_mp3_in_blocks_is_what_it_is_in_one_piece(tmp_path):
+    soundfile.write(path := tmp_path / "a.mp3", np.sin(np.arange(88_200) / 9) / 2, 44_100)
+    blocks = np.concatenate([block for block, _ in read_sound(path)])
+    np.testing.assert_allclose(blocks[:, 0], soundfile.read(path)[0], atol=1e-6)
 
 
 def test_a_wav_that_was_written_to_a_pipe_is_not_taken_for_cut(tmp_path):
