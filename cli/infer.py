@@ -48,14 +48,25 @@ def infer(
 
 
 def _by_steps(jobs: list[tuple[Path, str]], out: Path | None, model: Path | None) -> list[dict[str, Any]]:
+    from deltarig.core.heap import keep_freed_memory
     from deltarig.core.streams import resolve
+    from deltarig.offline.ahead import ahead
     from deltarig.perception.model import load_model
 
+    keep_freed_memory()
     models = {
         step: resolve("deltarig.perception.tags:Yamnet")(model) if step == "tags" else load_model(step, model)
         for step in {step for _, step in jobs}
     }
-    return [resolve(f"deltarig.perception.{step}:infer_file")(models[step], file, out) for file, step in jobs]
+
+    def result(job: tuple[Path, str]) -> dict[str, Any]:
+        file, step = job
+        return resolve(f"deltarig.perception.{step}:infer_file")(models[step], file, out)
+
+    # Threads must not import kernels side by side, which the first file sees to, nor write one result twice.
+    is_shared = len(models) == 1 and len(jobs) == len({file.stem for file, _ in jobs})
+    each = ahead if is_shared and models[jobs[0][1]].is_thread_safe else map
+    return [result(jobs[0]), *each(result, jobs[1:])]
 
 
 def _in_words(result: dict[str, Any]) -> str:

@@ -21,7 +21,7 @@ def read_points(path: Path) -> np.ndarray:
         raise InputError(f"{path}: {len(data)} bytes are no scan of {POINT_BYTES}-byte points (x, y, z, intensity)")
     points = np.frombuffer(data, "<f4").reshape(-1, 4)
     with np.errstate(invalid="ignore"):
-        extent_m = np.abs(points[:, :3]).max(axis=1)
+        extent_m = np.abs(points.T[:3], order="C").max(axis=0)  # NumPy is slow along a short axis
         returns = extent_m[extent_m > 0]  # zeros and NaN stand for no return
     if not len(returns) or np.mean((returns > 0.1) & (returns < 500)) < 0.5:
         raise InputError(f"{path}: its values are not float32 points in metres around a sensor")

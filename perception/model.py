@@ -34,6 +34,11 @@ class Model:
         """Why TensorRT is not in use, or "" if it is."""
         return self._inference.fallback_reason
 
+    @property
+    def is_thread_safe(self) -> bool:
+        """ONNX Runtime is. A TensorRT engine has one set of buffers."""
+        return self.backend == "onnxruntime" and not self._inference.is_building
+
     def run(self, array: np.ndarray) -> np.ndarray:
         """The float32 output for an array of `input_shape`. Both include the batch axis."""
         if array.shape != self.input_shape:

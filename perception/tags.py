@@ -66,6 +66,8 @@ def _read_names(content: bytes, model: Path, class_map: Path | None = None) -> l
 
 
 class Yamnet:
+    is_thread_safe = False  # the interpreter holds one window
+
     def __init__(self, path: Path | None = None) -> None:
         try:
             from ai_edge_litert.interpreter import Interpreter, OpResolverType

@@ -7,7 +7,7 @@ import pytest
 from commands import deltarig, facts, refused, rows
 from deltarig.offline.ride import open_ride
 from deltarig.perception.model import load_model
-from deltarig.perception.objects import Follower, kitti_label
+from deltarig.perception.objects import Follower, infer_file, kitti_label
 from deltarig.perception.objects_detect import CLASSES
 from deltarig.sim import traffic
 from deltarig.sim.raycast import World
@@ -34,6 +34,14 @@ def test_a_scan_from_a_pole_gives_boxes_and_kitti_labels(tmp_path):
     assert {"pedestrian", "vehicle"} <= set(right)
     lines = (tmp_path / "labels/scan.txt").read_text().splitlines()
     assert [len(line.split()) for line in lines] == [16] * len(result["objects"])
+
+
+def test_many_scans_give_what_each_gives_alone_and_in_order(model, tmp_path):
+    paths = [tmp_path / f"{seed}.bin" for seed in range(5)]
+    xyz_m = traffic.view(41)[0]
+    for shift_m, path in enumerate(paths):
+        np.pad(xyz_m + np.float32([shift_m, 0, 0]), ((0, 0), (0, 1))).tofile(path)
+    assert facts("infer", "objects", *paths) == [infer_file(model, path, None) for path in paths]
 
 
 def test_a_cut_scan_is_refused(tmp_path):
