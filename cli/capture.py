@@ -55,10 +55,8 @@ def import_files(
     as_json: AsJson = False,
 ) -> None:
     """Make one ride of files that were recorded some other way, and print its path."""
-    from deltarig.drivers.radar.files import open_radar
     from deltarig.offline import open_ride
     from deltarig.offline.importing import import_ride, open_files
-    from deltarig.offline.info import info
 
     if (pcap is None) != (metadata is None):
         raise InputError("--pcap and --metadata go together: a capture cannot be read without its sensor's metadata")
@@ -66,12 +64,16 @@ def import_files(
         raise InputError("--radar-fields, --radar-rate and --radar-topic need --radar")
     files = open_files(pcap, metadata, ubx, imu, audio, video)
     if radar:
+        from deltarig.drivers.radar.files import open_radar
+
         files["radar"] = open_radar(radar, radar_fields, radar_topic, radar_rate)
     if not files:
         raise InputError("nothing to import: give at least one of --pcap, --ubx, --imu, --audio, --video and --radar")
     ride, notes = import_ride(files, out)
     print_notes(notes)
     if as_json:
+        from deltarig.offline.info import info
+
         print_json(info(open_ride(ride)))
     else:
         print(ride)

@@ -73,6 +73,7 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our parallelism is processes, and the supervisor forks
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads every installed package's metadata
     atexit.register(gc.freeze)  # or Python takes up to 0.3 s to sweep the libraries' objects, just before it ends
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished files are removed
     try:

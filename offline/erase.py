@@ -17,20 +17,16 @@ from deltarig.core.log.repair import repair_ride
 from deltarig.core.log.segment import Tally
 from deltarig.core.log.write import SegmentWriter
 from deltarig.core.records import Record
-from deltarig.core.settings import Zone
 from deltarig.core.streams import CLOCK, EVENTS, STEPS
 from deltarig.core.withholding import ERASED
 from deltarig.kernels.cache import cache_folder
 from deltarig.offline import beside
 from deltarig.offline.events import earliest_ns
 from deltarig.offline.fleet.catalogue import CATALOGUE_FILE
-from deltarig.offline.privacy.zones import MARGIN_NS, named_within
 from deltarig.offline.pull.listing import STAGING
 from deltarig.offline.ride import Ride, open_ride
 from deltarig.offline.spans import Span, merged
 from deltarig.offline.storage import ERASED_FILE, Cut, cuts_of
-from deltarig.offline.trajectory.inputs import read_fixes
-from deltarig.offline.trajectory.track import Origin
 
 REACH_NS = 30_000_000_000  # no message is stamped further than this from what it holds
 PLACED_RESULT_NS = 5_000_000_000  # a result with a position sums up this long, and may not name all that it used
@@ -82,6 +78,11 @@ def open_for_erasing(path: Path) -> Ride:
 
 def spans_near(ride: Ride, lat_deg: float, lon_deg: float, radius_m: float) -> list[Span] | None:
     """Each visit, from the last fix outside to the next, or to the ride's own ends. None if it has no position."""
+    from deltarig.core.settings import Zone
+    from deltarig.offline.privacy.zones import MARGIN_NS, named_within
+    from deltarig.offline.trajectory.inputs import read_fixes
+    from deltarig.offline.trajectory.track import Origin
+
     named_ns = named_within(ride, [Zone.model_construct(lat_deg=lat_deg, lon_deg=lon_deg, radius_m=radius_m)])
     named = [(stamp_ns, stamp_ns + 1) for stamp_ns in named_ns.tolist()]
     if not len(fixes := read_fixes(ride)):

@@ -14,12 +14,8 @@ from deltarig.core.messages_pb2 import UtcTime
 from deltarig.core.records import Stamps
 from deltarig.core.settings import Settings
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.audio.files import open_audio
+from deltarig.core.streams import resolve
 from deltarig.drivers.files import Playback, believable
-from deltarig.drivers.imu.files import open_imu
-from deltarig.drivers.ouster.files import open_capture
-from deltarig.drivers.ublox.files import open_ubx
-from deltarig.drivers.video.files import open_video
 
 START_NS = 1000 * 10**9  # an imported ride has no monotonic clock of its own; this stands in for the uptime
 SAME_RIDE_NS = 6 * 3600 * 10**9  # a file that starts further than this from the others is from another day
@@ -30,14 +26,16 @@ def open_files(
     pcap: Path | None, metadata: Path | None, ubx: Path | None, imu: Path | None, audio: Path | None, video: Path | None
 ) -> dict[str, Playback]:
     """The files that were given, by the name of the sensor that each stands for."""
-    others = {
-        "gnss": (open_ubx, ubx),
-        "imu": (open_imu, imu),
-        "audio": (open_audio, audio),
-        "camera": (open_video, video),
+    openers = {  # by name, so that only the drivers that are needed are imported
+        "lidar": ("ouster.files:open_capture", pcap, metadata),
+        "gnss": ("ublox.files:open_ubx", ubx),
+        "imu": ("imu.files:open_imu", imu),
+        "audio": ("audio.files:open_audio", audio),
+        "camera": ("video.files:open_video", video),
     }
-    lidar = {"lidar": open_capture(pcap, metadata)} if pcap and metadata else {}
-    return lidar | {name: open_file(path) for name, (open_file, path) in others.items() if path}
+    return {
+        name: resolve(f"deltarig.drivers.{opener}")(*paths) for name, (opener, *paths) in openers.items() if all(paths)
+    }
 
 
 def place(utc_ns: Mapping[str, int | None]) -> tuple[int | None, dict[str, int]]:
