@@ -36,6 +36,7 @@ def export(
     anonymize: Anonymize = False,
 ) -> None:
     """Write a ride out as files that other tools read."""
+    from deltarig.core.heap import keep_freed_memory
     from deltarig.offline import open_ride
     from deltarig.offline.export import Options
     from deltarig.offline.export import export as write
@@ -53,6 +54,7 @@ def export(
             raise InputError(f"{ride}: nothing lies in this time range; the ride lasts {part.whole.duration_s:.1f} s")
     if streams:
         part = part.only(*(",".join(streams).replace(",", " ").split() or [""]))
+    keep_freed_memory()
     with showing_progress() as progress:
         made, notes = write(part, form, out, Options(progress, spacing or Options.spacing_m, anonymize))
     print_notes(notes + ["the ride holds nothing that this format can carry"] * (not made))

@@ -52,10 +52,10 @@ def read_block(record: Record) -> tuple[Samples, int]:
     import soundfile
 
     try:
-        samples, rate_hz = soundfile.read(io.BytesIO(record.message.flac), dtype="int32", always_2d=True)
+        with soundfile.SoundFile(io.BytesIO(record.message.flac)) as file:  # `soundfile.read` would seek first
+            return file.read(dtype="int32", always_2d=True), file.samplerate
     except soundfile.LibsndfileError as error:
         raise DamageError(f"{record.channel.stream}: block {record.sequence} is not FLAC") from error
-    return samples, rate_hz
 
 
 class LevelWatch:

@@ -97,6 +97,7 @@ class Pictures(Readings[Picture]):
         self._group = range(0)  # a key frame, and frames that are known to follow it without a gap
         self._lock = threading.Lock()
         self._decoder: Any = None
+        self._colours: Any = None  # kept with the decoder, as its tables take as long to make as a picture
         self._decoded = -1  # the last frame that it took
 
     def _key_of(self, number: int, record: Record) -> int | None:
@@ -117,6 +118,7 @@ class Pictures(Readings[Picture]):
 
     def decode(self, number: int, record: Record) -> np.ndarray:
         import av
+        from av.video.reformatter import VideoReformatter
 
         from deltarig.drivers.video.files import CODECS
 
@@ -126,6 +128,7 @@ class Pictures(Readings[Picture]):
             if key is not None and not key < first <= number:
                 first, self._decoder = key, av.CodecContext.create(CODECS[info["format"]], "r")
                 self._decoder.thread_count = 1  # threads would hold frames back, and do not survive a fork
+                self._colours = self._colours or VideoReformatter()
             try:
                 for each in filter(
                     None, map(self._track.__getitem__, range(first, number + 1) if key is not None else ())
@@ -141,7 +144,7 @@ class Pictures(Readings[Picture]):
                 frames = []
             if not frames:
                 raise DamageError(f"{self.ride.path}: frame {record.sequence} of {self.stream} does not decode")
-            rgb = frames[0].to_ndarray(format="rgb24", threads=1)
+            rgb = self._colours.reformat(frames[0], format="rgb24", threads=1).to_ndarray()
         return np.ascontiguousarray(rgb[: info["height"], : info["width"]])  # odd sizes were padded
 
 

@@ -37,6 +37,7 @@ def read_clip(ride: Ride, stream: Stream, start_ns: int, end_ns: int) -> Clip:
 
     samples = np.zeros((sample_at(end_ns), form["channels"]), np.float32)
     first_ns, last_ns = max(start_ns, ride.window_ns[0]), min(end_ns, ride.window_ns[1])
+    first_sample, end_sample = sample_at(first_ns), sample_at(last_ns)
     records = ride.whole.during(first_ns - BLOCK_REACH_NS, last_ns).records(stream.name)
     # A new fit means that the count of samples broke, so each is placed by its own stamp.
     for _, blocks in groupby(records, lambda record: (record.channel, record.stamps.fit[0])):
@@ -47,7 +48,7 @@ def read_clip(ride: Ride, stream: Stream, start_ns: int, end_ns: int) -> Clip:
             if origin_s is None:
                 origin_s = sample_at(record.stamp_ns) / rate_hz - counted_s
             at = round((origin_s + counted_s) * rate_hz)
-            first, end = max(at, sample_at(first_ns)), min(at + len(block), sample_at(last_ns))
+            first, end = max(at, first_sample), min(at + len(block), end_sample)
             if first < end:
                 samples[first:end] = block[first - at : end - at]
     return Clip(samples, rate_hz, start_ns)
@@ -58,7 +59,9 @@ def _read(record: Record, rate_hz: int, channels: int) -> tuple[np.ndarray, int]
     from deltarig.drivers.audio.driver import FULL_SCALE, read_block
 
     stored, own_hz = read_block(record)
-    block = stored[:, np.arange(channels) % stored.shape[1]].astype(np.float32) / np.float32(FULL_SCALE)
+    if stored.shape[1] != channels:
+        stored = stored[:, np.arange(channels) % stored.shape[1]]
+    block = np.divide(stored, FULL_SCALE, dtype=np.float32)
     if own_hz != rate_hz:
         import soxr
 
