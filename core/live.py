@@ -18,6 +18,8 @@ BACKLOG = 100  # messages from each process that may wait for the subscriber
 def subscribe(*streams: str, bus: Path | str = UNIT_BUS) -> Generator[Record, None, None]:
     """These streams' records as they are sent, until the unit stops. A slow subscriber misses some."""
     folder = Path(bus)
+    if not streams:
+        raise InputError("name at least one stream to subscribe to")
     try:
         state = UnitState.read(folder)
     except OSError as error:

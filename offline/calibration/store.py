@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deltarig.core import limits
 from deltarig.core.errors import DamageError
 from deltarig.core.settings import Lens, Mount
 from deltarig.core.streams import DRIVERS, KINDS
@@ -104,8 +105,6 @@ def _corrected(sensor: Sensor, table: dict[str, Any], mask: Path) -> Sensor:
     if "lens" in table:
         sensor = replace(sensor, lens=Lens(**table["lens"]))
     if "rider" in table:
-        from PIL import Image
-
-        with Image.open(mask) as image:
+        with limits.open_picture(mask) as image:
             sensor = replace(sensor, rider=np.asarray(image, bool))
     return sensor

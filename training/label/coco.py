@@ -17,7 +17,7 @@ from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 from pydantic import BaseModel, Field, ValidationError
 
 from deltarig.core import limits
@@ -129,7 +129,7 @@ def import_coco(source: Path, folder: Path) -> Counter[str]:
                     raise InputError(f"{source}: {photo.file_name}: {error}") from error
                 sheet = store.load(frame) or Sheet(shape=classes.shape)
                 # Only what was drawn since it left: the rest may be a model's guess, or outdated by now.
-                earlier = (np.asarray(Image.open(path)) for path in exports[frame])
+                earlier = (np.asarray(limits.open_picture(path)) for path in exports[frame])
                 drawn = min((classes != known for known in (sheet.classes(), *earlier)), key=np.sum)
                 if not drawn.any():
                     counts["unchanged"] += 1

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.core.log.folder import is_locked, locked, publish
 from deltarig.training.label.sheet import Edit, Sheet, layer
@@ -90,7 +91,7 @@ def _carry_out(frame: Labelled, sheet: Sheet) -> None:
 
 
 def _returns(frame: Labelled) -> np.ndarray:
-    return np.asarray(Image.open(image_file(frame))) > 0
+    return np.asarray(limits.open_picture(image_file(frame))) > 0
 
 
 def remember_export(frame: Labelled, classes: np.ndarray) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.perception.files import read_photo
 from deltarig.perception.street import fitted
@@ -69,7 +70,7 @@ def in_folder(folder: Path, table: str, most: int) -> Iterator[Pair]:
 
 def _pair(photo: Path, table: str) -> Pair:
     rgb, file = read_photo(photo), photo.parent.with_name("masks") / f"{photo.stem}.png"
-    mask = np.asarray(Image.open(file))
+    mask = np.asarray(limits.open_picture(file))
     if mask.shape != rgb.shape[:2] or mask.dtype != np.uint8:
         raise InputError(f"{file}: needs one byte, a class number, for each pixel of {photo.name}")
     return rgb, as_ours(mask, table)
