@@ -113,7 +113,7 @@ class Topics:
                     made.append(Message(time_ns, f"/{name}/{eye}/camera_info", info))
             return made
 
-        decoded = ahead(_decoded, self.ride.pictures(stream), threads=1)  # one, so in order
+        decoded = (picture for picture in self.ride.pictures(stream) if picture.rgb.size)  # here, so in order
         yield from chain.from_iterable(ahead(messages, decoded))
 
     def _depths(self, stream: str) -> Iterator[Message]:
@@ -168,11 +168,6 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
 
     write_bag(out, "ride", in_order())
     return notes
-
-
-def _decoded(picture: Picture) -> Picture:
-    _ = picture.rgb
-    return picture
 
 
 def _name(stream: str) -> str:

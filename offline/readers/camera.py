@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deltarig.core.errors import DamageError, InputError
+from deltarig.core.heap import keep_freed_memory
 from deltarig.core.records import Record
 from deltarig.core.streams import stream_name
 from deltarig.offline.readers.readings import Reading, Readings
@@ -97,8 +98,8 @@ class Pictures(Readings[Picture]):
         self._group = range(0)  # a key frame, and frames that are known to follow it without a gap
         self._lock = threading.Lock()
         self._decoder: Any = None
-        self._colours: Any = None  # kept with the decoder, as its tables take as long to make as a picture
         self._decoded = -1  # the last frame that it took
+        keep_freed_memory()  # or fresh pages can cost as much as decoding does
 
     def _key_of(self, number: int, record: Record) -> int | None:
         """None if a frame that this one builds on is missing."""
@@ -118,7 +119,6 @@ class Pictures(Readings[Picture]):
 
     def decode(self, number: int, record: Record) -> np.ndarray:
         import av
-        from av.video.reformatter import VideoReformatter
 
         from deltarig.drivers.video.files import CODECS
 
@@ -128,7 +128,6 @@ class Pictures(Readings[Picture]):
             if key is not None and not key < first <= number:
                 first, self._decoder = key, av.CodecContext.create(CODECS[info["format"]], "r")
                 self._decoder.thread_count = 1  # threads would hold frames back, and do not survive a fork
-                self._colours = self._colours or VideoReformatter()
             try:
                 for each in filter(
                     None, map(self._track.__getitem__, range(first, number + 1) if key is not None else ())
@@ -144,7 +143,7 @@ class Pictures(Readings[Picture]):
                 frames = []
             if not frames:
                 raise DamageError(f"{self.ride.path}: frame {record.sequence} of {self.stream} does not decode")
-            rgb = self._colours.reformat(frames[0], format="rgb24", threads=1).to_ndarray()
+            rgb = frames[0].to_ndarray(format="rgb24", threads=1)
         return np.ascontiguousarray(rgb[: info["height"], : info["width"]])  # odd sizes were padded
 
 
