@@ -94,6 +94,10 @@ class SegmentWriter:
     def sync(self) -> None:
         os.fdatasync(self._file.fileno())
 
+    def uncache(self) -> None:
+        """Let the next write reuse the memory of what is synced. The last page stays, since that write adds to it."""
+        os.posix_fadvise(self._file.fileno(), 0, self.size - 1, os.POSIX_FADV_DONTNEED)
+
     def close(self) -> None:
         self._write(segment.closing(self._contents, self.size, self._crc, self._header_at))
         self.sync()
@@ -164,6 +168,7 @@ class RideWriter:
         newest.append(ahead)
         if sync:
             newest.sync()
+            newest.uncache()
 
     def unstored(self, records: Iterable[Record]) -> list[Record]:
         """Those that come after what the ride has of their run, each once."""
