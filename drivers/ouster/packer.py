@@ -13,7 +13,7 @@ from deltarig.drivers.ouster.packets import RAW, pack
 from deltarig.drivers.ouster.sensor import Bytes, Sensor
 
 THREADS = 2
-MOST_WAITING = 64  # scans; then the socket must hold the rest
+WAITING_BYTES = 100 * 10**6  # of scans that wait for the threads; then the socket must hold the rest
 
 
 def packing_threads() -> Executor:
@@ -31,11 +31,12 @@ class Packer:
     def __init__(self, outlet: Outlet, sensor: Sensor, codec: Callable[[int], str], threads: Executor | None) -> None:
         """`codec` chooses one, given when the oldest scan that is not yet stored arrived."""
         self._outlet, self._sensor, self._codec, self._threads = outlet, sensor, codec, threads
+        self._most_waiting = max(THREADS, WAITING_BYTES // (sensor.lidar_packet_size * sensor.packets_per_scan))
         self._waiting: deque[tuple[Record, Future[Packets]]] = deque()
 
     def send(self, data: Bytes, sizes: Sequence[int], stamps: Stamps) -> None:
         shown = self._outlet.show(stamps, lambda: pack(self._sensor, data, sizes, RAW).SerializeToString())
-        self.collect(None if len(self._waiting) >= MOST_WAITING else 0)
+        self.collect(None if len(self._waiting) >= self._most_waiting else 0)
         oldest = self._waiting[0][0] if self._waiting else shown
         codec = self._codec(oldest.arrival_ns) if self._outlet.has_room else RAW  # it is about to be dropped
         if self._threads and (self._waiting or time.monotonic_ns() - shown.arrival_ns > self._sensor.scan_period_ns):

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deltarig.core.errors import DamageError, InputError
-from deltarig.core.heap import keep_freed_memory
 from deltarig.core.records import Record
 from deltarig.core.streams import stream_name
 from deltarig.offline.readers.readings import Reading, Readings
@@ -99,7 +98,6 @@ class Pictures(Readings[Picture]):
         self._lock = threading.Lock()
         self._decoder: Any = None
         self._decoded = -1  # the last frame that it took
-        keep_freed_memory()  # or fresh pages can cost as much as decoding does
 
     def _key_of(self, number: int, record: Record) -> int | None:
         """None if a frame that this one builds on is missing."""
