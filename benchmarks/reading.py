@@ -7,7 +7,7 @@ import argparse
 import json
 import os
 import random
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -136,7 +136,8 @@ def probe(path: str) -> dict[str, float]:
 
     timed("a scan and a picture every 1.6 s", sample)
     timed("every record", lambda: sum(1 for _ in ride.records()))
-    return found | {"peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())  # ru_maxrss is inherited
+    return found | {"peak MB": int(peak_kb) / 1024}
 
 
 def as_recorded(source: Path, share: float) -> Path:
