@@ -82,7 +82,7 @@ def test_connections_past_the_limit_are_dropped(client):
 
 
 def test_metrics_parse_and_agree_with_the_status(client):
-    wait_for(lambda: "gnss" in client.get("status")["streams"])
+    wait_for(lambda: client.get("status")["streams"].get("gnss", {}).get("readings"))
     before = client.get("status")
     families = text_string_to_metric_families(client.ask("/metrics").data.decode())
     samples = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
