@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from deltarig.core.errors import InputError
+from deltarig.core.limits import MB, TABLE_BYTES
 from deltarig.drivers.ublox.ubx import GPS_EPOCH_NS, WEEK_MS
 
-MAX_BYTES = 100 * 10**6
 JST_NS = 9 * 3600 * 10**9
 QUALITIES = 7  # 0 none, 1 fixed, 2 float, 3 SBAS, 4 DGPS, 5 single, 6 PPP, 7 dead reckoning
 LAST_WEEK, HIGHEST_M = 9999, 20_000
@@ -40,10 +40,8 @@ class _Layout(NamedTuple):
 
 def read_pos(path: Path) -> Solution:
     """Its epochs that have a position, in order of time."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f"{path}: over {MAX_BYTES // 10**6} MB; cut the solution to the ride with RTKLIB's -ts and -te"
-        )
+    if path.stat().st_size > TABLE_BYTES:
+        raise InputError(f"{path}: over {TABLE_BYTES // MB} MB; cut the solution to the ride with RTKLIB's -ts and -te")
     layout, above_geoid, times_ns, rows = None, False, [], []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         try:
