@@ -23,6 +23,13 @@ BOX = ("x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad")
 KITTI_TYPES = {"pedestrian": "Pedestrian", "cyclist": "Cyclist", "vehicle": "Car"}
 UNSEEN_PX = -1.0, -1.0, -1.0, -1.0
 MOVING_M_S = 0.7  # from this speed on, a box points the way that it moves
+_CORNERS = np.array([(x, y, z) for z in (-1, 1) for x, y in ((1, 1), (1, -1), (-1, -1), (-1, 1))]) / 2
+
+
+def corners(box: np.ndarray) -> np.ndarray:
+    """8 x 3, of a box in the order of BOX: around its bottom, and then the same way around its top."""
+    cos, sin = math.cos(box[6]), math.sin(box[6])
+    return np.asarray(box[:3] + _CORNERS * box[3:6] @ ((cos, sin, 0), (-sin, cos, 0), (0, 0, 1)))
 
 
 class Follower:

@@ -1,7 +1,7 @@
 """The objects step's boxes as the lines of a KITTI label file, which are in the left eye's optical frame."""
 
 import math
-from itertools import combinations, product
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,7 @@ import numpy as np
 from deltarig.core.settings import Lens
 from deltarig.offline.calibration.model import NEAREST_M, moved
 from deltarig.offline.readers.lidar import Scan
-from deltarig.perception.objects import UNSEEN_PX, kitti_line
-
-CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+from deltarig.perception.objects import UNSEEN_PX, corners, kitti_line
 
 
 class View(NamedTuple):
@@ -35,10 +33,9 @@ def label_lines(scan: Scan, corrected: bool, view: View) -> str:
 def label_line(label: str, score: float, box: np.ndarray, view: View) -> str:
     """KITTI's boxes stand along the camera's y axis, so a tilted camera keeps the centre and loses the tilt."""
     yaw, to_optical = box[6], view.optical_from_lidar
-    axes = np.array([[math.cos(yaw), math.sin(yaw), 0], [-math.sin(yaw), math.cos(yaw), 0], [0, 0, 1]])
-    ahead = to_optical[:3, :3] @ axes[0]
+    ahead = to_optical[:3, :3] @ (math.cos(yaw), math.sin(yaw), 0)
     optical = (*moved(to_optical, box[:3]), *box[3:6], math.atan2(-ahead[2], ahead[0]))
-    truncated, edges_px = _in_picture(moved(to_optical, box[:3] + CORNERS * box[3:6] @ axes), view)
+    truncated, edges_px = _in_picture(moved(to_optical, corners(box)), view)
     return kitti_line(label, score, optical, truncated, edges_px)
 
 

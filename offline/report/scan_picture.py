@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 from deltarig.offline.calibration.model import moved
 from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.readers.objects import Found
+from deltarig.perception.objects import corners
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS
 from deltarig.perception.sidewalk_picture import INK, PAPER, RULE
 
@@ -48,10 +49,8 @@ def draw_scan(scan: Scan, body_from_lidar: np.ndarray) -> Image.Image:
 
 def _outlines(found: Found, body_from_lidar: np.ndarray) -> list[tuple[str, np.ndarray]]:
     """Each box's label, and its four corners around the scooter."""
-    centres, (length, width), turn = found.boxes[:, :3], found.boxes.T[3:5], np.exp(1j * found.boxes[:, 6])
-    offsets = (np.outer(length, [1, 1, -1, -1]) + 1j * np.outer(width, [1, -1, -1, 1])) * turn[:, None] / 2
-    corners = centres[:, None] + np.stack([offsets.real, offsets.imag, 0 * offsets.real], axis=-1)
-    return [(label, moved(body_from_lidar, each)) for label, each in zip(found.labels, corners, strict=True)]
+    halfway_up = (corners(box).reshape(2, 4, 3).mean(axis=0) for box in found.boxes)
+    return [(label, moved(body_from_lidar, each)) for label, each in zip(found.labels, halfway_up, strict=True)]
 
 
 def _from_above(xyz_m: np.ndarray, colours: np.ndarray, outlines: list[tuple[str, np.ndarray]]) -> Image.Image:
@@ -68,7 +67,7 @@ def _from_above(xyz_m: np.ndarray, colours: np.ndarray, outlines: list[tuple[str
     for radius in np.multiply(RINGS_M, scale).tolist():
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=RULE, width=2)
     for label, corners_m in outlines:
-        corners = (corners_m[:, :2] * (scale, -scale) + size / 2).ravel().tolist()
-        pen.line(corners + corners[:4], COLOURS[CLASSES.index(BOX_CLASSES[label])], 3, "curve")
+        outline = (corners_m[:, :2] * (scale, -scale) + size / 2).ravel().tolist()
+        pen.line(outline + outline[:4], COLOURS[CLASSES.index(BOX_CLASSES[label])], 3, "curve")
     pen.polygon([(x + 18, y), (x - 13, y - 12), (x - 6, y), (x - 13, y + 12)], INK)
     return image.reduce(2)

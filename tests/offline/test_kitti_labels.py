@@ -1,5 +1,7 @@
 """Boxes as KITTI labels, read as KITTI's own tools read them."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -10,8 +12,10 @@ from deltarig.core.source import Sink, Source
 from deltarig.offline import open_ride
 from deltarig.offline.export import export
 from deltarig.offline.exports.common import CAMERA_FROM_OPTICAL
-from deltarig.offline.exports.kitti_labels import CORNERS, View, label_line
+from deltarig.offline.exports.kitti_labels import View, label_line
 from export_rides import rewritten
+
+CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 
 VIEW = View(np.linalg.inv(CAMERA_FROM_OPTICAL), Lens(fx_px=300, fy_px=300, cx_px=320, cy_px=200), (640, 400))
 

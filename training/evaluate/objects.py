@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 from deltarig.core.errors import InputError
 from deltarig.perception.files import read_points
 from deltarig.perception.model import Model, load_model
+from deltarig.perception.objects import corners
 from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, detect, find_seeds
 from deltarig.perception.sidewalk_picture import INK, PAPER
 from deltarig.training.evaluate.pictures import BAR_PX, FONT
@@ -21,7 +22,7 @@ from deltarig.training.evaluate.scoring import Score, Worst
 from deltarig.training.evaluate.tasks import SIMULATED
 from deltarig.training.kitti import read_labels
 from deltarig.training.objects.data import TEST_SEEDS, Frame, kitti_files, kitti_frame, simulated_frame
-from deltarig.training.objects.score import WITHIN_M, Mark, Rule, by_distance, by_overlap, corners, figures, marks_of
+from deltarig.training.objects.score import WITHIN_M, Mark, Rule, by_distance, by_overlap, figures, marks_of
 
 SIDE_PX, BEHIND_M = 960, 3.0
 COLOURS = {"right": (90, 220, 120), "false": (255, 70, 70), "missed": (60, 200, 255), "not counted": (150, 150, 150)}

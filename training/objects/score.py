@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarig.perception.objects import corners
 from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE, Found, inside, turned
 from deltarig.training.evaluate.measures import average_precision
 from deltarig.training.objects.data import Frame
 
 WITHIN_M, LEAST_RETURNS = 30.0, 10
 _SAMPLES = np.stack(np.meshgrid(*[(np.arange(48) + 0.5) / 48 - 0.5] * 2), axis=-1).reshape(-1, 2)
-_CORNERS = np.array([(x, y, z) for z in (-1, 1) for x, y in ((1, 1), (1, -1), (-1, -1), (-1, 1))]) / 2
 
 
 class Rule(NamedTuple):
@@ -26,12 +26,6 @@ class Mark(NamedTuple):
     box: np.ndarray
     verdict: str  # right, false, missed or not counted
     excused: bool = False  # false, but in a region that was not labelled
-
-
-def corners(box: np.ndarray) -> np.ndarray:
-    """The lower four first."""
-    own = _CORNERS * box[3:6]
-    return np.asarray(np.column_stack([turned(own, box[6]), own[:, 2]]) + box[:3])
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> float:
