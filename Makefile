@@ -60,8 +60,9 @@ soak: install
 # Needs root, for ext4 images of its own. Every trial runs, and the target fails if any did.
 faults: test-packages
 	export PYTHONPATH=tests; status=0; \
+	$(BIN)/python benchmarks/soak.py --minutes 26 || status=1; \
 	for trial in $(SEEDED_TRIALS); do $(BIN)/python benchmarks/$$trial.py --seed $(SEED) || status=1; done; \
-	$(BIN)/python benchmarks/soak.py --minutes 26 && exit $$status
+	exit $$status
 
 rollback: BACK := --back
 deploy rollback: install
