@@ -20,8 +20,8 @@ from deltarig.core.errors import InputError
 from deltarig.core.settings import Lens
 from deltarig.offline.export import Options
 from deltarig.offline.exports.images import encoded
-from deltarig.offline.exports.kitti_labels import KittiCamera, label_lines
-from deltarig.offline.geometry import CAMERA_FROM_OPTICAL, projection
+from deltarig.offline.exports.kitti_labels import KittiCamera, label_lines, matrix_row, object_calib, odometry_calib
+from deltarig.offline.geometry import CAMERA_FROM_OPTICAL
 from deltarig.offline.notes import mount_notes
 from deltarig.offline.prefetch import prefetch
 from deltarig.offline.progress import counted
@@ -113,9 +113,10 @@ def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], s
     lens = (calibration.lens(camera) if camera else None) or NO_LENS
     mounted = {key: sensor for key, sensor in {"Tr": lidar, "Tr_radar": radar}.items() if sensor}
     mounts = {key: np.linalg.inv(body_from_optical) @ calibration.body_from(each) for key, each in mounted.items()}
-    _made(folder / "calib.txt").write_text(_calib(lens, mounts), "ascii")
+    _made(folder / "calib.txt").write_text(odometry_calib(lens, mounts), "ascii")
     labelled, boxed = ride.has_results(lidar, "sidewalk"), ride.has_results(lidar, "objects")
     view = KittiCamera(mounts["Tr"], lens, calibration.sensors[ride.streams[camera].sensor].eye_px if camera else None)
+    label_calib = object_calib(view, calibration.body_from(lidar))
     with ExitStack() as files:
         times, stamps = (files.enter_context((folder / file).open("w")) for file in ("times.txt", "stamps.csv"))
         print("frame,stamp_ns,utc_ns,picture_error_s" + (",radar_error_s" if radar else ""), file=stamps)
@@ -131,6 +132,7 @@ def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], s
                 _made(folder / part / f"{index:06d}.{suffix}").write_bytes(data)
             if boxed:
                 _made(folder / "label_2" / f"{index:06d}.txt").write_text(label_lines(scan, kind.posed, view), "ascii")
+                _made(folder / "calib" / f"{index:06d}.txt").write_text(label_calib, "ascii")
             if radar:
                 _write_radar(folder, f"{index:06d}", echo)
             print(f"{(scan.stamp_ns - first_ns) / 1e9:.6f}", file=times)
@@ -138,7 +140,7 @@ def _write_sequence(ride: Ride, out: Path, name: str, frames: Iterable[Frame], s
             errors_s = (f"{(each.stamp_ns - scan.stamp_ns) / 1e9:.6f}" if each else "" for each in matches)
             print(index, scan.stamp_ns, ride.utc(scan.stamp_ns) if ride.utc else "", *errors_s, sep=",", file=stamps)
             if kind.posed:
-                print(_row(first_from_world @ ride.pose(scan.stamp_ns) @ body_from_optical), file=poses)
+                print(matrix_row(first_from_world @ ride.pose(scan.stamp_ns) @ body_from_optical), file=poses)
     return index + 1
 
 
@@ -159,17 +161,6 @@ def _write_radar(folder: Path, stem: str, scan: RadarScan | None) -> None:
     _made(folder / "radar" / f"{stem}.bin").write_bytes(scan.floats().tobytes() if scan else b"")
     if scan and not (fields := folder / "radar_fields.txt").exists():
         fields.write_text(",".join(scan.fields) + "\n", "ascii")
-
-
-def _calib(lens: Lens, mounts: dict[str, np.ndarray]) -> str:
-    """KITTI has a grey pair of cameras and a colour pair; ours stands for both."""
-    left, right = projection(lens), projection(lens, right_eye=True)
-    matrices = {"P0": left, "P1": right, "P2": left, "P3": right, **mounts}
-    return "".join(f"{key}: {_row(matrix)}\n" for key, matrix in matrices.items())
-
-
-def _row(matrix: np.ndarray) -> str:
-    return " ".join(f"{value:.9e}" for value in matrix[:3].ravel())
 
 
 def _made(path: Path) -> Path:

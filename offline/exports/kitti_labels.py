@@ -1,13 +1,14 @@
-"""The objects step's boxes as the lines of a KITTI label file, which are in the left eye's optical frame."""
+"""The objects step's boxes as KITTI's label files, in the left eye's optical frame, and its calibration files."""
 
 import math
+from collections.abc import Mapping
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from deltarig.core.settings import Lens
-from deltarig.offline.geometry import CAMERA_FROM_OPTICAL, NEAREST_M, moved, pixels_of
+from deltarig.offline.geometry import CAMERA_FROM_OPTICAL, NEAREST_M, moved, pixels_of, projection
 from deltarig.offline.readers.lidar import Scan
 from deltarig.perception.objects import UNSEEN_PX, corners, kitti_line
 
@@ -16,6 +17,24 @@ class KittiCamera(NamedTuple):
     optical_from_lidar: np.ndarray
     lens: Lens
     eye_px: tuple[int, int] | None  # width and height; None without a camera
+
+
+def odometry_calib(lens: Lens, mounts: Mapping[str, np.ndarray]) -> str:
+    """Write a sequence's calib.txt. KITTI has a grey pair of cameras and a colour pair; ours stands for both."""
+    left, right = projection(lens), projection(lens, right_eye=True)
+    matrices = {"P0": left, "P1": right, "P2": left, "P3": right, **mounts}
+    return "".join(f"{key}: {matrix_row(matrix)}\n" for key, matrix in matrices.items())
+
+
+def object_calib(view: KittiCamera, body_from_lidar: np.ndarray) -> str:
+    """Write the calibration that goes with a label file. Readers find its matrices by their line numbers."""
+    mounts = {"Tr_velo_to_cam": view.optical_from_lidar, "Tr_imu_to_velo": np.linalg.inv(body_from_lidar)}
+    return odometry_calib(view.lens, {"R0_rect": np.eye(3), **mounts})
+
+
+def matrix_row(matrix: np.ndarray) -> str:
+    """Write the first three rows of a matrix on one line."""
+    return " ".join(f"{value:.9e}" for value in matrix[:3].ravel())
 
 
 def label_lines(scan: Scan, corrected: bool, view: KittiCamera) -> str:

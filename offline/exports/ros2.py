@@ -22,7 +22,7 @@ from deltarig.offline.readers.tables import rows_of
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory import Trajectory
 
-WORLD, BODY = "map", "base_link"
+WORLD, ODOM, BODY = "map", "odom", "base_link"
 POSE_STEP_NS, POSES_AT_ONCE = 20_000_000, 500
 POSE_MARGIN_NS = 200_000_000  # so that the last scan's last point has a pose too
 IN_OTHER_TOPICS = ("gnss_fix", "gnss_time", "pulse", "sync", "sidewalk")
@@ -43,7 +43,9 @@ class Topics:
         return maker(stream) if maker else None
 
     def mounts(self, streams: Iterable[str], time_ns: int) -> Message:
-        calibration, transforms = self.ride.calibration, {}
+        """The trajectory neither jumps nor drifts, so `odom` stays at `map`."""
+        calibration = self.ride.calibration
+        transforms = {ODOM: (WORLD, np.eye(4))} if self.ride.has_position else {}
         for stream in (self.ride.streams[name] for name in streams):
             if stream.kind not in ("camera", "depth"):
                 transforms[_name(stream.name)] = BODY, calibration.body_from(stream.name)
@@ -70,7 +72,7 @@ class Topics:
             poses, *rates = _motion_of(track, stamps_ns)
             states = zip(stamps_ns.tolist(), ros.links(poses), *rates, strict=True)
             for stamp_ns, pose, velocity_m_s, rate_rad_s, accuracy_m in states:
-                head = ros.header(time_ns := self.clock(stamp_ns), WORLD)
+                head = ros.header(time_ns := self.clock(stamp_ns), ODOM)
                 link = ros.transform(head, BODY, pose)
                 yield Message(time_ns, "/tf", new("tf2_msgs/TFMessage", [link]))
                 yield Message(time_ns, "/odom", ros.odometry(link, velocity_m_s, rate_rad_s, accuracy_m))

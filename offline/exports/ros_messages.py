@@ -16,9 +16,9 @@ from deltarig.offline.geometry import projection
 from deltarig.offline.readers.lidar import Scan
 
 JPEG_QUALITY = 92
-# `t` and `ring` are as Ouster's own ROS driver has them, which is what odometry packages look for.
-POINT = [("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("intensity", "<f4"), ("t", "<u4"), ("ring", "<u2")]
-POINT_BYTES = 24
+# PCL finds a field only by both name and type. All but `t` are LIO-SAM's PointXYZIRT; `t` is as Ouster's driver has it.
+POINT = [(name, "<f4") for name in ("x", "y", "z", "intensity", "time")] + [("t", "<u4"), ("ring", "<u2")]
+POINT_BYTES = 28
 
 NO_FIX, FIX, GROUND_BASED_FIX, GPS = -1, 0, 2, 1  # sensor_msgs/NavSatStatus
 UNKNOWN, APPROXIMATED = 0, 1  # covariances of sensor_msgs/NavSatFix
@@ -57,13 +57,15 @@ def odometry(link: Any, velocity_m_s: np.ndarray, rate_rad_s: np.ndarray, accura
 
 
 def cloud(head: Any, scan: Scan, since_ns: np.ndarray, labelled: bool) -> Any:
-    """The returns alone, as measured. Some readers drop a NaN point but not its time, so there are none."""
+    """The returns alone, in order of time: LIO-SAM stops at a NaN, and takes the last point for the scan's end."""
     names, formats = zip(*POINT, *([("label", "|u1")] if labelled else []), strict=True)
     layout = np.dtype({"names": names, "formats": formats, "itemsize": POINT_BYTES})
     returns = np.flatnonzero(scan.range_mm)
+    returns = returns[since_ns.take(returns).argsort(kind="stable")]
     points = np.zeros(len(returns), layout)
     points["x"], points["y"], points["z"] = scan.xyz_m.reshape(-1, 3).take(returns, axis=0).T
     points["intensity"], points["t"] = scan.reflectivity.take(returns), since_ns.take(returns)
+    points["time"] = points["t"] / 1e9
     points["ring"] = returns // scan.range_mm.shape[1]
     if labelled and scan.mask is not None:
         points["label"] = scan.mask.take(returns)

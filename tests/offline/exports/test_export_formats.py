@@ -100,17 +100,21 @@ def test_each_point_has_its_time_ring_and_class(ride, bag):
         *((each.name, forms[each.datatype], each.offset) for each in cloud.fields), strict=True
     )
     points = cloud.data.view({"names": names, "formats": formats, "offsets": offsets, "itemsize": cloud.point_step})
-    returns = scan.range_mm > 0
+    lio_sam = {"x": "f4", "y": "f4", "z": "f4", "intensity": "f4", "ring": "u2", "time": "f4"}
+    assert lio_sam.items() <= dict(zip(names, formats, strict=True)).items() and cloud.is_dense
+    assert points["time"] == pytest.approx(points["t"] / 1e9) and points["time"][-1] > 0.099
+    returns = np.nonzero(scan.range_mm)
+    returns = tuple(each[scan.pixel_stamp_ns()[returns].argsort(kind="stable")] for each in returns)
     assert np.array_equal(np.column_stack([points[axis] for axis in "xyz"]), scan.xyz_m[returns])
     assert np.abs(stamp_ns(cloud) + points["t"].astype(int) - scan.pixel_stamp_ns()[returns]).max() < 1000
-    assert np.array_equal(points["ring"], np.nonzero(returns)[0])
+    assert np.array_equal(points["ring"], returns[0])
     assert np.array_equal(points["label"], np.where(points["y"] < 0, 2, 1))
 
 
 def test_tf_and_camera_info_project_a_point_into_both_eyes(ride, bag):
     links = {link.child_frame_id: link for link in bag["/tf_static"][0].transforms}
     frames = {each[0].header.frame_id for topic, each in bag.items() if topic[0] == "/" and "tf" not in topic}
-    assert frames == {"map", *links} - {"camera"}
+    assert frames == {*links} - {"camera"}
     to_eye = {
         eye: np.linalg.inv(matrix(links["camera"]) @ matrix(links[f"camera_{eye}_optical"]))
         for eye in ("left", "right")
@@ -119,6 +123,15 @@ def test_tf_and_camera_info_project_a_point_into_both_eyes(ride, bag):
     assert pixel(left, to_eye["left"] @ landmark(ride)) == seen(ride, "left")
     assert pixel(right, to_eye["left"] @ landmark(ride)) == seen(ride, "right")
     assert pixel(left, to_eye["right"] @ landmark(ride)) == seen(ride, "right")
+
+
+def test_frames_hang_as_rep_105_has_them(bag):
+    links = [link for message in bag["/tf_static"] + bag["/tf"] for link in message.transforms]
+    parents = {(link.child_frame_id, link.header.frame_id) for link in links}
+    assert {("odom", "map"), ("base_link", "odom"), ("lidar", "base_link")} <= parents
+    assert len(dict(parents)) == len(parents)
+    assert np.array_equal(matrix(next(link for link in links if link.child_frame_id == "odom")), np.eye(4))
+    assert {(each.header.frame_id, each.child_frame_id) for each in bag["/odom"]} == {("odom", "base_link")}
 
 
 def test_a_bag_has_the_pictures_and_depth(ride, bag):

@@ -51,7 +51,16 @@ def test_a_box_stays_on_its_points_in_the_exported_scan(stored_ride, tmp_path):
     ride = rewritten(ride, tmp_path / "log", more=source.sink.records)
     export(ride.during(scan.stamp_ns, scan.stamp_ns + 150_000_000), "kitti", tmp_path / "out")
     folder = tmp_path / "out/sequences/00"
-    to_optical = numbers((folder / "calib.txt").read_text().splitlines()[4]).reshape(3, 4)
+    assert [file.name for file in sorted(folder.glob("calib/*"))] == ["000000.txt", "000001.txt"]
+    lines = (folder / "calib/000000.txt").read_text().splitlines()
+    keys = [line.split(": ")[0] for line in lines]
+    assert keys == ["P0", "P1", "P2", "P3", "R0_rect", "Tr_velo_to_cam", "Tr_imu_to_velo"]
+    left, _, rectifying, from_lidar, from_body = (numbers(line).reshape(3, -1) for line in lines[2:])
+    to_optical, calibration = rectifying @ from_lidar, ride.calibration
+    assert from_body @ calibration.body_from("lidar") == pytest.approx(np.eye(4)[:3], abs=1e-6)
+    ahead = np.linalg.inv(calibration.body_from("lidar")) @ calibration.body_from("camera") @ (10, 2, 1, 1)
+    pixel = left @ (*to_optical @ ahead, 1)
+    assert pixel[:2] / pixel[2] == pytest.approx(calibration.project("camera", np.array([10, 2, 1]))[0])
     written = np.fromfile(folder / "velodyne/000000.bin", "<f4").reshape(-1, 4)[point]
     label, none = (file.read_text() for file in sorted(folder.glob("label_2/*")))
     assert numbers(label)[10:13] - (0, 1, 0) == pytest.approx(to_optical @ (*written[:3], 1), abs=0.01) and not none
