@@ -25,13 +25,14 @@ def print_findings(findings: Findings) -> None:
     print_table(headings, rows)
     print()
     for name, fixes in findings.gnss.items():
-        accuracy = (
-            f", accurate to {fixes.median_accuracy_m:.2f} m by its own estimate" if fixes.median_accuracy_m else ""
-        )
-        shares = (
-            f"a 3D fix in {fixes.fix_share:.0%} of {fixes.epochs:,} epochs, RTK fixed in {fixes.rtk_fixed_share:.0%}"
-        )
-        print(f"{name}: {shares}; typically {fixes.median_satellites:.0f} satellites{accuracy}")
+        line = f"{name}: a 3D fix in {fixes.fix_share:.0%} of {fixes.epochs:,} epochs"
+        if fixes.rtk_fixed_share is not None:
+            line += f", RTK fixed in {fixes.rtk_fixed_share:.0%}"
+        if fixes.median_satellites is not None:
+            line += f"; typically {fixes.median_satellites:.0f} satellites"
+        if fixes.median_accuracy_m:
+            line += f", accurate to {fixes.median_accuracy_m:.2f} m by its own estimate"
+        print(line)
     print(f"date: from {findings.dated_by}" if findings.dated_by else "date: unknown")
     for delay in findings.delays:
         print(f"{delay.stream} against {delay.reference}: {_in_words(delay)}")

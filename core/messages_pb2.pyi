@@ -77,6 +77,46 @@ class ImuSamples(_message.Message):
     angular_rate_rad_s: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, acceleration_m_s2: _Optional[_Iterable[float]] = ..., angular_rate_rad_s: _Optional[_Iterable[float]] = ...) -> None: ...
 
+class Fix(_message.Message):
+    __slots__ = ("lat_deg", "lon_deg", "height_m", "height_msl_m", "horizontal_accuracy_m", "vertical_accuracy_m", "speed_m_s", "heading_deg", "east_m_s", "north_m_s", "up_m_s", "speed_accuracy_m_s", "fix_type", "fix_ok", "carrier_solution", "satellites", "pdop", "hdop")
+    LAT_DEG_FIELD_NUMBER: _ClassVar[int]
+    LON_DEG_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_M_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_MSL_M_FIELD_NUMBER: _ClassVar[int]
+    HORIZONTAL_ACCURACY_M_FIELD_NUMBER: _ClassVar[int]
+    VERTICAL_ACCURACY_M_FIELD_NUMBER: _ClassVar[int]
+    SPEED_M_S_FIELD_NUMBER: _ClassVar[int]
+    HEADING_DEG_FIELD_NUMBER: _ClassVar[int]
+    EAST_M_S_FIELD_NUMBER: _ClassVar[int]
+    NORTH_M_S_FIELD_NUMBER: _ClassVar[int]
+    UP_M_S_FIELD_NUMBER: _ClassVar[int]
+    SPEED_ACCURACY_M_S_FIELD_NUMBER: _ClassVar[int]
+    FIX_TYPE_FIELD_NUMBER: _ClassVar[int]
+    FIX_OK_FIELD_NUMBER: _ClassVar[int]
+    CARRIER_SOLUTION_FIELD_NUMBER: _ClassVar[int]
+    SATELLITES_FIELD_NUMBER: _ClassVar[int]
+    PDOP_FIELD_NUMBER: _ClassVar[int]
+    HDOP_FIELD_NUMBER: _ClassVar[int]
+    lat_deg: float
+    lon_deg: float
+    height_m: float
+    height_msl_m: float
+    horizontal_accuracy_m: float
+    vertical_accuracy_m: float
+    speed_m_s: float
+    heading_deg: float
+    east_m_s: float
+    north_m_s: float
+    up_m_s: float
+    speed_accuracy_m_s: float
+    fix_type: int
+    fix_ok: int
+    carrier_solution: int
+    satellites: int
+    pdop: float
+    hdop: float
+    def __init__(self, lat_deg: _Optional[float] = ..., lon_deg: _Optional[float] = ..., height_m: _Optional[float] = ..., height_msl_m: _Optional[float] = ..., horizontal_accuracy_m: _Optional[float] = ..., vertical_accuracy_m: _Optional[float] = ..., speed_m_s: _Optional[float] = ..., heading_deg: _Optional[float] = ..., east_m_s: _Optional[float] = ..., north_m_s: _Optional[float] = ..., up_m_s: _Optional[float] = ..., speed_accuracy_m_s: _Optional[float] = ..., fix_type: _Optional[int] = ..., fix_ok: _Optional[int] = ..., carrier_solution: _Optional[int] = ..., satellites: _Optional[int] = ..., pdop: _Optional[float] = ..., hdop: _Optional[float] = ...) -> None: ...
+
 class UtcTime(_message.Message):
     __slots__ = ("utc_ns", "valid")
     UTC_NS_FIELD_NUMBER: _ClassVar[int]

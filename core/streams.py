@@ -173,6 +173,7 @@ _SOURCES = {
         recognise=_D + "ublox.ubx:recognise",
         usb_vendors=(0x1546,),
     ),
+    "gnss_solutions": Kind("gnss", _ours("Fix"), "fixes", table=_D + "gnss.fixes:table"),
     "gnss_fix": Kind("gnss", _foxglove("LocationFix"), "fixes", synced=False),
     "gnss_time": Kind("gnss", _ours("UtcTime"), "fixes", synced=False),
     "gnss_corrections": Kind(
@@ -243,6 +244,7 @@ _SOURCES = {
     EVENTS: Kind("", _ours("Event"), "events", table="deltarig.offline.events:table", synced=False),
 }
 KINDS = _Kinds(_SOURCES)
+RECEIVER_KINDS = "gnss", "gnss_solutions"  # their tables have a row per epoch, and share the names of columns
 
 # By the word in the settings, which is the name of the driver's file or package.
 DRIVERS = {kind.driver.split(".")[0]: Driver(_D + kind.driver, name) for name, kind in KINDS.items() if kind.driver}

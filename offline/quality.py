@@ -12,6 +12,7 @@ import numpy as np
 
 from deltarig.core.records import Record
 from deltarig.core.streams import KINDS, resolve
+from deltarig.drivers.gnss.fixes import FIX_2D, RTK_FIXED, is_satellite_fix
 from deltarig.offline.recording import Recording
 from deltarig.offline.storage import Stream
 
@@ -33,9 +34,9 @@ class StreamQuality:
 @dataclass
 class GnssQuality:
     epochs: int
-    fix_share: float  # with a 3D fix
-    rtk_fixed_share: float
-    median_satellites: float
+    fix_share: float  # with a 3D fix, or one of a type that the receiver does not say
+    rtk_fixed_share: float | None
+    median_satellites: float | None
     median_accuracy_m: float | None  # horizontal, by the receiver's own estimate
 
 
@@ -86,14 +87,18 @@ def gnss_quality(ride: Recording, stream: Stream) -> GnssQuality | None:
     if not len(rows):
         return None
     fix_type, carrier, satellites, accuracy_m, fix_ok = rows.T
-    fixed = np.isin(fix_type, (3, 4)) & (fix_ok > 0)
+    fixed = is_satellite_fix(fix_ok, fix_type) & (fix_type != FIX_2D)
     return GnssQuality(
         epochs=len(fix_type),
         fix_share=round(float(fixed.mean()), 3),
-        rtk_fixed_share=round(float(np.mean(carrier == 2)), 3),
-        median_satellites=float(np.median(satellites)),
-        median_accuracy_m=round(float(np.median(accuracy_m[fixed])), 3) if fixed.any() else None,
+        rtk_fixed_share=None if np.isnan(carrier).all() else round(float(np.mean(carrier == RTK_FIXED)), 3),
+        median_satellites=_median_of_known(satellites),
+        median_accuracy_m=_median_of_known(accuracy_m[fixed]),
     )
+
+
+def _median_of_known(values: np.ndarray) -> float | None:
+    return None if np.isnan(values).all() else round(float(np.nanmedian(values)), 3)
 
 
 def problem_spans(ride: Recording) -> list[Span]:

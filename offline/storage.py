@@ -23,7 +23,7 @@ from deltarig.core.log.segment import FORMAT_VERSION, START, Tally, first_readin
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.spans import ALWAYS, Span, Spans, merged, without
-from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, STEPS
+from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, RECEIVER_KINDS, STEPS
 from deltarig.offline import derived
 from deltarig.offline.erasures import Cut, Erasures, GuardedSegment, hide_erased
 from deltarig.offline.refit import Refit
@@ -173,8 +173,9 @@ class Storage:
 
     def named_places(self) -> np.ndarray:
         """List each place that a receiver named, as rows of `visits.NAMED`."""
-        receivers = {each.stream for segment in self.segments for each in segment.tallies if each.kind == "gnss"}
-        return places_named_in(map(self.refit, self._stored(name)) for name in sorted(receivers))
+        tallies = (each for segment in self.segments for each in segment.tallies)
+        receivers = sorted({(each.stream, each.kind) for each in tallies if each.kind in RECEIVER_KINDS})
+        return places_named_in((kind, map(self.refit, self._stored(name))) for name, kind in receivers)
 
     @property
     def has_fix(self) -> bool:

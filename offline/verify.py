@@ -11,6 +11,7 @@ from deltarig.core.messages_pb2 import Packets
 from deltarig.core.problems import DISK, DISK_SLOW
 from deltarig.core.records import Record
 from deltarig.core.settings import RECORDER
+from deltarig.core.streams import RECEIVER_KINDS
 from deltarig.core.verdict import STARTED
 from deltarig.drivers.ouster.packets import unpack
 from deltarig.offline import quality
@@ -67,7 +68,7 @@ def verify(ride: Recording) -> Findings:
     for name, stream in ride.streams.items():
         if stream.is_data:
             findings.streams[name] = quality.stream_quality(ride, stream, residuals)
-        fixes = quality.gnss_quality(ride, stream) if stream.kind == "gnss" else None
+        fixes = quality.gnss_quality(ride, stream) if stream.kind in RECEIVER_KINDS else None
         if fixes:
             findings.gnss[name] = fixes
     findings.damage += ride.damage

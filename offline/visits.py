@@ -10,10 +10,10 @@ import numpy as np
 from deltarig.core.records import Record
 from deltarig.core.spans import ALWAYS, Spans, merged, outside, without
 from deltarig.core.streams import KINDS, resolve
+from deltarig.drivers.gnss.fixes import is_satellite_fix
 
 TOP_SPEED_M_S = 10.0  # at which the scooter may have gone anywhere while it had no position
 OUTAGE_NS = 2_000_000_000  # a shorter time between fixes is taken to be a straight line
-POSITION_FIXES = 2, 3, 4  # 2D, 3D, and 3D with dead reckoning
 EQUATOR_M, ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # WGS 84
 NAMED = np.dtype([("stamp_ns", "i8"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("is_fix", "?")])
 
@@ -24,13 +24,16 @@ class Circle(NamedTuple):
     radius_m: float
 
 
-def places_named_in(receivers: Iterable[Iterable[Record]]) -> np.ndarray:
-    """List each place that the receivers named, as rows of `NAMED`. One without a fix may repeat where it last was."""
+def places_named_in(receivers: Iterable[tuple[str, Iterable[Record]]]) -> np.ndarray:
+    """List each place that receivers named, given the kind and the records of each, as rows of `NAMED`.
+
+    One without a fix may repeat where it last was.
+    """
     rows: list[tuple[int, float, float, bool]] = []
-    for batch in (batch for records in receivers for batch in resolve(KINDS["gnss"].table)(records)):
-        is_fix = np.isin(batch["fix_type"], POSITION_FIXES) & np.array(batch["fix_ok"], bool)
+    for batch in (batch for kind, records in receivers for batch in resolve(KINDS[kind].table)(records)):
+        is_fix = is_satellite_fix(batch["fix_ok"], batch["fix_type"])
         rows += zip(batch["stamp_ns"], batch["lat_deg"], batch["lon_deg"], is_fix, strict=True)
-    return np.array(rows, NAMED)
+    return np.array([row for row in rows if row[1] is not None], NAMED)
 
 
 def visits(named: np.ndarray, circle: Circle, held_ns: Spans) -> Spans:

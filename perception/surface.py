@@ -113,7 +113,8 @@ class SurfaceMeter:
         fix = self._fixes.before(second * SECOND_NS + SECOND_NS // 2)
         if fix and _is_aligned(fix) and _is_aligned(anchor):
             place = fix.message
-            surface.speed_m_s = math.hypot(place.velocity.x, place.velocity.y)
+            if place.HasField("velocity"):
+                surface.speed_m_s = math.hypot(place.velocity.x, place.velocity.y)
             surface.lat_deg, surface.lon_deg = place.latitude, place.longitude
             inputs.append(fix.identity)
             arrival_ns = max(arrival_ns, fix.arrival_ns)

@@ -1,18 +1,15 @@
 """A u-blox receiver's three streams: its bytes, its positions and its time."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from statistics import median_low
 from typing import Any
 
-from foxglove_schemas_protobuf.LocationFix_pb2 import LocationFix
-from foxglove_schemas_protobuf.Vector3_pb2 import Vector3
-
 from deltarig.core.clock import DeviceClock
-from deltarig.core.messages_pb2 import SerialBytes, UtcTime
+from deltarig.core.messages_pb2 import Fix, SerialBytes, UtcTime
 from deltarig.core.records import Stamps
 from deltarig.core.source import Source
+from deltarig.drivers.gnss.fixes import location
 from deltarig.drivers.serial.log import SerialLog
 from deltarig.drivers.serial.port import Chunk
 from deltarig.drivers.ublox import ubx
@@ -63,7 +60,7 @@ class GnssLog(SerialLog):
             own = Stamps(*([column[index]] for column in stamps))
             self._count_missed(own)
             if solution.has_position:
-                self._fixes.send(_location(solution, own.stamp_ns[0], self._bytes.channel.sensor), own)
+                self._fixes.send(location(_as_fix(solution), own.stamp_ns[0], self._bytes.channel.sensor), own)
             if (utc_ns := solution.utc_ns) is not None:
                 self._times.send(UtcTime(utc_ns=utc_ns, valid=solution.time_is_valid), own)
 
@@ -87,17 +84,15 @@ class GnssLog(SerialLog):
             self._bytes.lose(missed, first_ns, last_ns, "sensor")
 
 
-def _location(solution: ubx.Solution, stamp_ns: int, sensor: str) -> LocationFix:
-    axis_m2 = (solution.horizontal_accuracy_mm / 1e3) ** 2 / 2  # the receiver's figure covers both axes
-    fix = LocationFix(
-        frame_id=sensor,
-        latitude=solution.lat_e7 / 1e7,
-        longitude=solution.lon_e7 / 1e7,
-        altitude=solution.height_mm / 1e3,
-        position_covariance=[axis_m2, 0, 0, 0, axis_m2, 0, 0, 0, (solution.vertical_accuracy_mm / 1e3) ** 2],
-        position_covariance_type=LocationFix.APPROXIMATED,
-        heading=math.radians(solution.heading_e5 / 1e5),
-        velocity=Vector3(x=solution.east_mm_s / 1e3, y=solution.north_mm_s / 1e3, z=-solution.down_mm_s / 1e3),
+def _as_fix(solution: ubx.Solution) -> Fix:
+    return Fix(
+        lat_deg=solution.lat_e7 / 1e7,
+        lon_deg=solution.lon_e7 / 1e7,
+        height_m=solution.height_mm / 1e3,
+        horizontal_accuracy_m=solution.horizontal_accuracy_mm / 1e3,
+        vertical_accuracy_m=solution.vertical_accuracy_mm / 1e3,
+        heading_deg=solution.heading_e5 / 1e5,
+        east_m_s=solution.east_mm_s / 1e3,
+        north_m_s=solution.north_mm_s / 1e3,
+        up_m_s=-solution.down_mm_s / 1e3,
     )
-    fix.timestamp.FromNanoseconds(stamp_ns)
-    return fix

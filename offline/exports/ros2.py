@@ -38,6 +38,7 @@ class Topics:
     def of(self, stream: str) -> Iterator[Message] | None:
         kind = self.ride.streams[stream].kind
         makers = {"lidar": self._scans, "camera": self._pictures, "depth": self._depths, "gnss": self._fixes}
+        makers["gnss_solutions"] = self._fixes
         makers |= {"radar": self._radar, "sound": self._sounds}
         maker = self._motion if KINDS[kind].motion else makers.get(kind)
         return maker(stream) if maker else None

@@ -111,13 +111,15 @@ def imu(head: Any, row: dict[str, Any]) -> Any:
 
 
 def fix(head: Any, row: dict[str, Any]) -> Any:
-    if not row["fix_ok"] or row["fix_type"] not in POSITIONED:
+    if not row["fix_ok"] or row["fix_type"] not in (*POSITIONED, None):
         status = new("sensor_msgs/NavSatStatus", NO_FIX, GPS)
         return new("sensor_msgs/NavSatFix", head, status, math.nan, math.nan, math.nan, np.zeros(9), UNKNOWN)
     status = new("sensor_msgs/NavSatStatus", GROUND_BASED_FIX if row["carrier_solution"] else FIX, GPS)
+    place = row["lat_deg"], row["lon_deg"], math.nan if row["height_m"] is None else row["height_m"]
+    if row["horizontal_accuracy_m"] is None or row["vertical_accuracy_m"] is None:
+        return new("sensor_msgs/NavSatFix", head, status, *place, np.zeros(9), UNKNOWN)
     axis_m2 = row["horizontal_accuracy_m"] ** 2 / 2  # the receiver's figure covers both axes
     covariance = np.diag([axis_m2, axis_m2, row["vertical_accuracy_m"] ** 2]).ravel()
-    place = row["lat_deg"], row["lon_deg"], row["height_m"]
     return new("sensor_msgs/NavSatFix", head, status, *place, covariance, APPROXIMATED)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from deltarig.core.streams import RECEIVER_KINDS
 from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory.roughness import roughness
@@ -15,7 +16,8 @@ REACH_NS = 1_500_000_000  # a reading from further off says nothing of a point
 NEAR_M = 6.0  # from the lidar; its lowest beams meet the ground at about half of this
 AROUND_M = 15.0  # road users are counted within this
 ROAD_USERS = {"people": "pedestrian", "cyclists": "cyclist", "vehicles": "vehicle"}
-FIX_TYPES = ("no fix", "dead reckoning", "2D", "3D", "3D", "no fix")
+NO_FIX = "no fix"
+FIX_TYPES = {1: "dead reckoning", 2: "2D", 3: "3D", 4: "3D", None: None}  # a file may not say
 CARRIER_SOLUTIONS = {1: "RTK float", 2: "RTK fixed"}
 
 
@@ -85,11 +87,12 @@ def _layer(ride: Ride, kind: str) -> str | None:
 
 
 def _gnss_quality(ride: Ride, stamps_ns: np.ndarray) -> pa.Array:
-    if not (stream := _layer(ride, "gnss")) or not (fixes := ride.table(stream)):
+    stream = next(filter(None, (_layer(ride, kind) for kind in RECEIVER_KINDS)), None)
+    if not stream or not (fixes := ride.table(stream)):
         return pa.nulls(len(stamps_ns), pa.string())
     columns = (fixes[name].to_pylist() for name in ("fix_ok", "fix_type", "carrier_solution"))
     words = [
-        CARRIER_SOLUTIONS.get(carrier, FIX_TYPES[fix]) if ok and fix < len(FIX_TYPES) else FIX_TYPES[0]
+        CARRIER_SOLUTIONS.get(carrier, FIX_TYPES.get(fix, NO_FIX)) if ok else NO_FIX
         for ok, fix, carrier in zip(*columns, strict=True)
     ]
     return _nearest(stamps_ns, fixes["stamp_ns"].to_numpy(), words, pa.string())

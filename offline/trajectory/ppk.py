@@ -71,9 +71,9 @@ def merged(ride: Recording, fixes: np.ndarray, path: Path) -> np.ndarray:
             f"{path}: it runs from {first} to {last}, but this ride of {ride.duration_s:.0f} s began {start}"
         )
     if solution.above_geoid:
-        if not len(fixes):
+        if np.isnan(fixes["geoid_m"]).all():
             raise InputError(f"{path}: its heights are geodetic; have RTKLIB write ellipsoidal ones")
-        solved["geodetic"][:, 2] += np.median(fixes["geoid_m"])
+        solved["geodetic"][:, 2] += np.nanmedian(fixes["geoid_m"])
     _check_place(fixes, solved, path)
     better_ns = runs(solved["stamp_ns"][quality != SINGLE], STEP_NS) + np.array([-STEP_NS, STEP_NS]) // 2
     fixes = fixes.copy()
@@ -97,7 +97,7 @@ def _stamps_ns(ride: Recording, fixes: np.ndarray, solution: Solution, path: Pat
 
 def _leap_s(utc: UtcMap, fixes: np.ndarray) -> int:
     """Tell how far GPS time is ahead of UTC."""
-    if not len(fixes):
+    if np.isnan(fixes["week_s"]).all():
         return LEAP_S
     middle = fixes[len(fixes) // 2]
     return int(round(middle["week_s"] - (utc(middle["stamp_ns"]) - GPS_EPOCH_NS) / 1e9) % (WEEK_MS // 1000))

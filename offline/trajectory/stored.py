@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from deltarig.core.errors import InputError
-from deltarig.core.streams import STEPS
+from deltarig.core.streams import RECEIVER_KINDS, STEPS
 from deltarig.core.withholding import PAUSED
 from deltarig.offline import calibration, derived, given
 from deltarig.offline.geometry import Origin
@@ -79,7 +79,7 @@ def work_out(ride: Recording, mounts: dict[str, np.ndarray]) -> Trajectory:
 
 def _known_mounts(ride: Recording) -> dict[str, np.ndarray]:
     found = calibration.load(ride)
-    names = [each.name for each in ride.streams.values() if each.kind in ("gnss", *inputs.IMU_KINDS)]
+    names = [each.name for each in ride.streams.values() if each.kind in (*RECEIVER_KINDS, *inputs.IMU_KINDS)]
     return {name: found.body_from(name) for name in names if found.is_known(name)}
 
 

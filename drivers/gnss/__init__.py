@@ -1,0 +1,1 @@
+"""Fixes of any receiver, and the text files that hold them."""
