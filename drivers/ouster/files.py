@@ -2,11 +2,12 @@
 
 import heapq
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
+from ipaddress import IPv4Address
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record
@@ -63,61 +64,114 @@ def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc 
     return notes
 
 
+class _Flow(NamedTuple):
+    """Datagrams that belong together."""
+
+    sender: bytes
+    port: int
+    size: int
+    serial: int | None  # of the sensor, in lidar packets that carry it
+
+
+@dataclass
+class _Traffic:
+    first: Datagram
+    last_ns: int = 0
+    count: int = 0
+
+
+def _flow_of(sensor: Sensor, datagram: Datagram) -> _Flow:
+    size = len(datagram.payload)
+    serial = sensor.serial(datagram.payload) if size == sensor.lidar_packet_size else None
+    return _Flow(datagram.sender, datagram.port, size, serial)
+
+
 def open_capture(pcap: Path, metadata: Path) -> Playback:
-    """Read the whole capture once, so that whatever is wrong with it shows before anything is stored."""
+    """Open the packets of the sensor that the metadata describes.
+
+    The whole capture is read once, so that whatever is wrong with it shows before anything is stored.
+    """
     sensor = load_sensor(metadata)
-    traffic: Counter[tuple[int, int]] = Counter()  # by port and size
-    strangers: Counter[tuple[int, str]] = Counter()  # by port and what is wrong
-    first_ns: dict[int, int] = {}
-    for time_ns, port, payload in read_datagrams(pcap):
-        traffic[port, len(payload)] += 1
-        first_ns.setdefault(port, time_ns)
-        if len(payload) == sensor.lidar_packet_size:
-            strangers[port, wrong_serial(sensor, payload)] += 1
-    if not traffic:
+    flows: dict[_Flow, _Traffic] = {}
+    for datagram in read_datagrams(pcap):
+        traffic = flows.setdefault(_flow_of(sensor, datagram), _Traffic(datagram))
+        traffic.count, traffic.last_ns = traffic.count + 1, datagram.time_ns
+    if not flows:
         raise InputError(f"{pcap}: holds no UDP datagrams")
-
-    lidar_port = _port(traffic, sensor.lidar_port, sensor.lidar_packet_size)
-    imu_port = _port(traffic, sensor.imu_port, sensor.imu_packet_size)
-    on_port = [each for each in traffic if each[0] == lidar_port] or traffic
-    _, size = max(on_port, key=lambda each: traffic[each] * each[1])
-    if size != sensor.lidar_packet_size:
-        raise InputError(f"{pcap} and {metadata}: {wrong_size('lidar', size, sensor.lidar_packet_size)}")
-    if text := next(text for (port, text), _ in strangers.most_common() if port == lidar_port):
-        raise InputError(f"{pcap} and {metadata}: {text}")
-
-    start_ns = min(first_ns[port] for port in (lidar_port, imu_port) if port in first_ns)
-    others = sum(count for (port, _), count in traffic.items() if port not in (lidar_port, imu_port))
+    try:
+        kinds = _kinds_of_flows(sensor, flows)
+    except InputError as error:
+        raise InputError(f"{pcap} and {metadata}: {error}") from error
+    start_ns = min(flows[flow].first.time_ns for flow in kinds)
+    others = sum(traffic.count for flow, traffic in flows.items() if flow not in kinds)
 
     def play(source: Source, at_ns: int) -> Iterator[int]:
         if others:
-            source.note(f"{pcap.name}: left out {others} datagrams to other ports than {lidar_port} and {imu_port}")
-        datagrams = (each._replace(time_ns=each.time_ns - start_ns + at_ns) for each in read_datagrams(pcap))
-        yield from _play(datagrams, source, sensor, lidar_port, imu_port)
+            source.note(f"{pcap.name}: left out {others} datagrams that are not of the sensor in {metadata.name}")
+        packets = (
+            (each.time_ns - start_ns + at_ns, kind, each.payload)
+            for each in read_datagrams(pcap)
+            if (kind := kinds.get(_flow_of(sensor, each)))
+        )
+        yield from play_packets(packets, source, sensor)
 
     return Playback(believable(start_ns), play)
 
 
-def _port(traffic: Counter[tuple[int, int]], stated: int, size: int) -> int:
-    """The metadata's port, unless packets of this size went only to another: old metadata names none."""
-    ports = [port for (port, each), _ in traffic.most_common() if each == size]
+def _kinds_of_flows(sensor: Sensor, flows: dict[_Flow, _Traffic]) -> dict[_Flow, str]:
+    """Pick the sensor's flows, each with its kind of stream. Sensors may share a port, and so may scans and IMU."""
+    busiest = sorted(flows, key=lambda flow: -flows[flow].count * flow.size)
+    sized = [flow for flow in busiest if flow.size == sensor.lidar_packet_size]
+    if not sized:
+        size = next((flow for flow in busiest if flow.port == sensor.lidar_port), busiest[0]).size
+        raise InputError(wrong_size("lidar", size, sensor.lidar_packet_size))
+    faults = {flow: wrong_serial(sensor, flows[flow].first.payload) for flow in sized}
+    if all(faults.values()):
+        raise InputError(faults[sized[0]])
+    fitting = [flow for flow in sized if not faults[flow]]
+    lidar_port = _port(fitting, sensor.lidar_port)
+    scans = [flow for flow in fitting if flow.port == lidar_port]
+    if sensor.info.sn in {flow.serial for flow in scans}:
+        scans = [flow for flow in scans if flow.serial == sensor.info.sn]
+    elif len({flow.sender for flow in scans}) > 1:
+        addresses = " and ".join(sorted({str(IPv4Address(flow.sender)) for flow in scans}))
+        raise InputError(
+            f"the packets of {addresses} fit alike, and no serial number tells them apart; "
+            "keep one sensor's with `tcpdump -r CAPTURE -w ONE.pcap src host ADDRESS`"
+        )
+    senders = {flow.sender for flow in scans}
+    sent = [flow for flow in busiest if flow.sender in senders and not faults.get(flow)]
+    samples = [flow for flow in sent if flow.size == sensor.imu_packet_size]
+    imu_port = _port(samples, sensor.imu_port)
+    # A packet of a wrong size is stored too, as it would be live.
+    kinds = {flow: Scans.kind for flow in sent if flow.port == lidar_port}
+    for flow in sent:
+        if flow.port == imu_port and (flow in samples or imu_port != lidar_port):
+            kinds[flow] = ImuBatches.kind
+    return kinds
+
+
+def _port(flows: list[_Flow], stated: int) -> int:
+    """Choose the metadata's port, unless these flows went only to others: old metadata names none."""
+    ports = [flow.port for flow in flows]
     return ports[0] if ports and stated not in ports else stated
 
 
-def _play(
-    datagrams: Iterable[Datagram], source: Source, sensor: Sensor, lidar_port: int, imu_port: int
-) -> Iterator[int]:
-    streams: dict[int, Batches] = {imu_port: ImuBatches(source, sensor, name=IMPORTED_NAME)}
-    streams[lidar_port] = Scans(source, sensor, lambda arrival_ns: LIDAR, name=IMPORTED_NAME)
+def play_packets(packets: Iterable[tuple[int, str, bytes]], source: Source, sensor: Sensor) -> Iterator[int]:
+    """Send packets, each with its arrival and its kind of stream, and yield the time reached after each message."""
+    streams: dict[str, Batches] = {
+        ImuBatches.kind: ImuBatches(source, sensor, name=IMPORTED_NAME),
+        Scans.kind: Scans(source, sensor, lambda arrival_ns: LIDAR, name=IMPORTED_NAME),
+    }
     now_ns = setback_ns = 0
-    for time_ns, port, payload in datagrams:
-        if stream := streams.get(port):
-            if time_ns + setback_ns < now_ns - stream.longest_ns:  # the capturing computer's clock was set back
-                setback_ns = now_ns - time_ns
-            now_ns, sent = max(now_ns, time_ns + setback_ns), stream.outlet.sequence
-            stream.put(payload, now_ns)
-            if stream.outlet.sequence != sent:
-                yield now_ns
+    for time_ns, kind, payload in packets:
+        stream = streams[kind]
+        if time_ns + setback_ns < now_ns - stream.longest_ns:  # the capturing computer's clock was set back
+            setback_ns = now_ns - time_ns
+        now_ns, sent = max(now_ns, time_ns + setback_ns), stream.outlet.sequence
+        stream.put(payload, now_ns)
+        if stream.outlet.sequence != sent:
+            yield now_ns
     for stream in streams.values():
         stream.settle()
     source.close(*(stream.outlet for stream in streams.values()))

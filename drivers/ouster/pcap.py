@@ -1,4 +1,4 @@
-"""UDP datagrams in pcap files. Both directions stream, and reading tells a cut file from a whole one."""
+"""UDP datagrams in captures: read from pcap or pcapng, and written as pcap. Both directions stream."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -7,18 +7,16 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from deltarig.core.errors import InputError
+from deltarig.drivers.ouster.captures import FILE_HEADER, FRAME_HEADER, MAX_FRAME_BYTES, MICROSECONDS, read_frames
 
-MICROSECONDS, NANOSECONDS, PCAPNG = 0xA1B2C3D4, 0xA1B23C4D, b"\n\r\r\n"
 ETHERNET = 1
 # By link type: where the protocol number is, and where the payload starts. 113 and 276 are `tcpdump -i any`.
 LINKS = {ETHERNET: (12, 14), 113: (14, 16), 276: (0, 20)}
 IPV4, VLAN, UDP = b"\x08\x00", b"\x81\x00", 17
 MORE_FRAGMENTS, FRAGMENT_OFFSET = 0x2000, 0x1FFF
-MAX_FRAME_BYTES = 262_144
 MAX_UNFINISHED = 64  # datagrams that wait for a fragment; far fewer than there are ids
 LOOPBACK = bytes([127, 0, 0, 1])
 
-_FILE, _FRAME = "IHHiIII", "IIII"
 _IP = struct.Struct("!BxHHHBBH4s4s")
 _UDP = struct.Struct("!HHHH")
 
@@ -27,6 +25,7 @@ class Datagram(NamedTuple):
     time_ns: int
     port: int  # to which it was sent
     payload: bytes
+    sender: bytes = LOOPBACK  # its IPv4 address
 
 
 @dataclass
@@ -63,59 +62,36 @@ def read_datagrams(path: Path) -> Iterator[Datagram]:
             elif len(unfinished) > MAX_UNFINISHED:
                 del unfinished[next(iter(unfinished))]
         if body and len(body) >= _UDP.size:
-            yield Datagram(time_ns, _UDP.unpack_from(body)[1], body[_UDP.size :])
+            yield Datagram(time_ns, _UDP.unpack_from(body)[1], body[_UDP.size :], source)
 
 
 def _ip_packets(path: Path) -> Iterator[tuple[int, bytes]]:
-    try:
-        with path.open("rb") as file:
-            frame_header, tick_ns, link = _read_header(file, path)
-            while header := file.read(frame_header.size):
-                seconds, ticks, size, _ = frame_header.unpack(_whole(header, frame_header.size, path))
-                if not 0 < size <= MAX_FRAME_BYTES:
-                    raise InputError(f"{path}: damaged at byte {file.tell() - len(header)}: a packet of {size} bytes")
-                frame = _whole(file.read(size), size, path)
-                protocol, start = LINKS[link]
-                while frame[protocol : protocol + 2] == VLAN:
-                    protocol, start = start + 2, start + 4
-                if frame[protocol : protocol + 2] == IPV4 and size >= start + _IP.size:
-                    yield seconds * 1_000_000_000 + ticks * tick_ns, frame[start:]
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-
-
-def _read_header(file: BinaryIO, path: Path) -> tuple[struct.Struct, int, int]:
-    """How a frame's header is laid out, the nanoseconds in a tick of its time, and the link type."""
-    header = file.read(struct.calcsize(_FILE))
-    if header.startswith(PCAPNG):
-        raise InputError(f"{path}: a pcapng file; convert it with `editcap -F pcap`")
-    for order in "<>":
-        for magic, tick_ns in ((MICROSECONDS, 1000), (NANOSECONDS, 1)):
-            if header.startswith(struct.pack(order + "I", magic)):
-                link = struct.unpack(order + _FILE, _whole(header, struct.calcsize(_FILE), path))[-1]
-                if link not in LINKS:
-                    raise InputError(f"{path}: link type {link} is not supported; capture on the Ethernet interface")
-                return struct.Struct(order + _FRAME), tick_ns, link
-    raise InputError(f"{path}: not a pcap file")
-
-
-def _whole(data: bytes, size: int, path: Path) -> bytes:
-    if len(data) < size:
-        raise InputError(f"{path}: cut short in the middle of a packet; copy it again, or mend it with `editcap`")
-    return data
+    """Yield each IPv4 packet with its time. Other kinds of interface are passed over, unless there are only such."""
+    links = set()
+    for time_ns, link, frame in read_frames(path):
+        links.add(link)
+        if link not in LINKS:
+            continue
+        protocol, start = LINKS[link]
+        while frame[protocol : protocol + 2] == VLAN:
+            protocol, start = start + 2, start + 4
+        if frame[protocol : protocol + 2] == IPV4 and len(frame) >= start + _IP.size:
+            yield time_ns, frame[start:]
+    if links and links.isdisjoint(LINKS):
+        raise InputError(f"{path}: link type {min(links)} is not supported; capture on the Ethernet interface")
 
 
 def write_header(file: BinaryIO) -> None:
-    file.write(struct.pack("<" + _FILE, MICROSECONDS, 2, 4, 0, 0, MAX_FRAME_BYTES, ETHERNET))
+    file.write(struct.pack("<" + FILE_HEADER, MICROSECONDS, 2, 4, 0, 0, MAX_FRAME_BYTES, ETHERNET))
 
 
 def write_datagrams(file: BinaryIO, datagrams: Iterable[Datagram]) -> None:
     """Append each as one Ethernet frame, from and to the loopback address. The UDP checksum is left out."""
-    for time_ns, port, payload in datagrams:
+    for time_ns, port, payload, _ in datagrams:
         udp = _UDP.pack(port, port, _UDP.size + len(payload), 0)
         fields = (0x45, _IP.size + len(udp) + len(payload), 0, 0, 64, UDP)
         checksum = -int.from_bytes(_IP.pack(*fields, 0, LOOPBACK, LOOPBACK), "big") % 0xFFFF  # one's complement
         headers = bytes(12) + IPV4 + _IP.pack(*fields, checksum, LOOPBACK, LOOPBACK) + udp
         size = len(headers) + len(payload)
-        file.write(struct.pack("<" + _FRAME, *divmod(time_ns // 1000, 1_000_000), size, size) + headers)
+        file.write(struct.pack("<" + FRAME_HEADER, *divmod(time_ns // 1000, 1_000_000), size, size) + headers)
         file.write(payload)

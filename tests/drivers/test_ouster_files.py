@@ -1,4 +1,5 @@
 import hashlib
+import io
 import json
 from dataclasses import replace
 
@@ -7,10 +8,10 @@ import pytest
 from deltarig.core.errors import InputError
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.ouster.files import export_raw, open_capture
-from deltarig.drivers.ouster.packets import LIDAR
-from deltarig.drivers.ouster.pcap import read_datagrams
+from deltarig.drivers.ouster.packets import LIDAR, unpack
+from deltarig.drivers.ouster.pcap import LOOPBACK, read_datagrams, write_datagrams, write_header
 from deltarig.sim.ouster_packets import metadata
-from helpers.support import real_data
+from helpers.support import real_data, records_of
 
 STREET, SMALL = "OS-2-128-U1_v2.3.0_1024x10", "OS-0-32-U1_v2.2.0_1024x10"
 DIGESTED = [STREET, SMALL, "OS-1-32-G_v2.1.1_1024x10"]
@@ -107,3 +108,50 @@ def test_a_bad_capture_is_refused_on_opening(spoil, words, tmp_path):
     (tmp_path / "bad").write_bytes(spoil(pcap.read_bytes()))
     with pytest.raises(InputError, match=words):
         open_capture(tmp_path / "bad", described)
+
+
+def sent_by(name, address, ports=None):
+    """A real capture's frames, as if they came from 192.0.2.ADDRESS and went to these ports."""
+    frames = []
+    for each in read_datagrams(files(name)[0]):
+        port = (ports or {}).get(each.port, each.port)
+        write_datagrams(file := io.BytesIO(), [each._replace(time_ns=10**18, port=port)])
+        frames.append(file.getvalue().replace(LOOPBACK, bytes([192, 0, 2, address]), 1))
+    return frames
+
+
+def interleaved(path, *captures):
+    with path.open("wb") as file:
+        write_header(file)
+        file.writelines(frame for _, frame in sorted(pair for each in captures for pair in enumerate(each)))
+    return path
+
+
+def packets_of(pcap, described):
+    source = Source("import", Sink())
+    list(open_capture(pcap, files(described)[1]).play(source, 10**9))
+    streams = {kind: records_of(source, kind) for kind in ("lidar", "lidar_imu")}
+    return {
+        kind: [p for each in records for p in unpack(each.channel, each.message)] for kind, records in streams.items()
+    }
+
+
+@pytest.mark.parametrize("ports", [None, {7503: 7502}, {7502: 7504, 7503: 7505}])
+@pytest.mark.parametrize("other", ["crc_test", "OS-1-64_1024x10_fw20"])
+def test_only_the_described_sensor_is_taken_whichever_ports_are_shared(other, ports, tmp_path):
+    pcap = interleaved(tmp_path / "two.pcap", sent_by(other, 1) * 3, sent_by(SMALL, 2, ports))
+    packets = packets_of(pcap, SMALL)
+    assert packets == packets_of(files(SMALL)[0], SMALL)
+    assert (len(packets["lidar"]), len(packets["lidar_imu"])) == (64, 10)
+
+
+def test_two_sensors_that_no_serial_number_tells_apart_are_refused(tmp_path):
+    legacy = "OS-1-64_1024x10_fw20"
+    pcap = interleaved(tmp_path / "two.pcap", sent_by(legacy, 1), sent_by(legacy, 2))
+    with pytest.raises(InputError, match=r"192\.0\.2\.1 and 192\.0\.2\.2 fit alike.*tcpdump"):
+        packets_of(pcap, legacy)
+
+
+def test_wiresharks_pcapng_holds_what_its_pcap_does():
+    converted, original = real_data("../cases/pcapng/in.pcapng"), files("windowed_frame1")[0]
+    assert list(read_datagrams(converted)) == list(read_datagrams(original))
