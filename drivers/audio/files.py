@@ -8,7 +8,7 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,10 +21,10 @@ from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Source
 from deltarig.drivers.audio.driver import BITS, BLOCK_S, FULL_SCALE, make_block, read_block
 from deltarig.drivers.audio.inputs import MAX_CHANNELS
+from deltarig.drivers.audio.wav import UNKNOWN_SIZE, unfinished_length_s
 from deltarig.drivers.files import Playback, ToUtc, part_name, time_columns
 
 WAV_HEADER_BYTES = 80
-UNKNOWN_SIZE = 0xFFFFFFFF  # in a WAV header: see the ds64 chunk, or read to the end
 EXACT_BITS = {"PCM_S8": 16, "PCM_U8": 16, "PCM_16": 16, "ULAW": 16, "ALAW": 16, "PCM_24": 24}
 # libsndfile reads a cut file as far as it goes, and mentions the cut only in its log.
 SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND|riff|Riff size|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
@@ -130,6 +130,9 @@ def read_sound(path: Path) -> Iterator[tuple[np.ndarray, Any]]:
         # By a descriptor of its own: given a Python file, libsndfile would call back into Python and lose a Ctrl-C.
         with path.open("rb") as raw, Straight(os.dup(raw.fileno())) as file:
             count, size = 0, math.ceil(BLOCK_S * file.samplerate)
+            if unfinished_length_s(path):
+                yield from ((block, file) for block in _blocks_to_the_end(path, size))
+                return
             while len(block := file.read(min(size, file.frames - count), always_2d=True)):
                 count += len(block)
                 yield block, file
@@ -143,6 +146,21 @@ def read_sound(path: Path) -> Iterator[tuple[np.ndarray, Any]]:
         raise InputError(f"{path}: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
         raise InputError(f"{path}: not a sound file, or a cut one ({error.error_string.rstrip('.')})") from error
+
+
+def _blocks_to_the_end(path: Path, size: int) -> Iterator[np.ndarray]:
+    """Read a WAV whatever length its header gives, which FFmpeg can and libsndfile cannot."""
+    import av
+
+    try:
+        with av.open(str(path.absolute()), "r", "wav", {"ignore_length": "1"}, metadata_errors="replace") as file:
+            packets = (each for each in file.demux(audio=0) if each.duration)  # the last may hold part of a sample
+            frames = (frame for packet in packets for frame in packet.decode())
+            resampler = av.AudioResampler("dbl", frame_size=size)
+            for frame in chain(frames, [None]):
+                yield from (each.to_ndarray().reshape(each.samples, -1) for each in resampler.resample(frame))
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: its header is unfinished, and the sound after it does not decode") from error
 
 
 def open_audio(path: Path) -> Playback:
@@ -165,6 +183,8 @@ def open_audio(path: Path) -> Playback:
 
     def play(source: Source, start_ns: int) -> Iterator[int]:
         outlet = source.open("audio", {**form._asdict(), "file": path.name, "gain": gain}, sensor="audio")
+        if length_s := unfinished_length_s(path):
+            source.note(f"{path.name}: its header was never finished, so it was read to its end, at {length_s:.1f} s")
         if subtype not in EXACT_BITS:
             scaled = f", and scaled by {gain:g} since it peaks at {peak:.3g} of full scale" if gain < 1 else ""
             source.note(f"{path.name}: {subtype} sound was rounded to {BITS} bits{scaled}")

@@ -1,3 +1,4 @@
+import io
 import json
 import tempfile
 import wave
@@ -141,3 +142,41 @@ def test_past_four_gigabytes_the_wav_is_rf64(tmp_path):
         wav.seek(later_s * 48_000)
         np.testing.assert_array_equal(wav.read(dtype="int32"), last)
     (tmp_path / "a.wav").unlink()
+
+
+def samples_of(path):
+    return np.concatenate([block for block, _ in read_sound(path)])
+
+
+def wav_bytes(samples, format="WAV", subtype="PCM_24"):
+    soundfile.write(file := io.BytesIO(), samples, 8000, subtype, format=format)
+    return file.getvalue()
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    form=st.sampled_from(
+        [("WAV", "PCM_16"), ("WAV", "PCM_24"), ("WAV", "FLOAT"), ("WAVEX", "PCM_24"), ("RF64", "PCM_24")]
+    ),
+    channels=st.sampled_from([1, 2, 6]),
+    noted=st.integers(0, 1900),
+    more=st.sampled_from([100, 2048, 4096]) | st.integers(100, 5000),
+    torn_bytes=st.integers(0, 1),
+)
+def test_sound_past_a_stale_header_is_read_exactly(tmp_path_factory, form, channels, noted, more, torn_bytes):
+    samples = noise(2 * (noted + more), channels, 16) / 2**31
+    stale, whole = (wav_bytes(each, *form) for each in (samples[:noted], samples))
+    sound_at = whole.index(b"data") + 8
+    path = tmp_path_factory.getbasetemp() / "stale.wav"
+    path.write_bytes(stale[:sound_at] + whole[sound_at:] + b"\1" * torn_bytes)
+    np.testing.assert_array_equal(samples_of(path), samples)
+
+
+@pytest.mark.parametrize("count", [800, 801])
+@pytest.mark.parametrize(
+    "tail", [b"LIST\x04\0\0\0INFOcue \x04\0\0\0\0\0\0\0", b"TAG" + b"x" * 125, b"ID3\x03\0" + b"x" * 40, bytes(400)]
+)
+def test_chunks_tags_and_padding_after_the_sound_are_not_taken_for_more(tmp_path, count, tail):
+    samples = noise(count, 1) / 2**31
+    (tmp_path / "a.wav").write_bytes(wav_bytes(samples) + tail)
+    np.testing.assert_array_equal(samples_of(tmp_path / "a.wav"), samples)
