@@ -20,7 +20,7 @@ from deltarig.core.source import Outlet, Source
 from deltarig.drivers.files import Playback, ToUtc, part_name, time_columns
 from deltarig.drivers.video.encoders import X264
 from deltarig.drivers.video.frames import KEY_PERIOD_NS, VideoWriter, is_key, send_frame
-from deltarig.drivers.video.pictures import Scaler
+from deltarig.drivers.video.pictures import AS_STORED, Scaler, Turn
 
 TICKS_PER_S = 90_000
 CODECS = {"h264": "h264", "h265": "hevc"}  # Foxglove's names, and FFmpeg's
@@ -116,12 +116,12 @@ def _write_mp4(path: Path, frames: Iterator[Placed]) -> None:
 
 
 @contextmanager
-def open_media(path: Path, containers: str, unfit: str) -> Iterator[Any]:
-    """What goes wrong with the file, then or later, is the file's fault: it is said to be `unfit`."""
+def open_media(path: Path, containers: str, unfit: str, **options: str) -> Iterator[Any]:
+    """Open a file with FFmpeg. What goes wrong with it, then or later, is its fault: it is said to be `unfit`."""
     import av
 
     try:
-        options = {"format_whitelist": containers}
+        options["format_whitelist"] = containers
         with av.open(str(path.absolute()), container_options=options, metadata_errors="replace") as file:
             video = video_of(file)
             if video and video.width * video.height > limits.VIDEO_PIXELS:
@@ -159,18 +159,19 @@ def _annex_b(stream: Any) -> Iterator[tuple[bytes, int | None]]:
             yield bytes(packet), None if packet.pts is None else round(packet.pts * stream.time_base * SECOND_NS)
 
 
-def _check_whole(path: Path, stream: Any) -> None:
-    """Compare what a file holds with what its index, or else its header, promises."""
+def _count_trimmed(path: Path, stream: Any) -> int:
+    """Count the frames that an edit list hides, and refuse a file that holds less than its index or header says."""
     container = stream.container
-    count, end_s, corrupt = 0, 0.0, False
+    count, trimmed, end_s, corrupt = 0, 0, 0.0, False
     for packet in container.demux():
         if packet.size and packet.stream == stream:
-            count, corrupt = count + 1, packet.is_corrupt
+            count, trimmed, corrupt = count + 1, trimmed + packet.is_discard, packet.is_corrupt
         if packet.pts is not None:
             end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
     short = count < len(stream.index_entries) or end_s < (container.duration or 0) / 1e6 - SLACK_S
     if short or corrupt or not count:
         raise InputError(f"{path}: cut short after {count} frames")
+    return trimmed
 
 
 def _fits_the_log(stream: Any) -> bool:
@@ -200,8 +201,7 @@ def _copy(stream: Any, outlet: Outlet, start_ns: int) -> Iterator[int]:
         yield stamp_ns
 
 
-def _encode(stream: Any, outlet: Outlet, start_ns: int, fps: float) -> Iterator[int]:
-    scaler = Scaler(stream.width, stream.height)
+def _encode(stream: Any, outlet: Outlet, start_ns: int, fps: float, scaler: Scaler) -> Iterator[int]:
     bit_s = max(10**5, round(IMPORT_BITS_PER_PIXEL * scaler.width * scaler.height * fps))
     writer = VideoWriter(outlet, X264(scaler.width, scaler.height, fps, bit_s), fps)
     first_s, stamp_ns = None, start_ns - 1
@@ -215,24 +215,29 @@ def _encode(stream: Any, outlet: Outlet, start_ns: int, fps: float) -> Iterator[
 
 
 def open_video(path: Path) -> Playback:
-    """Frames that suit the log are kept bit for bit, and others encoded anew. A camera's own date is not trusted."""
+    """Open the frames that a player shows. They are kept bit for bit if they suit the log, and else encoded anew."""
     with _opened(path) as stream:
-        _check_whole(path, stream)
+        trimmed = _count_trimmed(path, stream)
     with _opened(path) as stream:
-        if next(stream.container.decode(stream), None) is None:
+        first = next(stream.container.decode(stream), None)
+        if first is None:
             raise InputError(f"{path}: holds no frame that decodes")
+        turn = Turn.of(first)
     with _opened(path) as stream:
-        copied = _fits_the_log(stream)
+        copied = turn == AS_STORED and not trimmed and _fits_the_log(stream)
 
     def play(source: Source, start_ns: int) -> Iterator[int]:
         with _opened(path) as stream:
             fps = float(stream.guessed_rate or stream.average_rate or 25)
             format = FORMATS[stream.codec_context.name] if copied else X264.format
-            info = {"format": format, "width": stream.width, "height": stream.height, "fps": fps, "file": path.name}
+            width, height = (stream.height, stream.width) if turn.transposed else (stream.width, stream.height)
+            info = {"format": format, "width": width, "height": height, "fps": fps, "file": path.name}
             outlet = source.open("camera", info, sensor="camera")
-            if not copied:
-                source.note(f"{path.name}: encoded anew, as H.264 with no B-frames and a key frame every second")
-            yield from _copy(stream, outlet, start_ns) if copied else _encode(stream, outlet, start_ns, fps)
+            if copied:
+                yield from _copy(stream, outlet, start_ns)
+            else:
+                source.note(f"{path.name}: encoded anew as a player shows it, in H.264 with a key frame every second")
+                yield from _encode(stream, outlet, start_ns, fps, Scaler(width, height, turn))
         source.close(outlet)
 
     return Playback(None, play)

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -22,6 +23,7 @@ from deltarig.drivers.video.encoders import X264, GStreamer, choose_encoder
 from deltarig.drivers.video.files import export_raw, open_video, table
 from deltarig.drivers.video.frames import LensWatch, VideoWriter, is_blank
 from deltarig.drivers.video.pictures import Scaler
+from helpers.align_support import ffmpeg
 from helpers.support import real_data, records_of, wait_for
 from helpers.video_support import HEIGHT, WIDTH, decode_file, decode_records, losses, number_of, numbered
 
@@ -254,6 +256,31 @@ def test_a_video_of_odd_width_and_height_is_padded(tmp_path):
     (frame,) = decode_records(imported(tmp_path / "odd.avi"))
     assert (frame.width, frame.height, number_of(frame)) == (192, 64, 77)
     assert frame.to_ndarray(format="gray")[30, 3] == pytest.approx(200, abs=4)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("quarters", range(4))
+def test_a_turned_or_mirrored_video_is_stored_as_a_player_shows_it(tmp_path, quarters, mirrored):
+    stored = np.random.default_rng(0).integers(60, 200, (2, 3, 3), np.uint8).repeat(32, axis=0).repeat(32, axis=1)
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 30, {"bf": "0"}, width=96, height=64)
+        stream.set_display_rotation(90 * quarters, hflip=mirrored)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(stored)) + stream.encode(None))
+    shown = np.rot90(stored, quarters)[:, :: -1 if mirrored else 1]
+    (record,) = imported(tmp_path / "a.mp4")
+    info = json.loads(record.channel.info)
+    assert (info["height"], info["width"], 3) == shown.shape
+    rgb = decode_records([record])[0].to_ndarray(format="rgb24")
+    np.testing.assert_allclose(rgb[16::32, 16::32], shown[16::32, 16::32], atol=8)
+
+
+@pytest.mark.parametrize("b_frames", ["0", "3"])
+def test_frames_that_a_trim_hides_are_not_stored(tmp_path, b_frames):
+    whole = film(tmp_path / "whole.mp4", options={"bf": b_frames, "g": "30", "sc_threshold": "0"})
+    ffmpeg("-ss", 1.5, "-i", whole, "-c", "copy", tmp_path / "trimmed.mp4")
+    records = imported(tmp_path / "trimmed.mp4")
+    assert [number_of(frame) for frame in decode_records(records)] == list(range(45, 90))
+    np.testing.assert_allclose([record.stamp_ns - START_NS for record in records], np.arange(45) / 30e-9, atol=1e6)
 
 
 def test_video_that_suits_the_log_comes_back_pixel_for_pixel(tmp_path):
