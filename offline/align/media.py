@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deltarig.core.errors import InputError
+from deltarig.drivers.audio.wav import unfinished_length_s
 from deltarig.drivers.video.files import open_media, video_of
+from deltarig.drivers.video.pictures import Turn
 
 # FFmpeg would also take a photo or a text for a video, and follow a playlist onto the network.
 CONTAINERS = "mov,matroska,avi,mpegts,wav,w64,aiff,flac,ogg,mp3,aac"
@@ -20,6 +22,7 @@ MAX_HOURS = 12
 MAX_FRAME_GAP_S = 0.5
 SEEK_BEYOND_S = 5.0  # in a file without an index
 LONGEST_GROUP_S = 20.0  # of pictures, from key frame to key frame
+OPPOSED_CORRELATION = -0.1
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ def recordings_in(folder: Path) -> list[Path]:
 def opened(path: Path) -> AbstractContextManager[Any]:
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
-    return open_media(path, CONTAINERS, "not sound or video, or cut or damaged")
+    options = {"ignore_length": "1"} if unfinished_length_s(path) else {}
+    return open_media(path, CONTAINERS, "not sound or video, or cut or damaged", **options)
 
 
 def sound_of(container: Any) -> Any:
@@ -53,7 +57,7 @@ def sound_of(container: Any) -> Any:
 
 def probe(path: Path) -> MediaFile:
     with opened(path) as container:
-        duration_s = (container.duration or 0) / 1e6
+        duration_s = unfinished_length_s(path) or (container.duration or 0) / 1e6
         found = MediaFile(path, duration_s, sound_of(container) is not None, video_of(container) is not None)
     if duration_s <= 0 or not (found.has_sound or found.has_video):
         raise InputError(f"{path}: holds no sound or video, or was never closed")
@@ -86,6 +90,18 @@ def _decoded(packets: Iterable[Any]) -> Iterator[Any]:
             continue
 
 
+def mono(samples: np.ndarray) -> np.ndarray:
+    """Mix [n, channels] down. A channel of opposite polarity is turned over first, or it would cancel the others."""
+    samples = np.nan_to_num(samples, posinf=0, neginf=0)
+    changes = np.diff(samples, axis=0)  # which leaves little of the wind, that each microphone has for itself
+    shared = changes.T @ changes
+    sizes = np.sqrt(shared.diagonal())
+    loudest = sizes.argmax()
+    opposed = shared[loudest] < OPPOSED_CORRELATION * sizes * sizes[loudest]
+    signs = np.where(opposed == opposed[0], 1, -1).astype(np.float32)
+    return np.asarray(samples @ signs / len(signs))
+
+
 def read_mono(path: Path, rate_hz: int) -> Iterator[tuple[float, np.ndarray]]:
     """Yield pieces of the sound at this rate, each with its time. Holes in the file's own stamps become silence."""
     import av
@@ -97,7 +113,7 @@ def read_mono(path: Path, rate_hz: int) -> Iterator[tuple[float, np.ndarray]]:
         graph.link_nodes(
             graph.add_abuffer(template=stream),
             graph.add("aresample", f"{rate_hz}:async=1:min_hard_comp=0.01"),
-            graph.add("aformat", "sample_fmts=flt:channel_layouts=mono"),
+            graph.add("aformat", "sample_fmts=flt"),
             graph.add("asetnsamples", f"n={10 * rate_hz}:p=0"),
             graph.add("abuffersink"),
         ).configure()
@@ -106,7 +122,7 @@ def read_mono(path: Path, rate_hz: int) -> Iterator[tuple[float, np.ndarray]]:
             try:
                 while True:
                     piece: Any = graph.pull()
-                    yield piece.time - _start_s(container), piece.to_ndarray()[0]
+                    yield piece.time - _start_s(container), mono(piece.to_ndarray().reshape(piece.samples, -1))
             except (BlockingIOError, EOFError):
                 return
 
@@ -119,8 +135,8 @@ def read_mono(path: Path, rate_hz: int) -> Iterator[tuple[float, np.ndarray]]:
 
 
 def upright(frame: Any, **form: Any) -> np.ndarray:
-    """Return the picture as a player shows it: a camera may hang upside down."""
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(**form), round(frame.rotation / 90)))
+    """Return the picture as a player shows it."""
+    return np.ascontiguousarray(Turn.of(frame)(frame.to_ndarray(**form)))
 
 
 class Playhead:

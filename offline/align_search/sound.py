@@ -13,7 +13,7 @@ from deltarig.core.clock import SECOND_NS
 from deltarig.core.errors import DamageError
 from deltarig.core.records import Record
 from deltarig.drivers.audio.driver import FULL_SCALE, read_block
-from deltarig.offline.align.media import MediaFile, read_mono
+from deltarig.offline.align.media import MediaFile, mono, read_mono
 from deltarig.offline.align_search.matching import Rules, Signature, Trace
 
 KIND = "audio"
@@ -54,7 +54,7 @@ def of_ride(records: Iterable[Record], origin_ns: int, duration_s: float) -> Sig
 
 
 def _ride_pieces(records: Iterable[Record], origin_ns: int) -> Iterator[Piece]:
-    """Join the ride's blocks into pieces at `RATE_HZ`. A gap or a change of rate begins a new one."""
+    """Join the ride's blocks into pieces at `RATE_HZ`. A gap or a change of form begins a new one."""
     held: list[np.ndarray] = []
     start_s = end_s = 0.0
     held_hz = 0
@@ -64,16 +64,20 @@ def _ride_pieces(records: Iterable[Record], origin_ns: int) -> Iterator[Piece]:
         except DamageError:
             continue
         time_s = (record.stamp_ns - origin_ns) / SECOND_NS
-        if held and (rate_hz != held_hz or abs(time_s - end_s) > JOIN_S or end_s - start_s >= PIECE_S):
-            yield start_s, soxr.resample(np.concatenate(held), held_hz, RATE_HZ, "LQ")
+        same_form = held and (rate_hz, samples.shape[1]) == (held_hz, held[0].shape[1])
+        if held and (not same_form or abs(time_s - end_s) > JOIN_S or end_s - start_s >= PIECE_S):
+            yield start_s, _joined(held, held_hz)
             held = []
         if not held:
             start_s, end_s, held_hz = time_s, time_s, rate_hz
-        channels = samples.shape[1]
-        held.append(samples.astype(np.float32) @ np.full(channels, 1 / (channels * FULL_SCALE), np.float32))
+        held.append(samples)
         end_s += len(samples) / rate_hz
     if held:
-        yield start_s, soxr.resample(np.concatenate(held), held_hz, RATE_HZ, "LQ")
+        yield start_s, _joined(held, held_hz)
+
+
+def _joined(blocks: list[np.ndarray], rate_hz: int) -> np.ndarray:
+    return mono(soxr.resample(np.concatenate(blocks, dtype=np.float32), rate_hz, RATE_HZ, "LQ") / FULL_SCALE)
 
 
 def _lay_out(pieces: Iterable[Piece], duration_s: float) -> np.ndarray:
@@ -82,7 +86,7 @@ def _lay_out(pieces: Iterable[Piece], duration_s: float) -> np.ndarray:
     for time_s, samples in pieces:
         first = round(time_s * RATE_HZ)
         room, inside = sound[max(0, first) :], samples[max(0, -first) :]
-        room[: len(inside)] = np.nan_to_num(inside[: len(room)], posinf=0, neginf=0)
+        room[: len(inside)] = inside[: len(room)]
     return sound
 
 

@@ -105,6 +105,22 @@ def test_the_pieces_of_a_split_recording_add_up_over_runs(ride, tmp_path, rate_h
     assert load(open_ride(ride)) == []
 
 
+@pytest.mark.parametrize("gains", [(1, -1), (0, 1), (1, -1, 1, -1)])
+def test_channels_of_opposite_polarity_do_not_cancel_in_the_ride_or_in_the_file(tmp_path, gains):
+    ours = write_sound(tmp_path / "ride.wav", np.outer(during(10, 25), gains), RATE_HZ)
+    theirs = write_sound(tmp_path / "theirs.wav", np.outer(during(12, 24), gains), RATE_HZ)
+    (found,) = aligned(ride_of(tmp_path / "rides", ours), theirs)
+    assert found["offset_s"] == pytest.approx(2, abs=5e-4)
+
+
+def test_a_wav_with_a_stale_header_is_heard_to_its_end(ride, tmp_path):
+    stale = write_sound(tmp_path / "stale.wav", during(0, 2), RATE_HZ).read_bytes()
+    whole = write_sound(tmp_path / "a.wav", during(0, 25), RATE_HZ)
+    whole.write_bytes(stale + whole.read_bytes()[len(stale) :])
+    assert aligned(ride, whole)[0]["offset_s"] == pytest.approx(-10, abs=5e-4)
+    assert placements(open_ride(ride))[0].duration_s == 25
+
+
 def test_the_rides_sound_is_laid_out_by_its_stamps_across_a_hole(original):
     def restamped(record):
         stamp_ns = START_NS + round((record.stamp_ns - START_NS) * (1 + 80e-6))
