@@ -4,11 +4,12 @@ import io
 import json
 import re
 import shutil
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from tempfile import TemporaryFile
@@ -22,13 +23,14 @@ from deltarig.core import limits
 from deltarig.core.drafts import whole_file
 from deltarig.core.errors import InputError
 from deltarig.offline.labels import store
-from deltarig.offline.labels.folder import IMPORTED, SUFFIXES, UNKNOWN, LabelledFrame, labelled
+from deltarig.offline.labels.folder import APPLE_DOUBLE, IMPORTED, SUFFIXES, UNKNOWN, LabelledFrame, labelled
 from deltarig.offline.labels.layers import Edit, FrameLayers, encode_layer
 from deltarig.offline.labels.shapes import mask_of_polygon, mask_of_runs, runs_of
 from deltarig.perception.sidewalk_classes import CLASSES
 
 MOST_BYTES = 200_000_000
 MOST_SIDE_PX = 8192
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 SAME_PICTURE_LEVELS = 4  # the mean difference that compressing it again may make
 
 
@@ -118,19 +120,23 @@ def import_coco(source: Path, folder: Path) -> Counter[str]:
     counts = Counter(changed=0, unchanged=0, without_shapes=0, boxes_left_out=0)
     exports = store.exports(folder)
     with _opened(source) as (files, read):
-        for listing in _listings(source, files):
-            for photo, classes, boxes in _read_listing(read(listing), f"{source}"):
+        listings = {listing: _parsed(read(listing), f"{source}") for listing in _listings(source, files)}
+        choices = (_frames_for(photo, listing, folder) for listing, coco in listings.items() for photo in coco.images)
+        claims = Counter(_claim(frame) for frames in choices for frame in frames)
+        for listing, coco in listings.items():
+            for photo, classes, boxes in _drawn_images(coco, f"{source}"):
                 counts["boxes_left_out"] += boxes
                 if classes is None:
                     counts["without_shapes"] += 1
                     continue
-                frame = _frame_of(photo, folder)
                 picture_file = _picture_file_of(photo, listing, files)
-                if frame in seen:
-                    raise InputError(f"{source}: two of its images are named {frame.name}")
-                seen.add(frame)
                 try:
-                    _check_picture(frame, classes.shape, read(picture_file) if picture_file else None)
+                    picture = _rgb(read(picture_file)) if picture_file else None
+                    frame = _chosen(_frames_for(photo, listing, folder), claims, picture)
+                    if frame in seen:
+                        raise InputError("the same picture is listed twice")
+                    seen.add(frame)
+                    _check_picture(frame, classes.shape, picture)
                 except InputError as error:
                     raise InputError(f"{source}: {photo.file_name}: {error}") from error
                 layers = store.load(frame) or FrameLayers(shape=classes.shape)
@@ -154,39 +160,57 @@ def import_coco(source: Path, folder: Path) -> Counter[str]:
 def _opened(source: Path) -> Iterator[tuple[set[str], Callable[[str], bytes]]]:
     """Give the names of the files in a zip, in its unpacked folder, or of a lone file; and a way to read one."""
 
-    def allowed(name: str, size: int) -> str:
+    def allowed(file: Any, name: str, size: int) -> Any:
         if size > MOST_BYTES:
             raise InputError(f"{source}: {name} is over {MOST_BYTES // 10**6} MB")
-        return name
+        return file
 
     if source.suffix.lower() != ".zip" and not zipfile.is_zipfile(source):
         root, paths = (source, source.rglob("*")) if source.is_dir() else (source.parent, [source])
-        names = {path.relative_to(root).as_posix() for path in paths}
-        yield names, lambda name: (root / allowed(name, (root / name).stat().st_size)).read_bytes()
+        found = {_composed(path.relative_to(root).as_posix()): path for path in paths}
+        yield set(found), lambda name: allowed(found[name], name, found[name].stat().st_size).read_bytes()
         return
     try:
         with zipfile.ZipFile(source) as archive:
-            yield set(archive.namelist()), lambda name: archive.read(allowed(name, archive.getinfo(name).file_size))
+            members = {_member_name(member): member for member in archive.infolist()}
+            yield set(members), lambda name: archive.read(allowed(members[name], name, members[name].file_size))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{source}: not a whole, open zip file: {error}") from error
 
 
+def _composed(name: str) -> str:
+    """Spell a name in one way: macOS writes a letter and its accent apart."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _member_name(member: zipfile.ZipInfo) -> str:
+    """Read the name of a file in a zip. macOS writes UTF-8 and does not say so."""
+    with suppress(UnicodeError):
+        return _composed(member.filename.encode("cp437").decode())
+    return _composed(member.filename)
+
+
 def _listings(source: Path, files: set[str]) -> list[str]:
-    found = sorted(name for name in files if name == source.name or PurePosixPath(name).match("instances*.json"))
+    found = sorted(
+        name for name in files if name == _composed(source.name) or PurePosixPath(name).match("instances*.json")
+    )
     if not found:
         raise InputError(f"{source}: it has no annotations/instances_*.json; export from CVAT as COCO 1.0")
     return found
 
 
-def _read_listing(text: bytes, where: str) -> Iterator[tuple[CocoImage, np.ndarray | None, int]]:
-    """Yield each image of a listing, its classes if it has any shape, and how many of its annotations have none."""
+def _parsed(text: bytes, where: str) -> Coco:
     try:
-        coco = Coco.model_validate(json.loads(text))
+        return Coco.model_validate(json.loads(text))
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{where}: not COCO: {'.'.join(map(str, first['loc'][:3]))}: {first['msg']}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where}: not JSON: {error}") from error
+
+
+def _drawn_images(coco: Coco, where: str) -> Iterator[tuple[CocoImage, np.ndarray | None, int]]:
+    """Yield each image of a listing, its classes if it has any shape, and how many of its annotations have none."""
     names = {each.id: each.name for each in coco.categories}
     by_image = defaultdict(list)
     for annotation in coco.annotations:
@@ -227,38 +251,64 @@ def _class_of(name: str | None) -> int:
     raise InputError(f"{name!r} is no class; rename it to one of {', '.join(CLASSES)}")
 
 
-def _frame_of(photo: CocoImage, folder: Path) -> LabelledFrame:
-    path = PureWindowsPath(photo.file_name)  # which takes either slash
-    if not (path.stem and path.stem.isprintable()):
+def _subset(listing: str) -> str:
+    return PurePosixPath(listing).stem.removeprefix("instances_")
+
+
+def _frames_for(photo: CocoImage, listing: str, folder: Path) -> list[LabelledFrame]:
+    """List the frames that an image may be: by its own name, with its subset and folders, and with its suffix too."""
+    path = PureWindowsPath(_composed(photo.file_name))  # which takes either slash
+    if not path.stem or path.stem.startswith(APPLE_DOUBLE) or CONTROL_CHARACTER.search(photo.file_name):
         raise InputError(f"{photo.file_name!r} is no name for an image")
     scan = LabelledFrame(folder, "lidar", path.stem)
-    if path.parent.name == "lidar" or scan.data_file.exists():
-        return scan
-    return LabelledFrame(folder, "camera", path.stem)
+    if path.parent.name == "lidar" or (path.parent.name != "camera" and scan.data_file.exists()):
+        return [scan]
+    place = "-".join([_subset(listing), *path.parent.relative_to(path.anchor).parts, path.stem])
+    return [LabelledFrame(folder, "camera", name) for name in (path.stem, place, f"{place}-{path.suffix[1:]}")]
+
+
+def _claim(frame: LabelledFrame) -> tuple[str, str]:
+    """Name a frame as a disk that ignores case does."""
+    return frame.sensor, frame.name.casefold()
+
+
+def _chosen(frames: list[LabelledFrame], claims: Counter[tuple[str, str]], picture: np.ndarray | None) -> LabelledFrame:
+    """Choose the frame that an earlier import made of this picture, or else the first that no other image claims."""
+    for frame in reversed(frames):
+        ours = store.image_file(frame)
+        if not ours.exists():
+            continue
+        if claims[_claim(frame)] == 1 or (picture is not None and _same_picture(picture, _rgb(ours.read_bytes()))):
+            return frame
+    return next((frame for frame in frames if claims[_claim(frame)] == 1), frames[0])
 
 
 def _picture_file_of(photo: CocoImage, listing: str, files: set[str]) -> str | None:
     """Find an image's own file among those that came with the listing."""
-    path, name = PurePosixPath(listing), PureWindowsPath(photo.file_name).as_posix()
+    path, name = PurePosixPath(listing), PureWindowsPath(_composed(photo.file_name)).as_posix()
     images = path.parent.parent / "images"
-    places = images / path.stem.removeprefix("instances_") / name, images / name
+    places = images / _subset(listing) / name, images / name
     return next((str(place) for place in places if str(place) in files), None)
 
 
-def _check_picture(frame: LabelledFrame, shape: tuple[int, ...], theirs: bytes | None) -> None:
+def _check_picture(frame: LabelledFrame, shape: tuple[int, ...], theirs: np.ndarray | None) -> None:
     """Refuse labels of another picture than ours: CVAT calls the first frame of every video frame_000000."""
     ours = store.image_file(frame)
     if frame.sensor == "lidar" and not ours.exists():
         raise InputError(f"its points are not in {frame.folder}; import into the folder that it came from")
-    pictures = [] if theirs is None else [_rgb(theirs)]
+    pictures = [] if theirs is None else [theirs]
     if ours.exists():
         pictures.append(_rgb(ours.read_bytes()))
     if not pictures:
         raise InputError(f"it is not in {frame.folder}; export from CVAT with its images, and give the whole zip")
     if wrong := [each for each in pictures if each.shape[:2] != shape]:
         raise InputError(f"its labels are for {shape[1]}x{shape[0]} pixels, not {wrong[0].shape[1]}x{len(wrong[0])}")
-    if np.abs(pictures[0].astype(np.int16) - pictures[-1]).mean() > SAME_PICTURE_LEVELS:
+    if not _same_picture(pictures[0], pictures[-1]):
         raise InputError(f"{ours} is another picture of that name; import into another folder")
+
+
+def _same_picture(one: np.ndarray, other: np.ndarray) -> bool:
+    return one.shape == other.shape and bool(np.abs(one.astype(np.int16) - other).mean() <= SAME_PICTURE_LEVELS)
 
 
 def _rgb(data: bytes) -> np.ndarray:

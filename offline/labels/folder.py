@@ -22,6 +22,7 @@ from deltarig.core.log.folder import read_json
 from deltarig.perception.masks import mask_png
 from deltarig.perception.sidewalk_classes import CLASSES
 
+APPLE_DOUBLE = "._"  # macOS keeps the attributes of NAME in ._NAME
 UNKNOWN = 255  # not labelled: neither taught nor scored
 CLICKED, IMPORTED, CARRIED, RIDDEN, MODEL_LABELLED = "clicked", "imported", "carried", "ridden", "model-labelled"
 UNCHECKED = {CARRIED, RIDDEN, MODEL_LABELLED}  # the sources of frames that nobody has looked at one by one
@@ -114,6 +115,10 @@ def labelled(folder: Path, sensor: Sensor) -> list[LabelledFrame]:
     """List a sensor's frames that have labels, in order of name, which for one ride is the order of time."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of labels")
-    return [
-        LabelledFrame(folder, sensor, path.stem) for path in sorted((folder / sensor).glob(f"*{SUFFIXES[sensor][1]}"))
-    ]
+    paths = files_of(folder / sensor, f"*{SUFFIXES[sensor][1]}")
+    return [LabelledFrame(folder, sensor, path.stem) for path in paths]
+
+
+def files_of(folder: Path, pattern: str) -> list[Path]:
+    """List the files that match, by name, without the companions that macOS writes on other systems' disks."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith(APPLE_DOUBLE))

@@ -19,6 +19,7 @@ from deltarig.offline.labels.folder import (
     SUFFIXES,
     UNKNOWN,
     LabelledFrame,
+    files_of,
     write_bytes,
     write_picture,
 )
@@ -35,7 +36,7 @@ def writing_to(folder: Path) -> Iterator[None]:
         raise InputError(f"{folder}: another `deltarig label` has this folder open; stop it first")
     with locked(folder):
         for sensor in SUFFIXES:
-            for pending in (folder / EDITS / sensor).glob("*.pending"):
+            for pending in files_of(folder / EDITS / sensor, "*.pending"):
                 _finish_saving(LabelledFrame(folder, sensor, pending.stem), _read(pending))
         yield
 
@@ -110,7 +111,7 @@ def exports(folder: Path) -> dict[LabelledFrame, list[Path]]:
     """List, for each frame, the images of its classes as they were at each export."""
     found = defaultdict(list)
     for sensor in SUFFIXES:
-        for path in (folder / EDITS / sensor).glob("*.????????.png"):
+        for path in files_of(folder / EDITS / sensor, "*.????????.png"):
             found[LabelledFrame(folder, sensor, path.name.rsplit(".", 2)[0])].append(path)
     return found
 

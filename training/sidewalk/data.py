@@ -46,7 +46,7 @@ def joined(clouds: list[Cloud]) -> Cloud:
 
 
 def _files(folder: Path) -> list[Path]:
-    if not (files := sorted(folder.rglob("*.npz"))):
+    if not (files := sorted(folder.rglob("[!.]*.npz"))):
         raise InputError(f"{folder}: no labelled scans here; --data names the data folder")
     return files
 

@@ -32,7 +32,7 @@ def read_clips(data: Path, *, test: bool) -> list[Clip]:
     folder = data if (data / CLASSES[0]).is_dir() else data / "imu" / "scooter"
     clips = []
     for label in CLASSES:
-        paths = sorted((folder / label).glob("*.csv"))
+        paths = sorted((folder / label).glob("[!.]*.csv"))
         paths = [path for path in paths if path.name.startswith(TEST_DAYS[label]) == test]
         if not paths:
             days = f"the test day, {TEST_DAYS[label]}" if test else "a training day"

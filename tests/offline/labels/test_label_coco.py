@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import unicodedata
 import zipfile
 from pathlib import Path
 
@@ -142,3 +143,54 @@ def test_an_untouched_export_does_not_undo_newer_work(tmp_path):
     frame.write(rgb, np.full((8, 8), 2, np.uint8), {"source": "clicked"})
     assert import_coco(tmp_path / "out", frame.folder)["unchanged"] == 1
     assert (frame.read()[1] == 2).all()
+
+
+def coco_zip(path, greys, spelled=str):
+    """A zip of grey pictures by subset and name, each with a label. `spelled` gives the names of its members."""
+    sample = json.loads(SAMPLE.read_bytes())
+    with zipfile.ZipFile(path, "w") as archive:
+        for subset, named in greys.items():
+            images = [sample["images"][0] | {"id": id, "file_name": name} for id, name in enumerate(named)]
+            shapes = [sample["annotations"][0] | {"image_id": id} for id in range(len(named))]
+            listing = sample | {"images": images, "annotations": shapes}
+            archive.writestr(f"annotations/instances_{subset}.json", json.dumps(listing))
+            for name, grey in named.items():
+                with archive.open(spelled(f"images/{subset}/{name}"), "w") as file:
+                    Image.new("RGB", (16, 12), (grey,) * 3).save(file, "png")
+    return path
+
+
+def greys_in(folder):
+    return {frame.name: frame.read()[0].mean() for frame in labelled(folder, "camera")}
+
+
+@pytest.mark.parametrize("name", ["Screenshot at 9.41\u202fAM", "Caf\xe9\xa0Stra\xdfe", "\u6b69\u9053\u3000\u200d1"])
+def test_any_name_comes_in_even_as_a_mac_zips_it(tmp_path, name):
+    def as_a_mac_does(member):
+        return unicodedata.normalize("NFD", member).encode().decode("cp437")
+
+    for number, spelled in enumerate([str, as_a_mac_does]):
+        import_coco(coco_zip(tmp_path / "a.zip", {"default": {f"{name}.png": 90}}, spelled), tmp_path / str(number))
+        assert greys_in(tmp_path / str(number)) == {name: 90}
+
+
+def test_images_of_one_name_keep_their_own_pictures_and_are_known_again(tmp_path):
+    train = {"frame_0.png": 10, "a/x.png": 50, "b/X.png": 90, "y.png": 130, "y.jpg": 170, "z.png": 210}
+    labels, both = tmp_path / "labels", coco_zip(tmp_path / "both.zip", {"Train": train, "Test": {"frame_0.png": 250}})
+    import_coco(coco_zip(tmp_path / "first.zip", {"Train": {"frame_0.png": 10}}), labels)
+    assert import_coco(both, labels)["changed"] == 6
+    names = "frame_0", "Train-a-x", "Train-b-X", "Train-y-png", "Train-y-jpg", "z", "Test-frame_0"
+    assert greys_in(labels) == dict(zip(names, range(10, 251, 40), strict=True))
+    assert import_coco(both, labels)["unchanged"] == 7
+    assert import_coco(coco_zip(tmp_path / "part.zip", {"Test": {"frame_0.png": 250}}), labels)["unchanged"] == 1
+
+
+def test_the_companions_that_a_mac_leaves_are_not_frames(tmp_path):
+    labels = tmp_path / "labels"
+    import_coco(from_cvat(tmp_path / "cvat"), labels)
+    export_coco(labels, tmp_path / "before.zip")
+    for path in [*labels.rglob("*"), labels / "edits/camera/gone.pending"]:
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7" + bytes(4092))
+    assert greys_in(labels) == {"frame_000000": 90}
+    assert facts("label", "--out", labels, "--to-coco", tmp_path / "after.zip") == {"frames": 1}
+    assert facts("label", "--out", labels, "--from-coco", tmp_path / "after.zip")["unchanged"] == 1
