@@ -26,7 +26,8 @@ def demo(
 
 
 def import_files(
-    out: LogDir,
+    out: LogDir = Path("rides"),
+    kitti: Annotated[Path | None, typer.Option(metavar="DIR", help="A KITTI raw drive.")] = None,
     pcap: Annotated[Path | None, _file("An Ouster capture.")] = None,
     metadata: Annotated[Path | None, _file("That sensor's metadata, as JSON.")] = None,
     ubx: Annotated[Path | None, _file("What a u-blox receiver sent.")] = None,
@@ -40,21 +41,13 @@ def import_files(
     as_json: AsJson = False,
 ) -> None:
     """Make one ride of files that were recorded some other way, and print its path."""
+    options = {name: value for name, value in locals().items() if name not in ("out", "as_json")}
     from deltarig.offline import open_ride
     from deltarig.offline.importing import import_ride, open_files
 
     if (pcap is None) != (metadata is None):
         raise InputError("--pcap and --metadata go together: a capture cannot be read without its sensor's metadata")
-    if not radar and (radar_fields or radar_topic or radar_rate is not None):
-        raise InputError("--radar-fields, --radar-rate and --radar-topic need --radar")
-    files = open_files(pcap, metadata, ubx, imu, audio, video)
-    if radar:
-        from deltarig.drivers.radar.files import open_radar
-
-        files["radar"] = open_radar(radar, radar_fields, radar_topic, radar_rate)
-    if not files:
-        raise InputError("nothing to import: give at least one of --pcap, --ubx, --imu, --audio, --video and --radar")
-    ride, notes = import_ride(files, out)
+    ride, notes = import_ride(open_files(**options), out)
     print_notes(notes)
     if as_json:
         from deltarig.offline.info import info

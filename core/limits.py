@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MB = 10**6
 MESSAGE_BYTES = 100 * MB  # the largest scan has 11 MB
+SCAN_POINTS, SCAN_PIXELS = 4 * MB, 8 * MB  # of any lidar, and of the images that are made of them
 SEGMENT_BYTES = 1000 * MB  # one is closed at 256 MB
 TYPED_BYTES = 1 * MB  # settings, and whatever else people type
 TABLE_BYTES = 100 * MB  # text that a program wrote

@@ -45,6 +45,66 @@ class Packets(_message.Message):
     crc32: int
     def __init__(self, codec: _Optional[str] = ..., data: _Optional[bytes] = ..., sizes: _Optional[_Iterable[int]] = ..., crc32: _Optional[int] = ...) -> None: ...
 
+class Points(_message.Message):
+    __slots__ = ("count", "returns", "fields", "order", "pixels", "rows", "columns", "brightness", "time_field", "sweep")
+    class Column(_message.Message):
+        __slots__ = ("name", "type", "data", "crc32")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        DATA_FIELD_NUMBER: _ClassVar[int]
+        CRC32_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        type: str
+        data: bytes
+        crc32: int
+        def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., data: _Optional[bytes] = ..., crc32: _Optional[int] = ...) -> None: ...
+    class Brightness(_message.Message):
+        __slots__ = ("name", "full")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FULL_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        full: float
+        def __init__(self, name: _Optional[str] = ..., full: _Optional[float] = ...) -> None: ...
+    class TimeField(_message.Message):
+        __slots__ = ("name", "unit_ns", "origin")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        UNIT_NS_FIELD_NUMBER: _ClassVar[int]
+        ORIGIN_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        unit_ns: int
+        origin: float
+        def __init__(self, name: _Optional[str] = ..., unit_ns: _Optional[int] = ..., origin: _Optional[float] = ...) -> None: ...
+    class Sweep(_message.Message):
+        __slots__ = ("duration_ns", "start_rad", "clockwise")
+        DURATION_NS_FIELD_NUMBER: _ClassVar[int]
+        START_RAD_FIELD_NUMBER: _ClassVar[int]
+        CLOCKWISE_FIELD_NUMBER: _ClassVar[int]
+        duration_ns: int
+        start_rad: float
+        clockwise: bool
+        def __init__(self, duration_ns: _Optional[int] = ..., start_rad: _Optional[float] = ..., clockwise: bool = ...) -> None: ...
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    RETURNS_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    PIXELS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    BRIGHTNESS_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_FIELD_NUMBER: _ClassVar[int]
+    SWEEP_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    returns: int
+    fields: _containers.RepeatedCompositeFieldContainer[Points.Column]
+    order: Points.Column
+    pixels: Points.Column
+    rows: int
+    columns: int
+    brightness: Points.Brightness
+    time_field: Points.TimeField
+    sweep: Points.Sweep
+    def __init__(self, count: _Optional[int] = ..., returns: _Optional[int] = ..., fields: _Optional[_Iterable[_Union[Points.Column, _Mapping]]] = ..., order: _Optional[_Union[Points.Column, _Mapping]] = ..., pixels: _Optional[_Union[Points.Column, _Mapping]] = ..., rows: _Optional[int] = ..., columns: _Optional[int] = ..., brightness: _Optional[_Union[Points.Brightness, _Mapping]] = ..., time_field: _Optional[_Union[Points.TimeField, _Mapping]] = ..., sweep: _Optional[_Union[Points.Sweep, _Mapping]] = ...) -> None: ...
+
 class SerialBytes(_message.Message):
     __slots__ = ("data",)
     DATA_FIELD_NUMBER: _ClassVar[int]

@@ -10,7 +10,7 @@ from operator import sub
 from typing import Any, NamedTuple
 
 from deltarig.core.messages_pb2 import Input, Trailer
-from deltarig.core.streams import KINDS, resolve
+from deltarig.core.streams import KINDS, resolve, role_of
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Channel:
     sensor: str
     run: str
     info: str = "{}"  # JSON: sensor metadata, calibration or model card; all that decoding needs
+
+    @property
+    def role(self) -> str:
+        return role_of(self.kind)
 
 
 class Stamps(NamedTuple):

@@ -44,6 +44,7 @@ class Kind:
     reading: str  # what one reading is, in the plural
     table: str = ""  # (records) -> batches of named columns, a row per reading, for CSV
     raw: str = ""  # (all the sensor's records, folder, name, map to UTC) -> notes: writes what the device sent
+    images: str = ""  # for a lidar's scans: (record) -> `drivers.scans.ScanImages`
     synced: bool = True  # matched to each scan
     held_mb: int = 8  # kept for a stalled recorder before messages are dropped
     heavy: bool = False  # not stored while the scooter is parked
@@ -124,11 +125,21 @@ _SOURCES = {
         "packets",
         table=_D + "ouster.packets:scan_table",
         raw=_D + "ouster.files:export_raw",
+        images=_D + "ouster.packets:Images",
         held_mb=128,
         tells=POINTS,
         heavy=True,
         driver="ouster.driver",
         simulator=_S + "ouster:SimLidar",
+    ),
+    "points": Kind(
+        "lidar",
+        _ours("Points"),
+        "scans",
+        table=_D + "points.images:table",
+        images=_D + "points.images:PointImages",
+        tells=POINTS,
+        heavy=True,
     ),
     "lidar_imu": Kind("lidar", _ours("Packets"), "packets", table=_D + "ouster.packets:imu_table", motion=True),
     "radar": Kind(
@@ -347,6 +358,11 @@ STEPS = {
 }
 KINDS.update({name: step.kind for name, step in STEPS.items()})
 DEFAULT_STEPS = tuple(name for name, step in STEPS.items() if not step.optional)
+
+
+def role_of(kind: str) -> str:
+    """Name what readers and steps take a kind of stream for: `lidar` for any maker's scans, and else itself."""
+    return "lidar" if KINDS[kind].images else kind
 
 
 def stream_name(kind: str, sensor: str) -> str:

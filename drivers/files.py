@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from deltarig.core.records import Record
+from deltarig.core.settings import Lens, Mount
 from deltarig.core.source import Source
 
 EARLIEST_UTC_NS = 946_684_800 * 10**9  # the year 2000
@@ -13,11 +14,15 @@ ToUtc = Callable[[int], int]  # for an export, from a stamp to nanoseconds since
 
 @dataclass(frozen=True)
 class Playback:
-    """A file that has been opened and looks right. Opening or playing it raises `InputError` where it is not."""
+    """One sensor of a file that has been opened. Opening or playing it raises `InputError` where the file is bad."""
 
     utc_ns: int | None  # of its first reading, if the file says
     # Sends the readings, the first at the given monotonic time, and yields the time reached after each message.
     play: Callable[[Source, int], Iterator[int]]
+    mount: Mount | None = None  # where the file says so
+    lens: Lens | None = None
+    # For one of several sensors that share a clock with no date: how long after the first of them it begins.
+    after_ns: int | None = None
 
 
 def time_columns(record: Record) -> dict[str, Any]:

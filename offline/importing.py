@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from deltarig.core.errors import InputError
 from deltarig.core.log import folder
@@ -21,20 +22,48 @@ SAME_RIDE_NS = 6 * 3600 * 10**9  # a file that starts further than this from the
 SEGMENT_BYTES, SEGMENT_S, BATCH_NS = 256 * 10**6, 60.0, 10**9
 
 
-def open_files(
-    pcap: Path | None, metadata: Path | None, ubx: Path | None, imu: Path | None, audio: Path | None, video: Path | None
-) -> dict[str, Playback]:
-    """Open the files that were given, by the name of the sensor that each stands for."""
-    openers = {  # by name, so that only the drivers that are needed are imported
-        "lidar": ("ouster.files:open_capture", pcap, metadata),
-        "gnss": ("ublox.files:open_ubx", ubx),
-        "imu": ("imu.files:open_imu", imu),
-        "audio": ("audio.files:open_audio", audio),
-        "camera": ("video.files:open_video", video),
-    }
-    return {
-        name: resolve(f"deltarig.drivers.{opener}")(*paths) for name, (opener, *paths) in openers.items() if all(paths)
-    }
+class Opener(NamedTuple):
+    """How to open what an option of `deltarig import` names."""
+
+    code: str  # (path, values of `more`) -> a `Playback`, or several by the names of their sensors
+    sensor: str = ""  # the name of the one
+    more: tuple[str, ...] = ()  # the options that go with it
+
+
+# By option. Code is named as strings, so that only what is needed is imported.
+OPENERS = {
+    "kitti": Opener("offline.imports.kitti:open_drive"),
+    "pcap": Opener("drivers.ouster.files:open_capture", "lidar", ("metadata",)),
+    "ubx": Opener("drivers.ublox.files:open_ubx", "gnss"),
+    "imu": Opener("drivers.imu.files:open_imu", "imu"),
+    "audio": Opener("drivers.audio.files:open_audio", "audio"),
+    "video": Opener("drivers.video.files:open_video", "camera"),
+    "radar": Opener("drivers.radar.files:open_radar", "radar", ("radar_fields", "radar_topic", "radar_rate")),
+}
+
+
+def open_files(**options: Any) -> dict[str, Playback]:
+    """Open what these options of `deltarig import` name, by the name of the sensor that each stands for."""
+    given = [name for name, value in options.items() if value not in (None, "", [])]
+    for name in (name for name in given if name not in OPENERS):
+        needed = [option for option, opener in OPENERS.items() if name in opener.more]
+        if not set(needed) & set(given):
+            raise InputError(f"{_flag(name)} needs {' or '.join(map(_flag, needed))}")
+    files: dict[str, Playback] = {}
+    givers: dict[str, str] = {}
+    for option, opener in ((option, opener) for option, opener in OPENERS.items() if option in given):
+        opened = resolve(f"deltarig.{opener.code}")(options[option], *map(options.get, opener.more))
+        for sensor, file in ({opener.sensor: opened} if isinstance(opened, Playback) else opened).items():
+            if sensor in files:
+                raise InputError(f"{_flag(givers[sensor])} and {_flag(option)} both give the {sensor}; leave one out")
+            files[sensor], givers[sensor] = file, option
+    if not files:
+        raise InputError(f"nothing to import: give at least one of {', '.join(map(_flag, OPENERS))}")
+    return files
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
 
 
 def place(utc_ns: Mapping[str, int | None]) -> tuple[int | None, dict[str, int]]:
@@ -67,14 +96,17 @@ def _write(files: Mapping[str, Playback], writer: RideWriter) -> list[str]:
     notes: list[str] = []
     now_ns = written_ns = START_NS
     start_utc_ns, offsets_ns = place({name: file.utc_ns for name, file in files.items()})
+    offsets_ns = offsets_ns or {name: file.after_ns for name, file in files.items() if file.after_ns is not None}
 
     def play(name: str, file: Playback) -> Iterator[int]:
         aligned = name in offsets_ns or len(files) == 1
-        source = Source(name, sink, lambda: now_ns, info={} if aligned else {"aligned": False})
+        info: dict[str, Any] = {} if aligned else {"aligned": False}
+        info |= {key: table.model_dump() for key, table in (("mount", file.mount), ("lens", file.lens)) if table}
+        source = Source(name, sink, lambda: now_ns, info=info)
         if not aligned:
             cause = "carries no date" if file.utc_ns is None else "is dated far from the other files"
             source.note(f"the file {cause}: it starts with the ride, and is marked unaligned")
-        yield from file.play(source, START_NS + offsets_ns.get(name, 0))
+        yield from file.play(source, START_NS + offsets_ns.get(name, file.after_ns or 0))
         source.close()
 
     def flush() -> None:

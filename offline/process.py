@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 
 def sensors_for(ride: Ride, step: str) -> list[str]:
     """List the sensors of a ride that a step reads."""
-    return STEPS[step].sensors(lambda kind: [each.sensor for each in ride.streams.values() if each.kind == kind])
+    return STEPS[step].sensors(lambda kind: [each.sensor for each in ride.streams.values() if each.role == kind])
 
 
 def results(ride: Ride, step: str, model: Path | None = None, progress: Progress = quietly) -> Iterator[Record]:
@@ -43,7 +43,7 @@ def results(ride: Ride, step: str, model: Path | None = None, progress: Progress
     row, now_ns = STEPS[step], ride.span_ns[0]
     source = Source(step, Sink(), lambda: now_ns)
     runner = Runner(step, source, sensors_for(ride, step), model)
-    inputs = [name for name, stream in ride.streams.items() if stream.kind in (*row.anchors, *row.context)]
+    inputs = [name for name, stream in ride.streams.items() if stream.role in (*row.anchors, *row.context)]
     for record in ride.records(*inputs):
         now_ns = record.arrival_ns
         with suppress(DamageError):  # `verify` names it, and the result counts as lost

@@ -123,14 +123,14 @@ class Ride:
         return self._recording.streams_in(self._offered, self.window_ns)
 
     def of_kind(self, kind: str) -> list[str]:
-        """List the names of this part's streams of a kind."""
-        return [name for name, stream in self.streams.items() if stream.kind == kind]
+        """List the names of this part's streams of a kind. `lidar` stands for any maker's."""
+        return [name for name, stream in self.streams.items() if kind in (stream.kind, stream.role)]
 
     def stream_of(self, kind: str, stream: str | None = None) -> Stream:
         """Find the stream of this kind that has this name; without one, the usual or else the first."""
         if stream:
             self._check(stream)
-        fitting = {name: each for name, each in self._offered.items() if each.kind == kind and stream in (None, name)}
+        fitting = {name: each for name, each in self._offered.items() if each.role == kind and stream in (None, name)}
         if not fitting:
             raise InputError(f"{self.path}: {f'{stream!r} is no' if stream else 'it has no'} {kind} stream")
         return fitting.get(kind) or next(iter(fitting.values()))

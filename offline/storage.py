@@ -23,7 +23,7 @@ from deltarig.core.log.segment import FORMAT_VERSION, START, Tally, first_readin
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Channel, Record
 from deltarig.core.spans import ALWAYS, Span, Spans, merged, without
-from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, RECEIVER_KINDS, STEPS
+from deltarig.core.streams import CLOCK, DRIVERS, EVENTS, KINDS, RECEIVER_KINDS, STEPS, role_of
 from deltarig.offline import derived
 from deltarig.offline.erasures import Cut, Erasures, GuardedSegment, hide_erased
 from deltarig.offline.refit import Refit
@@ -41,6 +41,11 @@ class Stream:
     kind: str
     sensor: str
     runs: dict[Channel, Tally]
+
+    @property
+    def role(self) -> str:
+        """Its kind, but `lidar` for any maker's scans."""
+        return role_of(self.kind)
 
     @property
     def is_data(self) -> bool:

@@ -7,13 +7,14 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from deltarig.core.errors import DamageError
-from deltarig.core.messages_pb2 import Packets
+from deltarig.core.messages_pb2 import Packets, Points
 from deltarig.core.problems import DISK, DISK_SLOW
 from deltarig.core.records import Record
 from deltarig.core.settings import RECORDER
 from deltarig.core.streams import RECEIVER_KINDS
 from deltarig.core.verdict import STARTED
 from deltarig.drivers.ouster.packets import unpack
+from deltarig.drivers.scans import decode_scan
 from deltarig.offline import quality
 from deltarig.offline.delays import Delay, imu_delays
 from deltarig.offline.events import describe_loss
@@ -135,11 +136,13 @@ def _read_everything(ride: Recording, findings: Findings, residuals: quality.Res
 
 
 def _undecodable(record: Record) -> str:
-    """Tell why a record does not decode, if it does not. Our lidar codec keeps the checksum of its input."""
+    """Tell why a record does not decode, if it does not. Our lidar codecs keep the checksum of their input."""
     try:
         message = record.message
         if isinstance(message, Packets):
             unpack(record.channel, message)
+        elif isinstance(message, Points):
+            decode_scan(record).fields()
     except (DamageError, DecodeError) as error:
         return str(error)
     return ""

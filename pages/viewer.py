@@ -79,7 +79,7 @@ class _Writer:
         self.recording.log(SCOOTER, rr.Boxes3D(centers=[0, 0, 0.55], sizes=[1.1, 0.4, 1.1]), static=True)
         plots, cameras = self._route(self.trajectory) if self.trajectory else [], []
         for stream in self.ride.streams.values():
-            if stream.kind == "lidar":
+            if stream.role == "lidar":
                 self._log_frames(stream.name, self.ride.scans(stream.name), self._scan, frames, progress)
             elif stream.kind == "camera":
                 self._log_frames(stream.name, self.ride.pictures(stream.name), self._picture, frames, progress)

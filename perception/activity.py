@@ -11,7 +11,7 @@ from deltarig.core.clock import SECOND_NS
 from deltarig.core.messages_pb2 import Event, Input
 from deltarig.core.records import Record
 from deltarig.core.source import Source
-from deltarig.drivers.ouster.packets import read_scan
+from deltarig.drivers.scans import decode_scan
 from deltarig.perception.columns import fields, times
 from deltarig.perception.model import Model, load_model
 
@@ -46,7 +46,7 @@ class Activity:
         """A scan and its boxes come from two processes, so in either order, or one alone."""
         if record.channel.sensor != self._sensor:
             return
-        is_scan = record.channel.kind == "lidar"
+        is_scan = record.channel.role == "lidar"
         scan = record.identity if is_scan else record.trailer.inputs[0]
         if other := self._waiting.pop((scan.run, scan.sequence), None):
             self._take(*((record, other) if is_scan else (other, record)))
@@ -56,7 +56,7 @@ class Activity:
             self._give_up(self._waiting.pop(next(iter(self._waiting))))
 
     def _give_up(self, record: Record) -> None:
-        if record.channel.kind == "lidar":
+        if record.channel.role == "lidar":
             self._unboxed += 1
             if not self._unboxed % self._scans_a_result:
                 self._outlet.lose(1, record.stamp_ns, record.stamp_ns, "perception", estimated=True)
@@ -65,7 +65,7 @@ class Activity:
         if boxes.channel.run != self._boxes_run:  # its tracks count from 1 again
             self._boxes_run = boxes.channel.run
             self._watcher.forget()
-        message = self._watcher.see(scan.stamp_ns / SECOND_NS, read_scan(scan).xyz_m, boxes.message)
+        message = self._watcher.see(scan.stamp_ns / SECOND_NS, decode_scan(scan).xyz_m, boxes.message)
         self._inputs.appendleft(scan.identity)
         if message is not None:
             stamps, inputs = scan.stamps.of_result(scan.arrival_ns), list(self._inputs)

@@ -33,7 +33,7 @@ def send_mask(outlet: Outlet, classes: np.ndarray, anchor: Record, model_sha256:
 
 
 def read_mask(record: Record) -> np.ndarray:
-    """The H x W classes of a record: pixel for pixel those of its picture, or of its scan in `read_scan`."""
+    """The H x W classes of a record: pixel for pixel those of its picture, or of its scan in `decode_scan`."""
     try:
         return np.asarray(limits.open_picture(io.BytesIO(record.message.data), ("png",)))
     except (OSError, SyntaxError, InputError) as error:

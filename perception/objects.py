@@ -11,7 +11,7 @@ from deltarig.core import messages_pb2
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.records import Record
 from deltarig.core.source import Source
-from deltarig.drivers.ouster.packets import read_scan
+from deltarig.drivers.scans import decode_scan
 from deltarig.perception.columns import fields, optional_fields, times
 from deltarig.perception.files import read_points, writing
 from deltarig.perception.model import Model, load_model
@@ -74,7 +74,7 @@ class Objects:
         self._outlet = source.open("objects", self.model.card, sensor=sensor)
 
     def feed(self, record: Record) -> None:
-        message = self._follower.follow(record.stamp_ns / SECOND_NS, read_scan(record).xyz_m)
+        message = self._follower.follow(record.stamp_ns / SECOND_NS, decode_scan(record).xyz_m)
         stamps = record.stamps.of_result(record.arrival_ns)
         self._outlet.send(message, stamps, inputs=[record.identity], model=self.model.sha256)
 

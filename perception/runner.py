@@ -41,7 +41,7 @@ class Runner:
         self._deliver(record)
 
     def _deliver(self, record: Record) -> None:
-        kind, sensor = record.channel.kind, record.channel.sensor
+        kind, sensor = record.channel.role, record.channel.sensor
         is_anchor = kind in self._row.anchors and sensor in self._steps
         if is_anchor and (self._row.one_each or self._row.period_s):
             self._count_shed(record)

@@ -11,7 +11,7 @@ import numpy as np
 from deltarig.core.errors import InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
-from deltarig.drivers.ouster.packets import read_scan
+from deltarig.drivers.scans import decode_scan
 from deltarig.perception.files import read_points, writing
 from deltarig.perception.masks import class_counts, mask_table, read_mask, send_mask
 from deltarig.perception.model import Model, load_model
@@ -45,7 +45,7 @@ class Sidewalk:
         self._masks = source.open("sidewalk", self.model.card, sensor=sensor)
 
     def feed(self, record: Record) -> None:
-        scan = read_scan(record)
+        scan = decode_scan(record)
         classes = segment(self.model, scan.xyz_m, scan.reflectivity)
         send_mask(self._masks, classes, record, self.model.sha256)
 
@@ -61,7 +61,7 @@ def picture(scan_record: Record, mask_record: Record) -> Image:
     """A segmented scan from above and as the sensor sees it, with a legend."""
     from deltarig.perception.sidewalk_picture import draw
 
-    scan, classes = read_scan(scan_record), read_mask(mask_record)
+    scan, classes = decode_scan(scan_record), read_mask(mask_record)
     if classes.shape != scan.range_mm.shape:
         raise InputError(f"a mask of {classes.shape} pixels does not belong to a scan of {scan.range_mm.shape}")
     return draw(scan, classes)

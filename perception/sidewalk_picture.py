@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from deltarig.drivers.ouster.packets import Scan
+from deltarig.drivers.scans import ScanImages
 from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CLASSES, COLOURS, ROAD, SIDEWALK
 
 # In pixels of a canvas that is halved at the end, which smooths the edges.
@@ -14,7 +14,7 @@ PIXELS_PER_M = 54
 PAPER, RULE, INK = (13, 17, 24), (44, 53, 68), (214, 221, 232)
 
 
-def draw(scan: Scan, classes: np.ndarray) -> Image.Image:
+def draw(scan: ScanImages, classes: np.ndarray) -> Image.Image:
     returned = scan.range_mm > 0
     # By rank, so that a dull street and a bright one both use the whole scale.
     levels = np.cumsum(np.bincount(scan.reflectivity[returned], minlength=256))
@@ -52,7 +52,7 @@ def _legend(pen: ImageDraw.ImageDraw, y: int) -> None:
         x += width
 
 
-def _from_above(scan: Scan, classes: np.ndarray, colours: np.ndarray) -> Image.Image:
+def _from_above(scan: ScanImages, classes: np.ndarray, colours: np.ndarray) -> Image.Image:
     image = Image.new("RGB", (WIDTH, TOP_HEIGHT), PAPER)
     paved = np.isin(classes, (ROAD, SIDEWALK, BIKE_LANE))
     street_m = np.percentile(np.append(scan.xyz_m[paved, 1], 0), (2, 98)).mean().clip(-6, 6)  # the view's middle

@@ -40,7 +40,7 @@ class Sync:
         if not record.stamps.stamp_ns:
             return
         heard = Heard(record.identity, record.arrival_ns, record.stamps)
-        if (record.channel.kind, record.channel.sensor) == ("lidar", self._sensor):
+        if (record.channel.role, record.channel.sensor) == ("lidar", self._sensor):
             self._scans.append(heard)
         else:
             others = self._others.setdefault(record.channel.stream, deque())

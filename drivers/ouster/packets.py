@@ -23,6 +23,7 @@ __all__ = ["LIDAR", "RAW", "ZSTD", "Images", "Scan", "Sensor", "pack", "read_sca
 
 RAW, ZSTD, LIDAR = "raw", "zstd", "lidar1"
 MAX_MESSAGE_BYTES = 64 << 20  # of datagrams; the largest scan has 11 MB
+POINT = np.dtype([("x", "f4"), ("y", "f4"), ("z", "f4"), ("reflectivity", "u1"), ("ring", "u2")])
 
 
 class Scan(NamedTuple):
@@ -201,6 +202,24 @@ class Images:
         column_ns = np.zeros(len(self.source), np.int64)
         column_ns[columns] = stamps_ns[packet] - before_ns
         return column_ns
+
+    def pixel_stamp_ns(self) -> np.ndarray:
+        return self.scan().pixel_stamp_ns()
+
+    def points(self) -> np.ndarray:
+        returns = np.flatnonzero(self.range_mm)
+        points = np.empty((len(returns), 4), np.float32)
+        points[:, :3] = self.xyz_m.reshape(-1, 3).take(returns, axis=0)
+        points[:, 3] = self.reflectivity.take(returns) / np.float32(255)
+        return points
+
+    def point_stamps_ns(self) -> np.ndarray:
+        return self.pixel_stamp_ns()[self.range_mm > 0]
+
+    def fields(self) -> np.ndarray:
+        returned = self.range_mm > 0
+        columns = *self.xyz_m[returned].T, self.reflectivity[returned], returned.nonzero()[0]
+        return np.asarray(np.rec.fromarrays(columns, POINT))
 
     def scan(self) -> Scan:
         return Scan(self.range_mm, self.reflectivity, self.xyz_m, self.column_stamp_ns(), self._sensor.shifts)

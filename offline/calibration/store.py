@@ -49,6 +49,7 @@ def logged(ride: Recording) -> Calibration:
     kinds = {name: DRIVERS[table["driver"]].kind for name, table in tables.items() if table.get("driver") in DRIVERS}
     kinds |= {stream.sensor: KINDS[stream.kind].sensor for stream in streams}
     infos = {stream.sensor: _info(stream) for stream in streams if stream.kind == "camera"}
+    tables = {stream.sensor: _stated(stream) for stream in streams if _stated(stream)} | tables
     sensors = {name: _sensor(kind, tables.get(name, {}), infos.get(name, {})) for name, kind in kinds.items()}
     return Calibration(sensors, {stream.name: (stream.sensor, _sensor_from_stream(stream)) for stream in streams})
 
@@ -79,6 +80,11 @@ def save(ride: Recording, calibration: Calibration, findings: dict[str, Any]) ->
 
 def _info(stream: Stream) -> dict[str, Any]:
     return dict(json.loads(next(iter(stream.runs)).info))
+
+
+def _stated(stream: Stream) -> dict[str, Any]:
+    """Return the mount and the lens that an imported file gave."""
+    return {key: value for key, value in _info(stream).items() if key in ("mount", "lens")}
 
 
 def _sensor(kind: str, table: dict[str, Any], info: dict[str, Any]) -> Sensor:

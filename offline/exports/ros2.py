@@ -36,7 +36,7 @@ class Topics:
         self.clock: Callable[[int], int] = ride.utc or int
 
     def of(self, stream: str) -> Iterator[Message] | None:
-        kind = self.ride.streams[stream].kind
+        kind = self.ride.streams[stream].role
         makers = {"lidar": self._scans, "camera": self._pictures, "depth": self._depths, "gnss": self._fixes}
         makers["gnss_solutions"] = self._fixes
         makers |= {"radar": self._radar, "sound": self._sounds}

@@ -66,7 +66,7 @@ class Fusion:
     def __init__(self, ride: Ride, models: Mapping[str, Path]) -> None:
         self._ride, self._pictures, self._weights = ride, ride.pictures(), weights.Weights.load()
         ride.stream_of("lidar")
-        lidars = [name for name, stream in ride.streams.items() if stream.kind == "lidar"]
+        lidars = ride.of_kind("lidar")
         self._cameras = {lidar: _camera(ride, lidar, self._pictures.stream) for lidar in lidars}
         self._objects, self._street = (load_model(name, models.get(name)) for name in ("objects", "street"))
         segment_picture(self._street, np.zeros((1, 1, 3), np.uint8))  # refuses an unfit model

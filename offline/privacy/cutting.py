@@ -110,6 +110,7 @@ class Cutter:
 
 CUTS: dict[str, Callable[[Cutter, Record], Record | None]] = {
     "lidar": Cutter._packets,
+    "points": Cutter._packets,
     "camera": Cutter._frame,
     "depth": Cutter._depth,
     "street": Cutter._picture_mask,

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from deltarig.core.spans import Spans, overlaps
+from deltarig.drivers.scans import ScanImages
 from deltarig.offline.align.video import AlignedVideo
 from deltarig.offline.privacy.blurring import blurred
 from deltarig.offline.privacy.cutting import Cutter
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.readers.lidar import Scan
-
-if TYPE_CHECKING:
-    from deltarig.drivers.ouster.packets import Images
 
 GREY = 128
 
@@ -29,7 +27,7 @@ class PublicScan(Scan):
         super().__init__(stored._readings, stored._number, stored.record.without_body())
         self._stored, self._cutter = stored, cutter
 
-    def _decode(self) -> Images:
+    def _decode(self) -> ScanImages:
         return self._stored._images.without(self._cutter.returns_inside(self._stored))
 
 

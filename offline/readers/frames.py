@@ -77,14 +77,14 @@ class Frames:
     ) -> None:
         self._source, self._table_at = source, table_at
         streams = [stream for stream in offered.values() if KINDS[stream.kind].synced]
-        streams.sort(key=lambda stream: stream.name != stream.kind)  # as `ride.pictures()` prefers the usual name
-        anchors = [stream for kind in (Scans.kind, Pictures.kind) for stream in streams if stream.kind == kind]
+        streams.sort(key=lambda stream: stream.name != stream.role)  # as `ride.pictures()` prefers the usual name
+        anchors = [stream for kind in (Scans.kind, Pictures.kind) for stream in streams if stream.role == kind]
         if not anchors:
             raise InputError("frames need a lidar or a camera")
-        self._anchors = READERS[anchors[0].kind](source, anchors[0].name, window_ns)
+        self._anchors = READERS[anchors[0].role](source, anchors[0].name, window_ns)
         others = [stream for stream in streams if stream is not anchors[0]]
-        self._readers = {each.name: READERS[each.kind](source, each.name) for each in others if each.kind in READERS}
-        self._tracks = {each.name: source.track(each.name) for each in others if each.kind not in READERS}
+        self._readers = {each.name: READERS[each.role](source, each.name) for each in others if each.role in READERS}
+        self._tracks = {each.name: source.track(each.name) for each in others if each.role not in READERS}
 
     def __iter__(self) -> Iterator[Frame]:
         return map(self._around, self._anchors)

@@ -5,36 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deltarig.drivers.scans import ScanImages, decode_scan
 from deltarig.offline.prefetch import prefetch
 from deltarig.offline.readers.objects import Found, Objects
 from deltarig.offline.readers.readings import Item, Reading, Readings
-
-if TYPE_CHECKING:
-    from deltarig.drivers.ouster.packets import Images
 
 RESULT_REACH_NS = 1_000_000_000
 SCANS_AT_ONCE = 4
 
 
 class Scan(Reading):
-    """Images with a row per beam, zero where nothing returned. Its stamp is that of its first packet."""
+    """Any lidar's scan, as points and images: a row per beam, zero where nothing returned. It begins at its stamp."""
 
-    _decoded: Images | None = None
+    _decoded: ScanImages | None = None
 
     @property
-    def _images(self) -> Images:
+    def _images(self) -> ScanImages:
         """No `cached_property`: before Python 3.12 that lets only one thread decode at a time."""
         self._decoded = self._decoded or self._decode()
         return self._decoded
 
-    def _decode(self) -> Images:
-        from deltarig.drivers.ouster.packets import Images
-
-        return Images(self.record)
+    def _decode(self) -> ScanImages:
+        return decode_scan(self.record)
 
     @property
     def range_mm(self) -> np.ndarray:
@@ -52,20 +47,24 @@ class Scan(Reading):
         return self._images.xyz_m
 
     def pixel_stamp_ns(self) -> np.ndarray:
-        """H x W int64: when each pixel was measured; zero where no packet came."""
-        return self._images.scan().pixel_stamp_ns()
+        """H x W int64: when each pixel was measured; of no meaning where nothing returned."""
+        return self._images.pixel_stamp_ns()
 
     def points(self) -> np.ndarray:
         """N x 4 float32: x, y, z and reflectivity from 0 to 1, of the pixels where `range_mm > 0`."""
-        returns = np.flatnonzero(self.range_mm)
-        points = np.empty((len(returns), 4), np.float32)
-        points[:, :3] = self.xyz_m.reshape(-1, 3).take(returns, axis=0)
-        points[:, 3] = self.reflectivity.take(returns) / np.float32(255)
-        return points
+        return self._images.points()
+
+    def point_stamps_ns(self) -> np.ndarray:
+        """N int64: when each row of `points()` was measured."""
+        return self._images.point_stamps_ns()
+
+    def fields(self) -> np.ndarray:
+        """A structured array: the points as they were imported; of an Ouster, x, y, z, reflectivity and ring."""
+        return self._images.fields()
 
     def corrected(self) -> np.ndarray:
         """The same points with the scooter's motion taken out, in the sensor's frame at `stamp_ns`."""
-        points, stamps_ns = self.points(), self.pixel_stamp_ns()[self.range_mm > 0]
+        points, stamps_ns = self.points(), self.point_stamps_ns()
         if len(points):
             points[:, :3] = self._source.deskewed(self.record.channel.sensor, points[:, :3], stamps_ns, self.stamp_ns)
         return points

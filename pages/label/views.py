@@ -82,7 +82,7 @@ class RideViews:
 
     def __init__(self, ride: Ride, folder: Path) -> None:
         self.ride, self.folder = ride, folder
-        kinds = {stream.kind for stream in ride.streams.values()}
+        kinds = {stream.role for stream in ride.streams.values()}
         readers: dict[Sensor, Any] = {"camera": ride.pictures, "lidar": ride.scans}
         self.readings = {sensor: reader() for sensor, reader in readers.items() if sensor in kinds}
         if not self.readings:

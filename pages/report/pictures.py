@@ -51,7 +51,7 @@ def pictures_along(
         (stream.name, kind == "camera", _within(stream, stamps_ns), partial(shoot, ride, stream.name))
         for kind, shoot in (("camera", _camera_shots), ("lidar", _lidar_shots))
         for stream in ride.streams.values()
-        if stream.kind == kind
+        if stream.role == kind
     ]
     if ride.videos:
         filmed = np.array([ns for ns in stamps_ns.tolist() if any(video.covers(ns) for video in ride.videos)])

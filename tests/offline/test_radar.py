@@ -183,9 +183,7 @@ def test_a_bag_names_its_topics_and_a_bad_one_is_refused(tmp_path):
 
 def test_radar_is_placed_among_other_files_by_its_date(tmp_path):
     (imu := tmp_path / "imu.csv").write_text("utc,ax,ay,az\n2026-05-28T20:26:38.0Z,0,0,9\n2026-05-28T20:26:38.1Z,0,0,9")
-    files = open_files(None, None, None, imu, None, None) | {
-        "radar": open_radar(bag_of(tmp_path / "b", {"/r": scans()}))
-    }
+    files = open_files(imu=imu) | {"radar": open_radar(bag_of(tmp_path / "b", {"/r": scans()}))}
     ride = open_ride(import_ride(files, tmp_path / "log")[0])
     assert ride.seconds(ride.radar()[0].stamp_ns) == 2 and ride.streams["radar"].is_aligned
     undated = "--radar", folder_of(tmp_path / "in", scans()), "--radar-rate", 13

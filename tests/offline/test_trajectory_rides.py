@@ -168,7 +168,7 @@ def test_any_edit_gives_a_place_or_a_plain_error(tmp_path, at, cut, put):
 def test_each_layout_that_rtklib_writes_gives_the_same_fixes(tmp_path):
     ubx = real_data("ubx/walk/gnss_1730.ubx")
     subprocess.run(["convbin", "-r", "ubx", "-d", tmp_path, ubx], check=True, capture_output=True)
-    ride = open_ride(import_ride(open_files(None, None, ubx, None, None, None), tmp_path / "log")[0]).recording
+    ride = open_ride(import_ride(open_files(ubx=ubx), tmp_path / "log")[0]).recording
     fixes, found = inputs.read_fixes(ride), []
     for options in ([], ["-t", "-u", "-g"], ["-e", "-s", ","], ["-u", "-g", "-s", ";"]):
         command = ["rnx2rtkp", "-p", "0", "-te", "2025/08/28", "17:30:45", *options, "-o", "a.pos"]

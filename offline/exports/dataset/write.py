@@ -49,7 +49,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
         )
     ]
     # A file that starts with the ride for want of a date would be matched with the wrong places.
-    kinds = {name: stream.kind for name, stream in ride.streams.items() if ride.is_aligned(name)}
+    kinds = {name: stream.role for name, stream in ride.streams.items() if ride.is_aligned(name)}
     notes += [f"{name} is not aligned with the route, so it is left out" for name in ride.streams if name not in kinds]
     around = ride.at_all_times().during(ride.span_ns[0] - REACH_NS, ride.span_ns[1] + REACH_NS)  # matches may lie there
     for stream in (name for name, kind in kinds.items() if KINDS[kind].motion):

@@ -1,0 +1,54 @@
+"""When each point of a scan was measured: by a field of its own, or by where a spinning lidar was looking."""
+
+import math
+
+import numpy as np
+
+from deltarig.core.clock import SECOND_NS
+from deltarig.core.messages_pb2 import Points
+
+TIME_FIELDS = "t", "time", "timestamp", "offset_time", "time_stamp", "time_offset", "timestamps", "point_time"
+UNITS_NS = 10**9, 10**6, 10**3, 1
+SHORTEST_SCAN_NS, LONGEST_SCAN_NS = 10**6, 10**9  # a factor of 1000, so that only one unit fits
+SWEEP_STEPS = 2048  # points share their stamps, as an Ouster's columns do, so that few poses serve a scan
+
+
+def time_field(points: np.ndarray, clock_ns: int | None) -> tuple[Points.TimeField, int] | None:
+    """Find the field that times the points, and how long after the scan's given stamp its own begins.
+
+    The unit is the one that makes the scan last between a millisecond and a second. Values count from the given stamp
+    if they are small, and else on the clock on which that stamp is `clock_ns`.
+    """
+    for name in (name for name in TIME_FIELDS if name in (points.dtype.names or ()) and len(points)):
+        first, last = float(points[name].min()), float(points[name].max())
+        for unit_ns in (each for each in UNITS_NS if SHORTEST_SCAN_NS < (last - first) * each <= LONGEST_SCAN_NS):
+            first_ns = round(first * unit_ns)
+            if abs(first_ns) <= LONGEST_SCAN_NS:
+                return Points.TimeField(name=name, unit_ns=unit_ns, origin=min(first, 0)), min(first_ns, 0)
+            after_ns = 0 if clock_ns is None or abs(first_ns - clock_ns) > SECOND_NS else first_ns - clock_ns
+            return Points.TimeField(name=name, unit_ns=unit_ns, origin=first), after_ns
+    return None
+
+
+def sweep_of(azimuth_rad: np.ndarray, sweep_ns: int) -> Points.Sweep:
+    """Describe a turn. Points in the order of firing show its start and direction; else it is clockwise from behind."""
+    sweep = Points.Sweep(duration_ns=sweep_ns, start_rad=math.pi, clockwise=True)
+    if len(azimuth_rad) >= 360:
+        parts = np.array([each.mean() for each in np.array_split(np.exp(1j * azimuth_rad), 36)])
+        turned_rad = np.angle(parts[1:] / (parts[:-1] + 1e-12))
+        one_way = (turned_rad > 0).all() or (turned_rad < 0).all()
+        if one_way and abs(parts).mean() > 0.9 and 0.8 < abs(turned_rad.sum()) / math.tau < 1.1:
+            sweep.start_rad, sweep.clockwise = azimuth_rad[0], bool(turned_rad[0] < 0)
+    return sweep
+
+
+def by_field(field: Points.TimeField, values: np.ndarray) -> np.ndarray:
+    """Return the nanoseconds from the scan's stamp to each point, as int64."""
+    return np.rint((values.astype(np.float64) - field.origin) * field.unit_ns).astype(np.int64)
+
+
+def by_sweep(sweep: Points.Sweep, x_m: np.ndarray, y_m: np.ndarray) -> np.ndarray:
+    """Return the nanoseconds from the scan's stamp to each point, as int64."""
+    steps_a_rad = (-SWEEP_STEPS if sweep.clockwise else SWEEP_STEPS) / math.tau
+    steps = ((np.arctan2(y_m, x_m) - sweep.start_rad) * steps_a_rad + 2 * SWEEP_STEPS).astype(np.int64)
+    return (steps & (SWEEP_STEPS - 1)) * sweep.duration_ns // SWEEP_STEPS

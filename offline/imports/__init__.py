@@ -1,0 +1,1 @@
+"""Open what holds several sensors, with their mounts and lenses, for `offline.importing`."""
