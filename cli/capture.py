@@ -15,6 +15,10 @@ def _file(help: str) -> object:
     return typer.Option(metavar="FILE", help=help, exists=True, dir_okay=False)
 
 
+def _offset(what: str) -> object:
+    return typer.Option(metavar="S", help=f"The {what} begins this long after the other files. Else its date counts.")
+
+
 def demo(
     seconds: Annotated[float, typer.Option(min=1, metavar="N", help="How long to ride.")] = 20,
     out: LogDir = Path("demo-rides"),
@@ -33,7 +37,9 @@ def import_files(
     ubx: Annotated[Path | None, _file("What a u-blox receiver sent.")] = None,
     imu: Annotated[Path | None, _file("A CSV file as export writes it, or raw WitMotion bytes.")] = None,
     audio: Annotated[Path | None, _file("WAV, FLAC, Ogg or MP3.")] = None,
+    audio_offset: Annotated[float | None, _offset("sound")] = None,
     video: Annotated[Path | None, _file("Any usual video file.")] = None,
+    video_offset: Annotated[float | None, _offset("video")] = None,
     radar: Annotated[Path | None, typer.Option(metavar="PATH", help="A folder of .bin scans, or a ROS 2 bag.")] = None,
     radar_fields: Annotated[str, typer.Option(metavar="X,Y,...", help="What a point in those files holds.")] = "",
     radar_rate: Annotated[float | None, typer.Option(metavar="HZ", help="For those files, in place of times.")] = None,

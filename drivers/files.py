@@ -13,6 +13,16 @@ ToUtc = Callable[[int], int]  # for an export, from a stamp to nanoseconds since
 
 
 @dataclass(frozen=True)
+class Timing:
+    """What places a video or sound file, whose recorder shares no clock with the other sensors."""
+
+    duration_ns: int
+    starts_ns: tuple[int, ...] = ()  # when its date says that it began: as is usual, then if it is of the other end
+    is_utc: bool = False  # else the date may be local time
+    offset_s: float | None = None  # from the start of the other files, if the user gave one
+
+
+@dataclass(frozen=True)
 class Playback:
     """One sensor of a file that has been opened. Opening or playing it raises `InputError` where the file is bad."""
 
@@ -23,6 +33,8 @@ class Playback:
     lens: Lens | None = None
     # For one of several sensors that share a clock with no date: how long after the first of them it begins.
     after_ns: int | None = None
+    duration_ns: int | None = None  # if opening it showed that
+    timing: Timing | None = None  # of video and sound, in place of `utc_ns`
 
 
 def time_columns(record: Record) -> dict[str, Any]:

@@ -15,10 +15,10 @@ from deltarig.core.records import Stamps
 from deltarig.core.settings import Settings
 from deltarig.core.source import Sink, Source
 from deltarig.core.streams import resolve
-from deltarig.drivers.files import Playback, believable
+from deltarig.drivers.files import Playback
+from deltarig.offline.placing import lay_out
 
 START_NS = 1000 * 10**9  # an imported ride has no monotonic clock of its own; this stands in for the uptime
-SAME_RIDE_NS = 6 * 3600 * 10**9  # a file that starts further than this from the others is from another day
 SEGMENT_BYTES, SEGMENT_S, BATCH_NS = 256 * 10**6, 60.0, 10**9
 
 
@@ -36,8 +36,8 @@ OPENERS = {
     "pcap": Opener("drivers.ouster.files:open_capture", "lidar", ("metadata",)),
     "ubx": Opener("drivers.ublox.files:open_ubx", "gnss"),
     "imu": Opener("drivers.imu.files:open_imu", "imu"),
-    "audio": Opener("drivers.audio.files:open_audio", "audio"),
-    "video": Opener("drivers.video.files:open_video", "camera"),
+    "audio": Opener("drivers.audio.files:open_audio", "audio", ("audio_offset",)),
+    "video": Opener("drivers.video.files:open_video", "camera", ("video_offset",)),
     "radar": Opener("drivers.radar.files:open_radar", "radar", ("radar_fields", "radar_topic", "radar_rate")),
 }
 
@@ -66,17 +66,6 @@ def _flag(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
-def place(utc_ns: Mapping[str, int | None]) -> tuple[int | None, dict[str, int]]:
-    """Find the UTC at which the ride starts, and how long after that each file with a believable date does."""
-    dated = {name: utc for name, utc in utc_ns.items() if utc and believable(utc)}
-    if not dated:
-        return None, {}
-    trusted = dated.get("gnss", next(iter(dated.values())))
-    together = {name: utc for name, utc in dated.items() if abs(utc - trusted) <= SAME_RIDE_NS}
-    start = min(together.values())
-    return start, {name: utc - start for name, utc in together.items()}
-
-
 def import_ride(
     files: Mapping[str, Playback], log_dir: Path, settings: Settings | None = None
 ) -> tuple[Path, list[str]]:
@@ -95,17 +84,14 @@ def _write(files: Mapping[str, Playback], writer: RideWriter) -> list[str]:
     sink = Sink()
     notes: list[str] = []
     now_ns = written_ns = START_NS
-    start_utc_ns, offsets_ns = place({name: file.utc_ns for name, file in files.items()})
-    offsets_ns = offsets_ns or {name: file.after_ns for name, file in files.items() if file.after_ns is not None}
+    start_utc_ns, offsets_ns, placing_notes = lay_out(files)
 
     def play(name: str, file: Playback) -> Iterator[int]:
-        aligned = name in offsets_ns or len(files) == 1
-        info: dict[str, Any] = {} if aligned else {"aligned": False}
+        info: dict[str, Any] = {} if name in offsets_ns else {"aligned": False}
         info |= {key: table.model_dump() for key, table in (("mount", file.mount), ("lens", file.lens)) if table}
         source = Source(name, sink, lambda: now_ns, info=info)
-        if not aligned:
-            cause = "carries no date" if file.utc_ns is None else "is dated far from the other files"
-            source.note(f"the file {cause}: it starts with the ride, and is marked unaligned")
+        if name in placing_notes:
+            source.note(placing_notes[name])
         yield from file.play(source, START_NS + offsets_ns.get(name, file.after_ns or 0))
         source.close()
 
@@ -115,7 +101,7 @@ def _write(files: Mapping[str, Playback], writer: RideWriter) -> list[str]:
         notes.extend(f"{event.process}: {event.note}" for event in events if event.note)
         writer.write(records, sync=False)
 
-    if start_utc_ns is not None and "gnss" not in offsets_ns:
+    if start_utc_ns is not None and not ("gnss" in offsets_ns and files["gnss"].utc_ns):
         dating = Source("import", sink, lambda: now_ns)
         mark = UtcTime(utc_ns=start_utc_ns, valid=True)
         dating.open("gnss_time", stream="file_time").send(mark, Stamps.unfitted([START_NS]))

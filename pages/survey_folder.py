@@ -19,7 +19,7 @@ from deltarig.survey import stereo
 from deltarig.survey.files import write_geojson, write_geopackage
 from deltarig.survey.findings import Finding, Row, merged, survey_ride
 from deltarig.survey.limits import Limits
-from deltarig.survey.pictures import add_pictures
+from deltarig.survey.pictures import add_pictures, picture_notes
 from deltarig.survey.stretches import STRETCH_M
 
 NAMES = ("pictures", "survey.gpkg", "survey.geojson", "survey.html")
@@ -85,4 +85,4 @@ def _checked(ride: Ride) -> list[str]:
         raise InputError(f"{ride.path}: its {stream} readings had no date, so they are not in step with its route")
     if "fused" not in track.source:
         raise InputError(f"{ride.path}: a survey needs an IMU to take out the lean, and the route is {track.source}")
-    return mount_notes(ride, [stream]) + hiding_notes(ride)
+    return mount_notes(ride, [stream]) + hiding_notes(ride) + picture_notes(ride)

@@ -26,7 +26,7 @@ SpotPicture = tuple[Picture, np.ndarray]  # a picture, and the spot's column and
 
 def add_pictures(ride: Ride, findings: Sequence[Finding], progress: Progress) -> None:
     """A ring marks the spot. A finding that no camera faced keeps no picture."""
-    cameras = [name for name in ride.of_kind("camera") if ride.is_aligned(name) and ride.calibration.lens(name)]
+    cameras = [name for name in ride.of_kind("camera") if not _why_unfit(ride, name)]
     if not cameras:
         return
     in_order = sorted(findings, key=lambda finding: finding.row.distance_m)
@@ -37,6 +37,23 @@ def add_pictures(ride: Ride, findings: Sequence[Finding], progress: Progress) ->
             small = cv2.resize(rgb, None, None, scale, scale, cv2.INTER_AREA)
             cv2.circle(small, (pixel * scale).astype(int).tolist(), RING_PX, (255, 220, 0), 2, cv2.LINE_AA)
             finding.jpeg = jpeg(small, 75)
+
+
+def picture_notes(ride: Ride) -> list[str]:
+    """Say why a ride with a camera gives no pictures, and what to do."""
+    causes = {name: _why_unfit(ride, name) for name in ride.of_kind("camera")}
+    if not all(causes.values()):
+        return []
+    return [f"findings have no pictures from {name}: {cause}" for name, cause in causes.items()]
+
+
+def _why_unfit(ride: Ride, camera: str) -> str:
+    causes = []
+    if not ride.is_aligned(camera):
+        causes.append("it is unaligned; import it again with --video-offset")
+    if not ride.calibration.lens(camera):
+        causes.append(ride.calibration.sensors[ride.streams[camera].sensor].why_no_lens)
+    return ", and ".join(causes)
 
 
 def sharpest(views: Iterator[SpotPicture]) -> SpotPicture | None:

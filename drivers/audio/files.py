@@ -21,8 +21,8 @@ from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Source
 from deltarig.drivers.audio.driver import BITS, BLOCK_S, FULL_SCALE, make_block, read_block
 from deltarig.drivers.audio.inputs import MAX_CHANNELS
-from deltarig.drivers.audio.wav import UNKNOWN_SIZE, unfinished_length_s
-from deltarig.drivers.files import Playback, ToUtc, part_name, time_columns
+from deltarig.drivers.audio.wav import UNKNOWN_SIZE, broadcast_start_ns, unfinished_length_s
+from deltarig.drivers.files import Playback, Timing, ToUtc, believable, part_name, time_columns
 
 WAV_HEADER_BYTES = 80
 EXACT_BITS = {"PCM_S8": 16, "PCM_U8": 16, "PCM_16": 16, "ULAW": 16, "ALAW": 16, "PCM_24": 24}
@@ -163,15 +163,15 @@ def _blocks_to_the_end(path: Path, size: int) -> Iterator[np.ndarray]:
         raise InputError(f"{path}: its header is unfinished, and the sound after it does not decode") from error
 
 
-def open_audio(path: Path) -> Playback:
+def open_audio(path: Path, offset_s: float | None = None) -> Playback:
     """Up to 24 bits are kept exactly. The rest is rounded to 24, after halving it as often as it takes to fit."""
     import soundfile
 
-    peak = 0.0
+    peak, count = 0.0, 0
     for block, file in read_sound(path):
         if not np.isfinite(block).all():
             raise InputError(f"{path}: holds samples that are not numbers")
-        peak = max(peak, float(np.abs(block).max()))
+        peak, count = max(peak, float(np.abs(block).max())), count + len(block)
         form, subtype = Form(file.samplerate, file.channels, EXACT_BITS.get(file.subtype, BITS)), file.subtype
     try:
         make_block(np.zeros((1, form.channels), np.int32), 0, form.rate_hz, form.bits)
@@ -197,4 +197,6 @@ def open_audio(path: Path) -> Playback:
             yield end_ns
         source.close(outlet)
 
-    return Playback(None, play)
+    duration_ns = count * SECOND_NS // form.rate_hz
+    start_ns = believable(broadcast_start_ns(path, form.rate_hz, duration_ns))
+    return Playback(None, play, timing=Timing(duration_ns, (start_ns,) if start_ns else (), offset_s=offset_s))

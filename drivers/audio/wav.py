@@ -5,8 +5,11 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
+
+from deltarig.core.clock import SECOND_NS
 
 UNKNOWN_SIZE = 0xFFFFFFFF  # in a header: see the ds64 chunk, or read to the end
 FIRST_CHUNK_AT, CHUNK_HEADER = 12, struct.Struct("<4sI")
@@ -14,6 +17,9 @@ MOST_CHUNKS = 1000
 CHUNK_NAME = re.compile(rb"[\w ]{4}")
 APPENDED_TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|TAG.{125}\Z", re.DOTALL)
 NOT_PADDING = re.compile(rb"[^\0]")
+BROADCAST = struct.Struct("<320x10s8sQ")  # of the bext chunk: date, time of day, and samples since midnight
+DAY_NS = 86_400 * SECOND_NS
+CLOCKS_AGREE_NS = 60 * SECOND_NS
 
 
 class Chunk(NamedTuple):
@@ -31,6 +37,11 @@ def _chunks(data: mmap.mmap, at: int) -> Iterator[Chunk]:
         start = at + CHUNK_HEADER.size
         yield Chunk(name, start, start + size)
         at = start + size + size % 2
+
+
+def _by_name(data: mmap.mmap) -> dict[bytes, Chunk]:
+    """Find the first chunk of each name."""
+    return {chunk.name: chunk for chunk in reversed([*_chunks(data, FIRST_CHUNK_AT)])}
 
 
 def _mapped(path: Path) -> mmap.mmap:
@@ -54,9 +65,7 @@ def unfinished_length_s(path: Path) -> float | None:
     A recorder that loses power leaves the size that it wrote last, or none, and past 4 GB the size may have wrapped.
     """
     with suppress(OSError, ValueError, KeyError, ZeroDivisionError, struct.error), _mapped(path) as data:
-        chunks: dict[bytes, Chunk] = {}
-        for chunk in _chunks(data, FIRST_CHUNK_AT):
-            chunks.setdefault(chunk.name, chunk)
+        chunks = _by_name(data)
         start = chunks[b"data"].start
         (_, riff_size), size = CHUNK_HEADER.unpack_from(data), chunks[b"data"].end - start
         if b"ds64" in chunks:
@@ -67,3 +76,27 @@ def unfinished_length_s(path: Path) -> float | None:
             (bytes_per_s,) = struct.unpack_from("<8xI", data, chunks[b"fmt "].start)
             return float((len(data) - start) / bytes_per_s)
     return None
+
+
+def broadcast_start_ns(path: Path, rate_hz: int, duration_ns: int) -> int | None:
+    """Return when a Broadcast WAV began by its recorder's clock, which keeps local time; None if the file does not say.
+
+    The time reference is exact to a sample. It may be unset or a timecode, so the time of day has to bear it out.
+    """
+    try:
+        with _mapped(path) as data:
+            date, time, samples = BROADCAST.unpack_from(data, _by_name(data)[b"bext"].start)
+        year, month, day = (int(part) for part in re.findall(rb"\d+", date))  # any separator is allowed
+        midnight_ns = round(datetime(year, month, day, tzinfo=timezone.utc).timestamp()) * SECOND_NS
+    except (OSError, ValueError, KeyError, OverflowError, struct.error):
+        return None
+    parts = zip(re.findall(rb"\d\d?", time), (3600, 60, 1), strict=False)
+    time_ns, reference_ns = (
+        sum(int(part) * unit_s for part, unit_s in parts) * SECOND_NS,
+        samples * SECOND_NS // rate_hz,
+    )
+    if not time_ns:
+        return midnight_ns + reference_ns if reference_ns else None
+    ahead_ns = (reference_ns - time_ns + DAY_NS // 2) % DAY_NS - DAY_NS // 2  # the two may lie either side of midnight
+    agrees = reference_ns and -duration_ns - CLOCKS_AGREE_NS < ahead_ns < CLOCKS_AGREE_NS  # the time may be the end's
+    return midnight_ns + time_ns + (ahead_ns if agrees else 0)

@@ -76,8 +76,8 @@ class _Flow(NamedTuple):
 @dataclass
 class _Traffic:
     first: Datagram
-    last_ns: int = 0
     count: int = 0
+    last_ns: int = 0
 
 
 def _flow_of(sensor: Sensor, datagram: Datagram) -> _Flow:
@@ -95,7 +95,7 @@ def open_capture(pcap: Path, metadata: Path) -> Playback:
     flows: dict[_Flow, _Traffic] = {}
     for datagram in read_datagrams(pcap):
         traffic = flows.setdefault(_flow_of(sensor, datagram), _Traffic(datagram))
-        traffic.count, traffic.last_ns = traffic.count + 1, datagram.time_ns
+        traffic.count, traffic.last_ns = traffic.count + 1, max(traffic.last_ns, datagram.time_ns)
     if not flows:
         raise InputError(f"{pcap}: holds no UDP datagrams")
     try:
@@ -103,6 +103,7 @@ def open_capture(pcap: Path, metadata: Path) -> Playback:
     except InputError as error:
         raise InputError(f"{pcap} and {metadata}: {error}") from error
     start_ns = min(flows[flow].first.time_ns for flow in kinds)
+    end_ns = max(flows[flow].last_ns for flow in kinds)
     others = sum(traffic.count for flow, traffic in flows.items() if flow not in kinds)
 
     def play(source: Source, at_ns: int) -> Iterator[int]:
@@ -115,7 +116,7 @@ def open_capture(pcap: Path, metadata: Path) -> Playback:
         )
         yield from play_packets(packets, source, sensor)
 
-    return Playback(believable(start_ns), play)
+    return Playback(believable(start_ns), play, duration_ns=end_ns - start_ns)
 
 
 def _kinds_of_flows(sensor: Sensor, flows: dict[_Flow, _Traffic]) -> dict[_Flow, str]:

@@ -6,6 +6,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, groupby, pairwise
 from operator import attrgetter
@@ -18,6 +19,7 @@ from deltarig.core.errors import InputError
 from deltarig.core.records import Record, Stamps
 from deltarig.core.source import Outlet, Source
 from deltarig.drivers.files import Playback, ToUtc, part_name, time_columns
+from deltarig.drivers.video.dates import timing_of
 from deltarig.drivers.video.encoders import X264
 from deltarig.drivers.video.frames import KEY_PERIOD_NS, VideoWriter, is_key, send_frame
 from deltarig.drivers.video.pictures import AS_STORED, Scaler, Turn
@@ -214,10 +216,13 @@ def _encode(stream: Any, outlet: Outlet, start_ns: int, fps: float, scaler: Scal
     writer.close()
 
 
-def open_video(path: Path) -> Playback:
+def open_video(path: Path, offset_s: float | None = None) -> Playback:
     """Open the frames that a player shows. They are kept bit for bit if they suit the log, and else encoded anew."""
     with _opened(path) as stream:
+        fps = float(stream.guessed_rate or stream.average_rate or 25)
         trimmed = _count_trimmed(path, stream)
+        tags = stream.container.metadata if trimmed / fps < SLACK_S else {}  # a trim may keep the date of the whole
+        timing = replace(timing_of(tags, (stream.container.duration or 0) / 1e6), offset_s=offset_s)
     with _opened(path) as stream:
         first = next(stream.container.decode(stream), None)
         if first is None:
@@ -228,7 +233,6 @@ def open_video(path: Path) -> Playback:
 
     def play(source: Source, start_ns: int) -> Iterator[int]:
         with _opened(path) as stream:
-            fps = float(stream.guessed_rate or stream.average_rate or 25)
             format = FORMATS[stream.codec_context.name] if copied else X264.format
             width, height = (stream.height, stream.width) if turn.transposed else (stream.width, stream.height)
             info = {"format": format, "width": width, "height": height, "fps": fps, "file": path.name}
@@ -240,4 +244,4 @@ def open_video(path: Path) -> Playback:
                 yield from _encode(stream, outlet, start_ns, fps, Scaler(width, height, turn))
         source.close(outlet)
 
-    return Playback(None, play)
+    return Playback(None, play, timing=timing)

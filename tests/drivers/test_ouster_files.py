@@ -81,7 +81,8 @@ def test_metadata_of_a_sensor_that_sends_no_scans_is_refused(tmp_path):
 
 
 def test_a_capture_is_dated_by_its_first_packet():
-    assert open_capture(*files(STREET)).utc_ns == 1_650_411_847_014_372_000
+    capture = open_capture(*files(STREET))
+    assert (capture.utc_ns, capture.duration_ns) == (1_650_411_847_014_372_000, pytest.approx(10**8, rel=0.05))
 
 
 @pytest.mark.parametrize(

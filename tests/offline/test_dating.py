@@ -1,6 +1,6 @@
 import pytest
 
-from deltarig.offline.importing import place
+from deltarig.offline.placing import place
 from deltarig.offline.utc import UtcMap
 
 S, WEEK, NOON = 10**9, 7 * 86_400 * 10**9, 1_780_000_000 * 10**9
