@@ -31,7 +31,7 @@ from deltarig.pages.label.editor import LabelEditor
 from deltarig.pages.label.views import LabelView
 from deltarig.perception.sidewalk_classes import CLASSES, ROAD, SIDEWALK
 from deltarig.sim import camera, ouster_packets
-from deltarig.sim.scene import Scene
+from deltarig.sim.scene import SECTORS, Scene
 from deltarig.sim.stored import store_ride
 
 CAMVID, CAMVID_UNLABELLED = {"sidewalk": 4, "road": 3, "car": 8}, 11
@@ -43,7 +43,7 @@ def truth_of(view: LabelView, scene: Scene) -> np.ndarray:
     if view.frame.sensor == "camera":
         return scene.cast(time_s, camera.pixel_rays(), mount[:3, 3]).label
     rays, truth = view.reading.xyz_m @ mount[:3, :3].T, np.full(view.image.shape, UNKNOWN, np.uint8)
-    sector_s = 1 / ouster_packets.SCAN_HZ / ouster_packets.SECTORS
+    sector_s = 1 / ouster_packets.SCAN_HZ / SECTORS
     sectors = (view.reading.pixel_stamp_ns() - START_NS) / 1e9 // sector_s
     for sector in np.unique(sectors[view.image > 0]):
         own = (sectors == sector) & (view.image > 0)

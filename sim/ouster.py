@@ -19,7 +19,17 @@ from deltarig.core.errors import DeviceError
 from deltarig.drivers.ouster.child import Child
 from deltarig.sim import ouster_http
 from deltarig.sim.device import Device
-from deltarig.sim.ouster_packets import COLUMNS, MOUNT, PACKETS_PER_SCAN, PROFILE, SCAN_HZ, SERIAL, metadata, render
+from deltarig.sim.ouster_packets import (
+    COLUMNS,
+    MOUNT,
+    PACKETS_PER_SCAN,
+    PROFILE,
+    SCAN_HZ,
+    SERIAL,
+    Scanner,
+    metadata,
+    render,
+)
 from deltarig.sim.scene import Scene
 
 LOOPBACK = "127.0.0.1"
@@ -40,7 +50,8 @@ class SimLidar(Device):
         self.cable_drops = 0  # so many of the next lidar packets are sent and never arrive
         self._powered = True
         self.address = f"127.{'.'.join(str(1 + secrets.randbelow(254)) for _ in range(3))}" if http else LOOPBACK
-        self._packets = render(scene)
+        self._scanner = Scanner(scene) if math.isinf(scene.period_s) else None  # what never repeats is cast when due
+        self._packets = np.empty(0) if self._scanner else render(scene)
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._socket.bind((self.address, 0))
         self.udp_port, self.imu_port = free_ports(2)
@@ -115,13 +126,13 @@ class SimLidar(Device):
 
     def scan(self, number: int, frame: int, init_id: int) -> np.ndarray:
         """The datagrams of the scene's scan of this number, which is `frame` scans after the lidar's start."""
-        packets = self._packets[number % len(self._packets)]
+        packets = self._scanner.scan(number) if self._scanner else self._packets[number % len(self._packets)]
         packets["frame_id"], packets["identity"] = frame % 65536, SERIAL << 24 | init_id
         packets["columns"]["time_ns"] = BOOT_NS + frame * SCAN_NS + COLUMN_NS
         return packets.view(np.uint8).reshape(PACKETS_PER_SCAN, -1)
 
     def imu_packet(self, device_s: float, clock_ns: int) -> bytes:
-        state, gauss = self.scene.state(self.scene_s(device_s)), self._random.gauss
+        state, gauss = self.scene.sensed("lidar", self.scene_s(device_s)), self._random.gauss
         acceleration_g = (gauss(each, 0.02) / STANDARD_GRAVITY_M_S2 for each in state.acceleration_m_s2)
         rate_deg_s = (gauss(math.degrees(each), 0.1) for each in state.angular_rate_rad_s)
         return IMU_PACKET.pack(clock_ns, clock_ns, clock_ns, *acceleration_g, *rate_deg_s)

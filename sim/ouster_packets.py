@@ -14,7 +14,6 @@ PACKETS_PER_SCAN = COLUMNS // COLUMNS_PER_PACKET
 PROFILE, SERIAL, FIRMWARE = "RNG19_RFL8_SIG16_NIR16", 990_000_000_001, "v3.0.1"
 MOUNT_M = (0.0, 0.0, 1.3)  # of the beams' origin, in the body frame
 MOUNT = {"xyz_m": [0.0, 0.0, MOUNT_M[2] - 0.03618]}  # of the sensor's frame, as a settings file gives it
-SECTORS = 8  # of a scan, each seen from where the scooter then is
 
 ALTITUDE_DEG = np.linspace(21.2, -21.2, BEAMS).round(2)
 AZIMUTH_DEG = np.tile([4.22, -1.41], BEAMS // 2)
@@ -77,21 +76,33 @@ def beam_directions() -> NDArray[np.float64]:
     return np.stack([np.cos(azimuth) * np.cos(altitude), np.sin(azimuth) * np.cos(altitude), np.sin(altitude)], -1)
 
 
+class Scanner:
+    """Makes a scene's scans as [packet] of `PACKET`, complete but for times, frame ids and identity."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._directions = scene, beam_directions()
+        # Fresh noise would cost as much as the rays; a random stretch of this serves as well.
+        self._chance = np.random.default_rng(scene.seed)
+        self._noise = self._chance.standard_normal(1 << 20, np.float32)
+
+    def scan(self, number: int) -> NDArray[Any]:
+        packets = np.zeros(PACKETS_PER_SCAN, PACKET)
+        packets["type"] = packets["columns"]["status"] = 1
+        packets["columns"]["number"] = np.arange(COLUMNS).reshape(PACKETS_PER_SCAN, -1)
+        sectors = self._scene.sweep(number, SCAN_HZ, self._directions, MOUNT_M)
+        for part, hits in zip(np.split(packets["columns"]["pixels"], len(sectors)), sectors, strict=True):
+            start = self._chance.integers(len(self._noise) - 4 * part.size)
+            noise = self._noise[start:][: 4 * part.size].reshape(4, *part.shape)
+            range_m, reflectivity = hits.range_m.reshape(part.shape), hits.reflectivity.reshape(part.shape)
+            _measure(part, range_m, reflectivity, hits.rgb[..., 0].reshape(part.shape), noise)
+        return packets
+
+
 def render(scene: Scene) -> NDArray[Any]:
-    """One period of the scene as [scan, packet] of `PACKET`, complete but for times, frame ids and identity."""
-    packets = np.zeros((max(1, round(scene.period_s * SCAN_HZ)), PACKETS_PER_SCAN), PACKET)
-    packets["type"] = packets["columns"]["status"] = 1
-    packets["columns"]["number"] = np.arange(COLUMNS).reshape(PACKETS_PER_SCAN, -1)
-    sectors = beam_directions().reshape(SECTORS, -1, COLUMNS_PER_PACKET, BEAMS, 3)
-    # Fresh noise would cost as much as the rays; a random stretch of this serves as well.
-    chance = np.random.default_rng(scene.seed)
-    noise, shape = chance.standard_normal(1 << 20, np.float32), (4, *sectors.shape[1:-1])
-    size = int(np.prod(shape))
-    for scan, pixels in enumerate(packets["columns"]["pixels"]):
-        for sector, part in enumerate(np.split(pixels, SECTORS)):
-            hits = scene.cast((scan + (sector + 0.5) / SECTORS) / SCAN_HZ, sectors[sector], MOUNT_M)
-            start = chance.integers(len(noise) - size)
-            _measure(part, hits.range_m, hits.reflectivity, hits.rgb[..., 0], noise[start:][:size].reshape(shape))
+    """One period of the scene, as [scan, packet]."""
+    scanner, packets = Scanner(scene), np.zeros((max(1, round(scene.period_s * SCAN_HZ)), PACKETS_PER_SCAN), PACKET)
+    for number in range(len(packets)):
+        packets[number] = scanner.scan(number)
     return packets
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from deltarig.kernels.jit import kernel
 from deltarig.sim.street import Street
-from deltarig.sim.street_parts import BALL, BOX, GRASS, LEAVES, SLABS, WINDOWS
+from deltarig.sim.street_parts import BALL, BOX, GRASS, LEAVES, SLABS, WEDGE, WINDOWS, Solid
 
 MAX_RANGE_M = 100.0
 CELL_M = 2.0
@@ -33,7 +34,7 @@ def _noise(a: float, b: float, c: float) -> float:
     return (((mixed ^ mixed >> 13) * 1274126177 >> 16) & 0xFFFF) / 32768 - 1
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, inline="always")
 def _enter(shape: int, x: float, y: float, z: float, u: float, v: float, w: float) -> float:
     """How far along (u, v, w) a ray from (x, y, z) enters the unit shape; negative if it does not."""
     near, far = -1e30, 1e30
@@ -41,10 +42,13 @@ def _enter(shape: int, x: float, y: float, z: float, u: float, v: float, w: floa
         step = 1 / (w + 1e-20)
         near, far = -z * step - abs(step), -z * step + abs(step)
         z = w = 0.0
-    if shape == BOX:
+    if shape in (BOX, WEDGE):
         step_x, step_y = 1 / (u + 1e-20), 1 / (v + 1e-20)
         near = max(near, -x * step_x - abs(step_x), -y * step_y - abs(step_y))
         far = min(far, -x * step_x + abs(step_x), -y * step_y + abs(step_y))
+        if shape == WEDGE:
+            diagonal = -(x + y) / (u + v + 1e-20)
+            near, far = (max(near, diagonal), far) if u + v < 0 else (near, min(far, diagonal))
     else:
         a, b = u * u + v * v + w * w + 1e-20, x * u + y * v + z * w
         square = b * b - a * (x * x + y * y + z * z - 1)
@@ -52,6 +56,32 @@ def _enter(shape: int, x: float, y: float, z: float, u: float, v: float, w: floa
             return -1.0
         near, far = max(near, (-b - math.sqrt(square)) / a), min(far, (-b + math.sqrt(square)) / a)
     return near if near <= far else -1.0
+
+
+@kernel(fastmath=True, inline="always")
+def _into_unit(solids: Array, s: int) -> tuple[float, ...]:
+    m = solids
+    return m[s, 0], m[s, 1], m[s, 2], m[s, 3], m[s, 4], m[s, 5], m[s, 6], m[s, 7], m[s, 8]
+
+
+@kernel(fastmath=True, inline="always")
+def _meet(shape: int, m: tuple[float, ...], x: float, y: float, z: float, dx: float, dy: float, dz: float) -> float:
+    """As `_enter`, for a solid whose matrix into its unit shape is `m`. (x, y, z) is about its centre."""
+    return _enter(
+        shape,
+        m[0] * x + m[1] * y + m[2] * z,
+        m[3] * x + m[4] * y + m[5] * z,
+        m[6] * x + m[7] * y + m[8] * z,
+        m[0] * dx + m[1] * dy + m[2] * dz,
+        m[3] * dx + m[4] * dy + m[5] * dz,
+        m[6] * dx + m[7] * dy + m[8] * dz,
+    )
+
+
+@kernel(fastmath=True)
+def _has_leaf(x: float, y: float, z: float) -> bool:
+    """Whether a ray that meets foliage here, about its centre, ends there."""
+    return _noise(x * 11, y * 11, z * 11) > -0.6
 
 
 @kernel(fastmath=True)
@@ -85,18 +115,8 @@ def _trace(
                     continue
                 x = ox - solids[s, 9] - (block + members[member, 1]) * columns * cell_x
                 y, z = oy - solids[s, 10], oz - solids[s, 11]
-                t = _enter(
-                    int(solids[s, 14]),
-                    solids[s, 0] * x + solids[s, 1] * y + solids[s, 2] * z,
-                    solids[s, 3] * x + solids[s, 4] * y + solids[s, 5] * z,
-                    solids[s, 6] * x + solids[s, 7] * y + solids[s, 8] * z,
-                    solids[s, 0] * dx + solids[s, 1] * dy + solids[s, 2] * dz,
-                    solids[s, 3] * dx + solids[s, 4] * dy + solids[s, 5] * dz,
-                    solids[s, 6] * dx + solids[s, 7] * dy + solids[s, 8] * dz,
-                )
-                if 0 < t < best and (
-                    solids[s, 15] != LEAVES or _noise((x + t * dx) * 11, (y + t * dy) * 11, (z + t * dz) * 11) > -0.6
-                ):
+                t = _meet(int(solids[s, 14]), _into_unit(solids, s), x, y, z, dx, dy, dz)
+                if 0 < t < best and (solids[s, 15] != LEAVES or _has_leaf(x + t * dx, y + t * dy, z + t * dz)):
                     best, found = t, s
                     hit[ray, 1] = block + members[member, 1]
             entered = left
@@ -131,17 +151,22 @@ def _texture(pattern: int, x: float, y: float, z: float) -> tuple[float, float]:
 
 @kernel(fastmath=True)
 def _shade(
-    origin: Array, rays: Array, length_m: float, solids: Array, looks: Array, hit: Array, ranges: Array, out: Array
+    origins: Array, rays: Array, length_m: float, solids: Array, looks: Array, hit: Array, ranges: Array, out: Array
 ) -> None:
-    """Write reflectivity, red, green and blue into `out`, from `looks`, which holds the same for each solid."""
+    """Write reflectivity, red, green and blue into `out`, from `looks`, which holds the same for each solid.
+
+    The rays are shared out evenly among the `origins`, in order.
+    """
+    share = len(origins) / max(1, len(rays))
     for ray in range(len(rays)):
         s, t = hit[ray, 0], ranges[ray]
         if s < 0:
             haze = (1 - abs(rays[ray, 2])) ** 3
             out[ray, 0], out[ray, 1], out[ray, 2], out[ray, 3] = 0, 96 + 116 * haze, 150 + 76 * haze, 222 + 18 * haze
             continue
-        x = origin[0] + t * rays[ray, 0] - hit[ray, 1] * length_m
-        y, z = origin[1] + t * rays[ray, 1], origin[2] + t * rays[ray, 2]
+        own = int((ray + 0.5) * share)
+        x = origins[own, 0] + t * rays[ray, 0] - hit[ray, 1] * length_m
+        y, z = origins[own, 1] + t * rays[ray, 1], origins[own, 2] + t * rays[ray, 2]
         brightness, depth_m = _texture(int(solids[s, 15]), x, y, z)
         x, y, z = x - solids[s, 9], y - solids[s, 10], z - solids[s, 11]
         u = solids[s, 0] * x + solids[s, 1] * y + solids[s, 2] * z
@@ -149,7 +174,7 @@ def _shade(
         w = solids[s, 6] * x + solids[s, 7] * y + solids[s, 8] * z
         if solids[s, 14] != BALL:  # on a flat face, the normal has one component
             w *= abs(w) > 0.99999
-        if solids[s, 14] == BOX:
+        if solids[s, 14] in (BOX, WEDGE):
             u, v = u * (abs(u) > 0.99999), v * (abs(v) > 0.99999)
         nx = solids[s, 0] * u + solids[s, 3] * v + solids[s, 6] * w
         ny = solids[s, 1] * u + solids[s, 4] * v + solids[s, 7] * w
@@ -162,45 +187,95 @@ def _shade(
             out[ray, channel] = min(255.0, looks[s, channel] * light * (1 - haze) + 225 * haze)
 
 
+@kernel(fastmath=True)
+def _drop(origins: Array, grid: Array, starts: Array, members: Array, solids: Array) -> Array:
+    """How far each point lies above the first solid under it."""
+    down, hit, out = np.array([[0.0, 0.0, -1.0]]), np.zeros((1, 2), np.int32), np.empty(len(origins))
+    for index in range(len(origins)):
+        _trace(origins[index], down, grid, starts, members, solids, out[index : index + 1], hit)
+    return out
+
+
+class Table(NamedTuple):
+    """Solids as the kernels take them, a row for each."""
+
+    solids: Array  # as `_trace` describes them
+    axes_m: Array
+    looks: Array  # reflectivity, red, green and blue
+    labels: Array
+
+    @classmethod
+    def of(cls, solids: Sequence[Solid]) -> Table:
+        centres = np.array([solid.centre_m for solid in solids]).reshape(-1, 3)
+        axes = np.array([solid.axes_m for solid in solids]).reshape(-1, 3, 3) * (1 + 1e-9)  # no ray slips between two
+        reach = np.abs(axes[:, 2]).sum(axis=1)
+        kinds = np.reshape([(solid.shape, solid.material.pattern) for solid in solids], (-1, 2))
+        heights = centres[:, 2] + reach, centres[:, 2] - reach
+        return cls(
+            np.column_stack([np.linalg.inv(axes).reshape(-1, 9), centres, *heights, kinds]),
+            axes,
+            np.reshape([(solid.material.reflectivity, *solid.material.colour) for solid in solids], (-1, 4)),
+            np.array([solid.material.label for solid in solids], np.uint8),
+        )
+
+    def rows(self, index: Array) -> Table:
+        return Table(*(column[index] for column in self))
+
+    def joined(self, other: Table) -> Table:
+        return Table(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def moved(self, turns: Array, shifts_m: Array) -> Table:
+        """Each solid turned about the origin by its own matrix, and then shifted."""
+        solids, axes = self.solids.copy(), turns @ self.axes_m
+        solids[:, :9] = (self.solids[:, :9].reshape(-1, 3, 3) @ turns.transpose(0, 2, 1)).reshape(-1, 9)
+        solids[:, 9:12] = (turns @ self.solids[:, 9:12, None])[..., 0] + shifts_m
+        solids[:, 12:14] = solids[:, 11:12] + np.abs(axes[:, 2]).sum(axis=1, keepdims=True) * (1, -1)
+        return self._replace(solids=solids, axes_m=axes)
+
+    def hits(self, origins_m: Array, rays: Array, ranges: Array, hit: Array, length_m: float = 0.0) -> Hits:
+        """Shade what `rays` [..., 3] have met, given as `_trace` writes it."""
+        shape, looks = rays.shape[:-1], np.empty((len(ranges), 4), np.float32)
+        _shade(origins_m, rays.reshape(-1, 3), length_m, self.solids, self.looks, hit, ranges, looks)
+        sky = hit[:, 0] < 0
+        return Hits(
+            np.where(sky, np.inf, ranges).astype(np.float32).reshape(shape),
+            np.where(sky, np.uint8(0), self.labels[hit[:, 0]]).reshape(shape),
+            looks[:, 0].reshape(shape),
+            looks[:, 1:].astype(np.uint8).reshape(*shape, 3),
+        )
+
+
 class World:
     """A street, indexed for casting."""
 
     def __init__(self, street: Street) -> None:
         self.street = street
-        centres = np.array([solid.centre_m for solid in street.solids])
-        axes = np.array([solid.axes_m for solid in street.solids]) * (1 + 1e-9)  # no ray slips between neighbours
-        reach = np.abs(axes).sum(axis=2)
+        self.table = Table.of(street.solids)
+        centres, reach = self.table.solids[:, 9:12], np.abs(self.table.axes_m).sum(axis=2)
         low, high = centres - reach, centres + reach
-        kinds = [(solid.shape, solid.material.pattern) for solid in street.solids]
-        self._solids = np.column_stack([np.linalg.inv(axes).reshape(-1, 9), centres, high[:, 2], low[:, 2], kinds])
-        self._looks = np.array([(solid.material.reflectivity, *solid.material.colour) for solid in street.solids])
-        self._labels = np.array([*(solid.material.label for solid in street.solids), 0], np.uint8)  # -1: the sky
-
         columns, south = math.ceil(street.length_m / CELL_M), low[:, 1].min()
-        self._grid = np.array([street.length_m / columns, south, columns])
-        first, last = (
-            np.floor((corner[:, :2] - (0, south)) / (self._grid[0], CELL_M)).astype(int) for corner in (low, high)
-        )
-        cells: list[list[tuple[int, int]]] = [[] for _ in range(columns * (last[:, 1].max() + 1))]
-        for solid in np.argsort(-high[:, 2], kind="stable"):
-            for row in range(first[solid, 1], last[solid, 1] + 1):
-                for column in range(first[solid, 0], last[solid, 0] + 1):
-                    cells[row * columns + column % columns].append((solid, -(column // columns)))
-        self._starts = np.cumsum([0, *map(len, cells)])
-        self._members = np.array([member for cell in cells for member in cell], np.int32)
+        grid = np.array([street.length_m / columns, south, columns])
+        first, last = (np.floor((each[:, :2] - (0, south)) / (grid[0], CELL_M)).astype(int) for each in (low, high))
+
+        tallest, spans = np.argsort(-high[:, 2], kind="stable"), last - first + 1
+        counts = spans.prod(axis=1)[tallest]
+        solid = np.repeat(tallest, counts)  # once for each cell that it reaches
+        row, column = np.divmod(np.arange(len(solid)) - np.repeat(np.cumsum(counts) - counts, counts), spans[solid, 0])
+        shift, column = np.divmod(first[solid, 0] + column, columns)
+        cell = (first[solid, 1] + row) * columns + column
+        starts = np.cumsum([0, *np.bincount(cell, minlength=columns * (last[:, 1].max() + 1))])
+        members = np.column_stack([solid, -shift])[np.argsort(cell, kind="stable")].astype(np.int32)
+        self._index = grid, starts, members, self.table.solids
 
     def cast(self, origin_m: Array, turn: Array, directions: ArrayLike) -> Hits:
         """Cast unit `directions` [..., 3], turned by the matrix `turn`, from a point of the street."""
-        shape = np.shape(directions)[:-1]
         rays = np.asarray(directions, float).reshape(-1, 3) @ turn.T
         origin = np.array([origin_m[0] % self.street.length_m % self.street.length_m, *origin_m[1:]])  # -0 wraps twice
         ranges, hit = np.empty(len(rays)), np.zeros((len(rays), 2), np.int32)
-        looks = np.empty((len(rays), 4), np.float32)
-        _trace(origin, rays, self._grid, self._starts, self._members, self._solids, ranges, hit)
-        _shade(origin, rays, self.street.length_m, self._solids, self._looks, hit, ranges, looks)
-        return Hits(
-            np.where(hit[:, 0] < 0, np.inf, ranges).astype(np.float32).reshape(shape),
-            self._labels[hit[:, 0]].reshape(shape),
-            looks[:, 0].reshape(shape),
-            looks[:, 1:].astype(np.uint8).reshape(*shape, 3),
-        )
+        _trace(origin, rays, *self._index, ranges, hit)
+        return self.table.hits(origin[None], rays.reshape(np.shape(directions)), ranges, hit, self.street.length_m)
+
+    def heights_m(self, above_m: Array) -> Array:
+        """The height of the first surface under each of these points [N, 3]."""
+        origins = np.column_stack([above_m[:, 0] % self.street.length_m % self.street.length_m, above_m[:, 1:]])
+        return np.asarray(above_m[:, 2] - _drop(origins, *self._index))

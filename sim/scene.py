@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import random
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +23,7 @@ Wave = tuple[float, float]  # a sine's amplitude and its angular frequency
 
 GRAVITY_M_S2 = 9.81
 SPEED_M_S = 2.5
+SECTORS = 8  # of a scan, each seen from where the scooter then is
 START_LAT_DEG, START_LON_DEG, START_HEIGHT_M = 52.37, 4.89, 2.0
 NORTH_M_PER_DEG, EAST_M_PER_DEG = 111_274.4, 68_110.4  # on WGS 84, at that latitude
 
@@ -68,6 +70,7 @@ class Scene:
     """
 
     start_utc_ns = 1_780_000_000 * 10**9  # UTC at time 0
+    mounts_m: Mapping[str, Vector] = {}  # by sensor, where `sensed` feels the motion; any other feels the ground's
 
     def __init__(self, seed: int = 0, period_s: float = 8.0) -> None:
         self.seed = seed
@@ -116,6 +119,10 @@ class Scene:
             height_m=START_HEIGHT_M + up,
         )
 
+    def sensed(self, sensor: str, time_s: float) -> State:
+        """The state as this sensor has it, before its white noise."""
+        return self.state(time_s)
+
     @cached_property
     def street(self) -> Street:
         from deltarig.sim.street import Street
@@ -134,3 +141,8 @@ class Scene:
         state = self.state(round(time_s * 1e9) % round(self.period_s * 1e9) / 1e9)
         turn = rotation(*state.attitude_rad)
         return self.world.cast(state.position_m + turn @ np.asarray(offset_m, float), turn, directions)
+
+    def sweep(self, scan: int, scan_hz: float, directions: NDArray[np.float64], offset_m: ArrayLike) -> list[Hits]:
+        """What a spinning lidar's `directions` [column, beam, 3] meet during the scan of this number, by sector."""
+        sectors = enumerate(np.split(directions, SECTORS))
+        return [self.cast((scan + (sector + 0.5) / SECTORS) / scan_hz, rays, offset_m) for sector, rays in sectors]

@@ -29,6 +29,7 @@ from deltarig.drivers.video.pictures import Scaler
 from deltarig.drivers.witmotion.log import ImuLog
 from deltarig.offline.importing import import_ride
 from deltarig.sim import camera, microphone, ouster
+from deltarig.sim.reception import RTK, Reception
 from deltarig.sim.rig import DEVICES
 from deltarig.sim.scene import Scene
 from deltarig.sim.ublox import SimGnss
@@ -49,6 +50,7 @@ def store_ride(
     eye: tuple[int, int] = (camera.EYE_WIDTH, camera.EYE_HEIGHT),
     sensors: dict[str, dict[str, Any]] | None = None,
     render: Render | None = None,
+    reception: Reception = RTK,
 ) -> Path:
     """The full rig has `fps=58, eye=camera.STORED`. `sensors` changes the logged settings, but not the truth."""
     scene, ticks = scene or Scene(), round(seconds * SECOND_NS / TICK_NS)
@@ -63,7 +65,11 @@ def store_ride(
             else:
                 Path(scratch, name).mkdir()
                 device = resolve(DEVICES[name])(scene, Path(scratch, name), drift_ppm=0.0)
+                if isinstance(device, SimGnss):
+                    device.reception = reception
                 table, play = device.settings(), partial(players[name], device, ticks)
+            if name in scene.mounts_m:
+                table["mount"] = {"xyz_m": scene.mounts_m[name]}
             tables[name] = {**table, "delay_s": 0.0, **(sensors or {}).get(name, {})}
             files[name] = Playback(scene.start_utc_ns, play)
         settings = Settings.model_validate({"unit": {"name": unit}, "perception": {"steps": []}, "sensors": tables})
@@ -97,7 +103,7 @@ def _camera(
     clock.serves(outlet := source.open("camera", form))
     period: list[bytes] = []
     for frame in range(ticks * TICK_NS * fps // SECOND_NS):
-        if frame < round(scene.period_s * fps):
+        if frame + 0.5 < scene.period_s * fps:
             view = VideoFrame.from_ndarray(render(frame / fps), format="yuv420p")
             period += encoder.encode(scaler(view), frame % fps == 0)
         data, since_ns = period[frame % len(period)], frame * SECOND_NS // fps

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from deltarig.perception.sidewalk_classes import BACKGROUND, BICYCLE, CAR, OBSTACLE, PERSON, TRAFFIC_LIGHT
 
-BOX, CYLINDER, BALL = range(3)
+BOX, CYLINDER, BALL, WEDGE = range(4)
 PLAIN, SLABS, WINDOWS, GRASS, LEAVES = range(5)
 
 Span = tuple[float, float]
@@ -28,7 +29,10 @@ class Material(NamedTuple):
 
 
 class Solid(NamedTuple):
-    """A box, upright cylinder or ball that fills [-1, 1] on each axis, then stretched, sheared and moved."""
+    """A box, upright cylinder or ball that fills [-1, 1] on each axis, then stretched, sheared and moved.
+
+    A wedge is the half of a box where x + y < 0, so its top can be any triangle.
+    """
 
     shape: int
     centre_m: NDArray[np.float64]
@@ -52,6 +56,10 @@ class Builder:
 
     def put(self, shape: int, x: float, y: float, z: float, size_m: tuple[float, ...], material: Material) -> None:
         self.solids.append(Solid(shape, np.array([x, y, z + size_m[2] / 2]), np.diag(size_m) / 2, material))
+
+    def place(self, solids: Iterable[Solid], turn: NDArray[np.float64], at_m: NDArray[np.float64]) -> None:
+        """Add solids that were built about the origin, turned by a matrix and then moved."""
+        self.solids += [Solid(shape, turn @ at + at_m, turn @ axes, material) for shape, at, axes, material in solids]
 
     def paint(self, label: int) -> Material:
         colour = self.chance.choice(PAINTS)

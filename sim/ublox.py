@@ -14,13 +14,14 @@ from typing import Any
 from pyubx2 import SET, UBXMessage, UBXReader
 
 from deltarig.drivers.ublox import ubx
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialDevice, SerialLine
 
 LEAP_S = 18
 SATELLITES = 16  # each on two bands
-NOISE_M, NOISE_M_S = 0.02, 0.02
-EARTH_RADIUS_M, GEOID_M, LIGHT_M_S = 6_378_137, 43.0, 299_792_458
+FIXED_3D, OK, RTK_FIXED_AND_OK, ALL_VALID = 3, 0b1, 0b1000_0011, 0b111
+GEOID_M, LIGHT_M_S = 43.0, 299_792_458
 BANDS_HZ = {0: 1575.42e6, 3: 1227.6e6}  # by signal id: GPS L1 C/A and L2 CL
 MODEL_POLL = UBXMessage.config_poll(0, 0, ["CFG_NAVSPG_DYNMODEL"]).serialize()
 
@@ -34,6 +35,7 @@ class SimGnss(SerialDevice):
         self.line = SerialLine(folder / "u-blox", baud)
         self._output = "UART1" if baud else "USB"
         self.values = {"CFG_RATE_MEAS": 1000, f"CFG_{self._output}OUTPROT_NMEA": 1}
+        self.reception = RTK
         self.rejects: tuple[str, ...] = ()  # parts of the names of keys that this model lacks
         self.corrections: list[bytes] = []  # the RTCM 3 frames that it has taken
         self._framer = ubx.Framer()
@@ -78,18 +80,18 @@ class SimGnss(SerialDevice):
 
     def solution(self, device_ms: int) -> bytes:
         held = self.values.get("CFG_NAVSPG_DYNMODEL") == ubx.STATIONARY or self.values.get("CFG_TMODE_MODE")
-        state = self.scene.state(self.scene_s(0 if held else device_ms / 1000))
-        gauss, noise_deg = self._random.gauss, math.degrees(NOISE_M / EARTH_RADIUS_M)
-        east, north, up = (gauss(speed, NOISE_M_S) for speed in state.velocity_m_s)
-        height_m = gauss(state.height_m, 2 * NOISE_M)
+        state = self.scene.sensed("gnss", self.scene_s(0 if held else device_ms / 1000))
+        fix = self.reception.fix(state, self.scene_s(device_ms / 1000), self.scene.seed, self._random)
+        east, north, up = fix.velocity_m_s
         utc, nano = self._utc(device_ms)
-        fixed_3d, rtk_fixed_and_ok, all_valid = 3, 0b1000_0011, 0b111
-        time = struct.pack("<IH6BIi", self._gps_week_and_ms(device_ms)[1], *utc.timetuple()[:6], all_valid, 20, nano)
-        status = bytes([fixed_3d, rtk_fixed_and_ok, 0, SATELLITES])
-        degrees = [gauss(state.lon_deg, noise_deg), gauss(state.lat_deg, noise_deg)]
-        metres = [height_m, height_m - GEOID_M, 1.4 * NOISE_M, 2 * NOISE_M, north, east, -up, math.hypot(east, north)]
-        heading_deg = math.degrees(math.atan2(east, north)) % 360
-        words = [*(v * 1e7 for v in degrees), *(v * 1e3 for v in metres), heading_deg * 1e5, NOISE_M_S * 1e3, 1e5, 120]
+        time = struct.pack("<IH6BIi", self._gps_week_and_ms(device_ms)[1], *utc.timetuple()[:6], ALL_VALID, 20, nano)
+        status = bytes([FIXED_3D, RTK_FIXED_AND_OK if self.reception.corrected else OK, 0, SATELLITES])
+        degrees = [fix.lon_deg, fix.lat_deg]
+        metres = [fix.height_m, fix.height_m - GEOID_M, *fix.accuracy_m, north, east, -up, math.hypot(east, north)]
+        heading_deg, speed_mm_s = math.degrees(math.atan2(east, north)) % 360, fix.accuracy_m_s * 1e3
+        words = [*(v * 1e7 for v in degrees), *(v * 1e3 for v in metres), heading_deg * 1e5, speed_mm_s, 1e5, 120]
+        if not fix.found:
+            status = bytes(4)
         return ubx.frame(ubx.NAV_PVT, time + status + struct.pack("<13iH14x", *map(round, words)))
 
     def measurements(self, device_ms: int) -> bytes:

@@ -148,9 +148,9 @@ class LitWorld(World):
         """What `cast` would meet: in this day's colours, and as labels."""
         rays, light, shape = directions.reshape(-1, 3) @ turn.T, self._light, directions.shape
         origin = np.array([origin_m[0] % self.street.length_m, *origin_m[1:]])
-        grid, sun = (self._grid, self._starts, self._members, self._solids), np.array([light.sun])
-        rgb, solids = _paint(origin, rays, grid, self._looks, self._salt, sun, light.shade)
-        return light.exposed(rgb.reshape(shape)), self._labels[solids].reshape(shape[:2])
+        sun, labels = np.array([light.sun]), np.append(self.table.labels, np.uint8(0))  # -1 is the sky
+        rgb, solids = _paint(origin, rays, self._index, self.table.looks, self._salt, sun, light.shade)
+        return light.exposed(rgb.reshape(shape)), labels[solids].reshape(shape[:2])
 
 
 class Visit(Scene):

@@ -68,7 +68,7 @@ class SimImu(SerialDevice):
             self.sent += 1
 
     def sample(self, device_s: float) -> bytes:
-        state = self.scene.state(self.scene_s(device_s))
+        state = self.scene.sensed("imu", self.scene_s(device_s))
         gauss, yaw = self._random.gauss, state.attitude_rad[2]
         acceleration = [gauss(a, ACCELERATION_NOISE_M_S2) / wit.ACCELERATION_STEP for a in state.acceleration_m_s2]
         rate = [gauss(w, ANGULAR_RATE_NOISE_RAD_S) / wit.ANGULAR_RATE_STEP for w in state.angular_rate_rad_s]

@@ -1,0 +1,90 @@
+"""The way that a ride takes through a town's plan."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import Counter
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from deltarig.sim.town.plan import Node, Plan
+
+Again = Literal["same", "opposite"]
+Street = tuple[Node, Node]
+
+STEP_M = 0.05
+ROUNDING_M, WEAVE_M = 1.3, 0.07  # the smoothing of corners; the rms of the line about the walkway's
+TRIES = 3000
+
+
+def junctions(plan: Plan, length_m: float, again: Again, chance: random.Random) -> list[Node]:
+    """A walk of this length that takes a street twice where it is long enough for that, and few streets more often."""
+    ways: dict[Node, list[Node]] = {}
+    for street in sorted(plan.streets()):
+        if all(0 < index < plan.size for node in street for index in node):
+            for here, there in (street, street[::-1]):
+                ways.setdefault(here, []).append(there)
+
+    def flaws(nodes: list[Node]) -> tuple[bool, bool, int]:
+        whole = list(pairwise(nodes[: max(2, len(nodes) - 2)]))  # the ride may end within the last two
+        seconds = (street if again == "same" else street[::-1] for street in whole)
+        repeats = any(street in whole[:index] for index, street in enumerate(seconds))
+        bare = [min(a[0], b[0]) == plan.bare_column and a[1] == b[1] for a, b in pairwise(nodes)]
+        misses_bare = bool(plan.bare) and bare[:2] != [False, True]
+        return misses_bare, not repeats, len(nodes) - len(set(map(frozenset, pairwise(nodes))))
+
+    tries = max(30, min(TRIES, round(TRIES * 1000 / length_m)))
+    return min((_walk(plan, ways, length_m, chance) for _ in range(tries)), key=flaws)
+
+
+def _walk(plan: Plan, ways: dict[Node, list[Node]], length_m: float, chance: random.Random) -> list[Node]:
+    """From junction to junction, with no turning back but in a dead end, and to spare for what corners cut off."""
+    nodes, left_m = [chance.choice(list(ways))], length_m + 60
+    taken: Counter[frozenset[Node]] = Counter()
+    while left_m > 0:
+        here = nodes[-1]
+        onward = [node for node in ways[here] if [node] != nodes[-2:-1]] or ways[here]
+        (there,) = chance.choices(onward, [0.3 ** taken[frozenset((here, node))] + 1e-9 for node in onward])
+        taken[frozenset((here, there))] += 1
+        nodes.append(there)
+        left_m -= sum(abs(lines[a].at_m - lines[b].at_m) for lines, a, b in zip(plan.lines, here, there, strict=True))
+        left_m += 10
+    return nodes
+
+
+def path(plan: Plan, nodes: list[Node], seed: int, chance: random.Random, *, from_road: bool) -> np.ndarray:
+    """The line of the wheels [N, 3] in the world, every `STEP_M` on the map and at the height of the road's crown.
+
+    Each street is ridden on the sidewalk that `seed` gives it, whichever the direction; or in the road's middle.
+    """
+
+    def corner(node: Node, signs: list[int]) -> list[float]:
+        lines = (each[index] for each, index in zip(plan.lines, node, strict=True))
+        return [line.at_m + (0 if from_road else sign * line.walk_m) for line, sign in zip(lines, signs, strict=True)]
+
+    places: list[list[float]] = []
+    signs = None  # at which of a junction's corners it arrived
+    for here, there in pairwise(nodes):
+        axis = 0 if here[1] == there[1] else 1
+        leaving = [random.Random(f"{seed} side {sorted((here, there))}").choice((-1, 1))] * 2
+        leaving[axis] = there[axis] - here[axis]
+        if signs:  # across one street at a time
+            signs[1 - axis] = leaving[1 - axis]
+            places.append(corner(here, signs))
+        signs = leaving.copy()
+        signs[axis] *= -1
+        places += [corner(here, leaving), corner(there, signs)]
+    line = gaussian_filter1d(_evenly(np.array(places)), ROUNDING_M / STEP_M, axis=0, mode="nearest")
+    noise = np.random.default_rng(chance.getrandbits(64)).standard_normal(line.shape)
+    sigma = 2.5 / STEP_M
+    line += gaussian_filter1d(noise, sigma, axis=0) * WEAVE_M * math.sqrt(2 * sigma * math.sqrt(math.pi))
+    return _evenly(plan.world_m(line))[round(chance.uniform(4, 12) / STEP_M) :]
+
+
+def _evenly(line: np.ndarray) -> np.ndarray:
+    along_m = np.cumsum([0, *np.hypot(*np.diff(line[:, :2], axis=0).T)])
+    return np.column_stack([np.interp(np.arange(0, along_m[-1], STEP_M), along_m, axis) for axis in line.T])
