@@ -52,6 +52,11 @@ def _row_fields(row: Row, rides: Sequence[str], limits: Limits) -> Fields:
     return fields
 
 
+def _unbroken(line: np.ndarray) -> np.ndarray:
+    """Return rows of longitude and latitude that run on past 180 degrees, and not round the world."""
+    return np.column_stack([np.unwrap(line[:, 1], period=360), line[:, 0]])
+
+
 def write_geopackage(
     path: Path, rows: Sequence[Row], findings: Sequence[Finding], rides: Sequence[str], limits: Limits
 ) -> None:
@@ -62,7 +67,7 @@ def write_geopackage(
         point = struct.pack("<BI2d", 1, POINT, *finding.place[[1, 0]])
         layers.setdefault(layer, []).append((point, finding_fields(rank, finding, rides)))
     layers["sidewalks"] = [
-        (struct.pack("<BII6d", 1, LINE, 3, *row.line[:, [1, 0]].ravel()), _row_fields(row, rides, limits))
+        (struct.pack("<BII6d", 1, LINE, 3, *_unbroken(row.line).ravel()), _row_fields(row, rides, limits))
         for row in rows
     ]
     for layer, features in layers.items():
