@@ -24,7 +24,7 @@ def trajectory(
 
     opened = open_ride(ride)
     if ppk:
-        attach(opened.recording, ppk)
+        print_notes(attach(opened.recording, ppk))
     track = opened.trajectory
     median_m, worst_m = np.percentile(track.accuracy_m, [50, 100]).round(3).tolist()
     edges_s = [0.0, *map(opened.seconds, track.spans_ns.ravel().tolist()), opened.duration_s]

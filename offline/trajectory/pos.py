@@ -23,6 +23,7 @@ LAST_WEEK, HIGHEST_M = 9999, 20_000
 _FIELD = re.compile(r'[^\s,;|"]+')
 _DATE = re.compile(r"(\d{4})[/-](\d\d?)[/-](\d\d?)")
 _CLOCK = re.compile(r"(\d\d?):(\d\d):([0-5]\d(?:\.\d*)?|60(?:\.0*)?)")
+_LATE = re.compile(r"% deltarig: these times are (-?\d{1,2}) s late")
 _FORMS = {"latitude(deg)": "degrees", "latitude(d'": "dms", "x-ecef(m)": "ecef"}
 
 
@@ -45,8 +46,9 @@ def read_pos(path: Path) -> Solution:
     """Its epochs that have a position, in order of time."""
     if path.stat().st_size > TABLE_BYTES:
         raise InputError(f"{path}: over {TABLE_BYTES // MB} MB; cut the solution to the ride with RTKLIB's -ts and -te")
+    text = path.read_text("utf-8-sig", "replace")
     layout, above_geoid, times_ns, rows = None, False, [], []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         try:
             # Where semicolons part the fields, a comma can only be a decimal one.
             words = _FIELD.findall(line.replace(",", ".") if ";" in line else line)
@@ -74,13 +76,23 @@ def read_pos(path: Path) -> Solution:
     if layout.form == "ecef":
         geodetic = geodetic_of(table[:, :3])
         sigma_m = np.sqrt(table[:, 4:] ** 2 @ Origin(*geodetic[0]).axes() ** 2)
-    epochs_ns -= JST_NS * (layout.clock == "JST")
+    epochs_ns -= JST_NS * (layout.clock == "JST") + _late_ns(text)
     return Solution(epochs_ns, layout.clock == "GPST", geodetic, above_geoid, table[:, 3].astype(int), sigma_m)
+
+
+def marked_late(data: bytes, late_s: int) -> bytes:
+    """Add the comment by which a solution's times are read as so many seconds earlier."""
+    return data.rstrip() + f"\n% deltarig: these times are {late_s} s late\n".encode()
+
+
+def _late_ns(text: str) -> int:
+    return sum(map(int, _LATE.findall(text))) * 10**9
 
 
 def without_epochs(text: str, utc_spans_ns: Spans, leap_s: int) -> str | None:
     """Take the lines of the epochs in these spans of UTC out of a solution. None if it has no other epoch."""
     layout, kept, epochs = None, [], 0
+    late_ns = _late_ns(text)
     for line in text.splitlines(keepends=True):
         words = _FIELD.findall(line.replace(",", ".") if ";" in line else line.lstrip("\ufeff"))
         with suppress(ValueError):
@@ -88,7 +100,7 @@ def without_epochs(text: str, utc_spans_ns: Spans, leap_s: int) -> str | None:
                 layout = _layout(line.lstrip("\ufeff"), layout)
             elif layout and len(words) >= 2:
                 utc_ns = _time_ns(*words[:2]) - {"GPST": leap_s * 10**9, "JST": JST_NS, "UTC": 0}[layout.clock]
-                if overlaps(utc_spans_ns, utc_ns, utc_ns):
+                if overlaps(utc_spans_ns, utc_ns - late_ns, utc_ns - late_ns):
                     continue
                 epochs += 1
         kept.append(line)
