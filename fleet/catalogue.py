@@ -15,6 +15,7 @@ from deltarig.offline.geometry import distance_m
 from deltarig.offline.listing import Facts, remembered
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.recording import Recording
+from deltarig.offline.wrong_fixes import possible_fixes
 
 STEP_M = 10.0  # between the points that are kept of a route
 
@@ -95,9 +96,14 @@ def _facts(ride: Recording) -> Facts:
 def _route(ride: Recording) -> np.ndarray:
     """Return the first fix in each `STEP_M` of the way."""
     receivers = [name for name, stream in ride.streams.items() if stream.kind == "gnss_fix"]
-    fixes = (record.message for name in receivers for record in ride.records(name))
-    route = np.array([(fix.latitude, fix.longitude) for fix in fixes]).reshape(-1, 2)
+    route = np.concatenate([np.zeros((0, 2)), *(_possible_places(ride, name) for name in receivers)])
     if len(route) < 2:
         return route
     along_m = np.r_[0, np.cumsum(distance_m(*route[:-1].T, *route[1:].T))]
     return route[np.unique(along_m // STEP_M, return_index=True)[1]]
+
+
+def _possible_places(ride: Recording, stream: str) -> np.ndarray:
+    fixes = ((record.stamp_ns, record.message) for record in ride.records(stream))
+    rows = np.array([(stamp_ns, fix.latitude, fix.longitude) for stamp_ns, fix in fixes]).reshape(-1, 3)
+    return np.asarray(rows[possible_fixes(*rows.T), 1:])

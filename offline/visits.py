@@ -11,11 +11,12 @@ from deltarig.core.records import Record
 from deltarig.core.spans import ALWAYS, Spans, merged, outside, without
 from deltarig.core.streams import KINDS, resolve
 from deltarig.drivers.gnss.fixes import is_satellite_fix
+from deltarig.offline.wrong_fixes import possible_fixes
 
 TOP_SPEED_M_S = 10.0  # at which the scooter may have gone anywhere while it had no position
 OUTAGE_NS = 2_000_000_000  # a shorter time between fixes is taken to be a straight line
 EQUATOR_M, ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # WGS 84
-NAMED = np.dtype([("stamp_ns", "i8"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("is_fix", "?")])
+NAMED = np.dtype([("stamp_ns", "i8"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("is_fix", "?"), ("is_wrong", "?")])
 
 
 class Circle(NamedTuple):
@@ -27,13 +28,21 @@ class Circle(NamedTuple):
 def places_named_in(receivers: Iterable[tuple[str, Iterable[Record]]]) -> np.ndarray:
     """List each place that receivers named, given the kind and the records of each, as rows of `NAMED`.
 
-    One without a fix may repeat where it last was.
+    One without a fix may repeat where it last was. A fix that cannot be true `is_wrong`, and is no fix.
     """
+    return np.concatenate([np.zeros(0, NAMED), *(_named_by(kind, records) for kind, records in receivers)])
+
+
+def _named_by(kind: str, records: Iterable[Record]) -> np.ndarray:
     rows: list[tuple[int, float, float, bool]] = []
-    for batch in (batch for kind, records in receivers for batch in resolve(KINDS[kind].table)(records)):
+    for batch in resolve(KINDS[kind].table)(records):
         is_fix = is_satellite_fix(batch["fix_ok"], batch["fix_type"])
         rows += zip(batch["stamp_ns"], batch["lat_deg"], batch["lon_deg"], is_fix, strict=True)
-    return np.array([row for row in rows if row[1] is not None], NAMED)
+    named = np.sort(np.array([(*row, False) for row in rows if row[1] is not None], NAMED), order="stamp_ns")
+    fixes = named[named["is_fix"]]
+    named["is_wrong"][named["is_fix"]] = ~possible_fixes(fixes["stamp_ns"], fixes["lat_deg"], fixes["lon_deg"])
+    named["is_fix"] &= ~named["is_wrong"]
+    return named
 
 
 def visits(named: np.ndarray, circle: Circle, held_ns: Spans) -> Spans:
@@ -41,13 +50,18 @@ def visits(named: np.ndarray, circle: Circle, held_ns: Spans) -> Spans:
 
     As for a privacy zone, time without a position counts if the circle could be reached in it: before the first fix,
     after the last, and in an outage. Time that is not held, because it is erased or not pulled yet, is never given.
+    To be safe, a visit counts whether the wrong fixes are believed or not.
     """
     named = np.sort(named, order="stamp_ns")
+    believed = named["is_fix"], named["is_fix"] | named["is_wrong"]
+    return merged(span for fixed in believed for span in _visits(named, fixed, circle, held_ns))
+
+
+def _visits(named: np.ndarray, fixed: np.ndarray, circle: Circle, held_ns: Spans) -> Spans:
     at_m = _offsets_m(named, circle)
     clear_m = np.hypot(*at_m.T) - circle.radius_m
     not_held_ns = outside(held_ns)
     found = [(stamp_ns, stamp_ns + 1) for stamp_ns in named["stamp_ns"][clear_m <= 0].tolist()]
-    fixed = named["is_fix"]
     if not fixed.any():
         return without(found, not_held_ns)
 
@@ -67,7 +81,7 @@ def visits(named: np.ndarray, circle: Circle, held_ns: Spans) -> Spans:
             possible = end_ns - start_ns > OUTAGE_NS and earliest_ns < end_ns and start_ns < latest_ns
             if seen or possible:
                 found.append((start_ns, end_ns))
-    return merged(without(found, not_held_ns))
+    return without(found, not_held_ns)
 
 
 def _offsets_m(named: np.ndarray, circle: Circle) -> np.ndarray:

@@ -11,7 +11,7 @@ from deltarig.core.spans import Spans
 from deltarig.core.streams import POINTS
 from deltarig.offline.contents import Contents
 from deltarig.offline.geometry import moved, rays_of
-from deltarig.offline.privacy.zones import clearance_m, spans_inside
+from deltarig.offline.privacy.zones import MARGIN_NS, clearance_m, spans_inside
 from deltarig.offline.visits import TOP_SPEED_M_S, Circle
 
 SLACK_M = 1.5  # for a mount's place, and for the way that is ridden during one reading
@@ -30,11 +30,17 @@ class Sight:
         self._clear_m = np.nan_to_num(clear_m.min(axis=0), nan=-1.0)
         fixes = contents.recording.named_places()
         self._named_ns: list[int] = []  # when a receiver named a place in a circle
+        wrong = fixes[fixes["is_wrong"]]  # the track has left them out, but the scooter may have been there after all
+        self._wrong_ns, self._wrong_clear_m = (
+            wrong["stamp_ns"],
+            clearance_m(circles, wrong["lat_deg"], wrong["lon_deg"]),
+        )
         self.circles = []  # those that any sensor may have seen
         for circle, own_m in zip(circles, clear_m, strict=True):
-            named_ns = fixes["stamp_ns"][clearance_m([circle], fixes["lat_deg"], fixes["lon_deg"]) <= 0].tolist()
-            self._named_ns += named_ns
-            if spans_inside(self._track, own_m - POINTS.sees_m, contents.recording.span_ns, named_ns):
+            named_m = clearance_m([circle], fixes["lat_deg"], fixes["lon_deg"])
+            self._named_ns += fixes["stamp_ns"][named_m <= 0].tolist()
+            near_ns = fixes["stamp_ns"][named_m <= np.where(fixes["is_wrong"], POINTS.sees_m, 0)].tolist()
+            if spans_inside(self._track, own_m - POINTS.sees_m, contents.recording.span_ns, near_ns):
                 self.circles.append(circle)
         origin = self._track.origin
         centres = [np.array([[circle.lat_deg, circle.lon_deg, origin.height_m]]) for circle in self.circles]
@@ -45,7 +51,8 @@ class Sight:
 
     def _within_ns(self, reach_m: float) -> Spans:
         """Find when the scooter was, or may have been, in a circle or this near to one."""
-        return spans_inside(self._track, self._clear_m - reach_m, self._contents.recording.span_ns, self._named_ns)
+        named_ns = self._named_ns + self._wrong_ns[self._wrong_clear_m <= reach_m].tolist()
+        return spans_inside(self._track, self._clear_m - reach_m, self._contents.recording.span_ns, named_ns)
 
     def can_aim(self, sensor: str) -> bool:
         """Whether it is known which way each pixel of a camera looks."""
@@ -99,12 +106,19 @@ class Sight:
         ends_ns = np.array([stamp_ns]) if self._track.covers(stamp_ns) else self._track.spans_ns.ravel()
         clear_m = self._clear_m[[self._row(each) for each in ends_ns.tolist()]]
         least_m = clear_m - TOP_SPEED_M_S * np.abs(ends_ns - stamp_ns) / 1e9
-        return float(least_m.max(initial=-1) - self._track.accuracy_m[self._row(stamp_ns)])
+        by_track_m = float(least_m.max(initial=-1) - self._track.accuracy_m[self._row(stamp_ns)])
+        return min(by_track_m, self._clearance_of_wrong_fixes_m(stamp_ns))
+
+    def _clearance_of_wrong_fixes_m(self, stamp_ns: int) -> float:
+        near = abs(self._wrong_ns - stamp_ns) <= MARGIN_NS
+        return float(self._wrong_clear_m[near].min(initial=np.inf)) - TOP_SPEED_M_S * MARGIN_NS / 1e9
 
     def _pose(self, sensor: str, stamp_ns: int) -> np.ndarray | None:
         """Return world_from_sensor, or None if the sensor may face any way."""
         track, calibration = self._track, self._contents.calibration
         if not (track.covers(stamp_ns) and calibration.is_known(sensor)):
+            return None
+        if self._clearance_of_wrong_fixes_m(stamp_ns) <= POINTS.sees_m:
             return None
         is_rolling = np.hypot(*track.velocity_m_s[self._row(stamp_ns), :2]) > STEERING_M_S
         has_compass = "fused" in track.source and track.distance_m[-1] > LEAST_RIDE_M

@@ -14,6 +14,7 @@ from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
 from deltarig.offline.recording import Recording
 from deltarig.offline.storage import Records, Stream
 from deltarig.offline.trajectory.spool import blockwise, gathered
+from deltarig.offline.wrong_fixes import possible_fixes
 
 MOTION_KINDS = [name for name, kind in KINDS.items() if kind.motion]
 IMU_KINDS = sorted(MOTION_KINDS, key=lambda kind: KINDS[kind].sensor != "imu")  # a dedicated one is the best
@@ -48,7 +49,7 @@ def receiver(ride: Records) -> Stream | None:
     """The one with the most positions."""
     counts = {each.sensor: each.total.readings for each in ride.streams.values() if each.kind == "gnss_fix"}
     streams = (each for each in ride.streams.values() if each.kind in RECEIVER_KINDS)
-    return max(streams, key=lambda each: counts.get(each.sensor, 0), default=None)
+    return max(streams, key=lambda each: (counts.get(each.sensor, 0), each.total.readings), default=None)
 
 
 def imus(ride: Records) -> list[Stream]:
@@ -65,21 +66,35 @@ def read_motion(ride: Records, stream: Stream) -> Motion:
 
 
 def read_fixes(ride: Recording) -> np.ndarray:
-    """Return the solutions that the receiver vouches for, as rows of `FIX`. An unstated accuracy is a cautious one."""
+    """Return the fixes that the receiver vouches for and that can be true, as rows of `FIX`."""
+    return read_fixes_and_notes(ride)[0]
+
+
+def read_fixes_and_notes(ride: Recording) -> tuple[np.ndarray, list[str]]:
+    """Also tell the user what was left out, and what the heights mean."""
     if (stream := receiver(ride)) is None:
-        return np.zeros(0, FIX)
+        return np.zeros(0, FIX), []
     stamp_ns, values = read_columns(ride, stream, FIX_COLUMNS)
     said = dict(zip(FIX_COLUMNS, values.T, strict=True))
-    kept = is_satellite_fix(said["fix_ok"], said["fix_type"])
-    kept &= (abs(said["lat_deg"]) <= 90) & (abs(said["lon_deg"]) <= 180)
+    vouched = np.flatnonzero(is_satellite_fix(said["fix_ok"], said["fix_type"]))
+    kept = vouched[possible_fixes(stamp_ns[vouched], said["lat_deg"][vouched], said["lon_deg"][vouched])]
+    said, notes = {name: column[kept] for name, column in said.items()}, []
+    if len(kept) < len(vouched):
+        notes.append(f"{len(vouched) - len(kept):,} of {len(vouched):,} fixes cannot be true, and are left out")
+    if len(kept) and np.isnan(said["height_m"]).all():
+        datum = "the ride's start" if np.isnan(said["height_msl_m"]).all() else "sea level"
+        notes.append(f"{stream.sensor} gives no height above the ellipsoid, so heights count from {datum}")
     # A PPS line, where there is one, tells how late the receiver's stamps are.
     pulsed = any(each.kind == "pulse" for each in ride.streams.values())
     late_ns = round(1e9 * ((pulsed and ride.utc and ride.utc.gnss_delay_s) or 0))
-    return _as_fixes(stamp_ns[kept] - late_ns, {name: column[kept] for name, column in said.items()})
+    return _as_fixes(stamp_ns[kept] - late_ns, said), notes
 
 
 def _as_fixes(stamp_ns: np.ndarray, said: dict[str, np.ndarray]) -> np.ndarray:
-    """Make rows of `FIX` of a receiver's columns, which have NaN for what it did not say."""
+    """Make rows of `FIX` of a receiver's columns, which have NaN for what it did not say.
+
+    An accuracy that is not stated is a cautious one.
+    """
     fixes = np.zeros(len(stamp_ns), FIX)
     fixes["stamp_ns"], fixes["week_s"] = stamp_ns, said["gps_time_of_week_s"]
     fixes["geoid_m"] = said["height_m"] - said["height_msl_m"]

@@ -43,7 +43,8 @@ def load(ride: Recording) -> Trajectory:
 
 def work_out(ride: Recording, mounts: dict[str, np.ndarray]) -> Trajectory:
     """Estimate the trajectory from the fixes or a PPK solution, and the first IMU that can be fused with them."""
-    fixes, name, notes = inputs.read_fixes(ride), "GNSS", []
+    fixes, notes = inputs.read_fixes_and_notes(ride)
+    name = "GNSS"
     if solution := given.newest(ride.path, given.PPK):
         fixes, name = ppk.merged(ride, fixes, solution), "PPK"
     receiver = inputs.receiver(ride)

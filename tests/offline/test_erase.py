@@ -261,7 +261,7 @@ def test_the_time_before_the_first_fix_goes_if_the_place_was_within_reach(bench,
 
 @pytest.mark.parametrize(("north_m", "expected"), [(200, [(1 * S, 41 * S)]), (220, [])])
 def test_an_outage_is_a_visit_if_there_was_time_to_go_there_and_back(north_m, expected):
-    named = np.array([(at_s * S, 0, 0, True) for at_s in (0, 1, 41, 42)], NAMED)
+    named = np.array([(at_s * S, 0, 0, True, False) for at_s in (0, 1, 41, 42)], NAMED)
     assert visits(named, Circle(north_m / 110_574, 0, 10), [(0, 42 * S)]) == expected
 
 
