@@ -32,6 +32,10 @@ def demo(
 def import_files(
     out: LogDir = Path("rides"),
     kitti: Annotated[Path | None, typer.Option(metavar="DIR", help="A KITTI raw drive.")] = None,
+    scans: Annotated[Path | None, typer.Option(metavar="DIR", help="A lidar's scans, as .bin or .pcd files.")] = None,
+    scan_rate: Annotated[float | None, typer.Option(metavar="HZ", help="Their rate, in place of times or 10.")] = None,
+    scan_fields: Annotated[str, typer.Option(metavar="X,Y,...", help="What a point in a .bin file holds.")] = "",
+    scans_corrected: Annotated[bool, typer.Option("--scans-corrected", help="Their motion is taken out.")] = False,
     pcap: Annotated[Path | None, _file("An Ouster capture.")] = None,
     metadata: Annotated[Path | None, _file("That sensor's metadata, as JSON.")] = None,
     ubx: Annotated[Path | None, _file("What a u-blox receiver sent.")] = None,

@@ -137,6 +137,7 @@ _SOURCES = {
         _ours("Points"),
         "scans",
         table=_D + "points.images:table",
+        raw=_D + "points.files:export_raw",
         images=_D + "points.images:PointImages",
         tells=POINTS,
         heavy=True,

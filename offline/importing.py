@@ -33,6 +33,7 @@ class Opener(NamedTuple):
 # By option. Code is named as strings, so that only what is needed is imported.
 OPENERS = {
     "kitti": Opener("offline.imports.kitti:open_drive"),
+    "scans": Opener("drivers.points.files:open_scans", "lidar", ("scan_rate", "scan_fields", "scans_corrected")),
     "pcap": Opener("drivers.ouster.files:open_capture", "lidar", ("metadata",)),
     "ubx": Opener("drivers.ublox.files:open_ubx", "gnss"),
     "imu": Opener("drivers.imu.files:open_imu", "imu"),
@@ -44,7 +45,7 @@ OPENERS = {
 
 def open_files(**options: Any) -> dict[str, Playback]:
     """Open what these options of `deltarig import` name, by the name of the sensor that each stands for."""
-    given = [name for name, value in options.items() if value not in (None, "", [])]
+    given = [name for name, value in options.items() if value not in (None, "", []) and value is not False]
     for name in (name for name in given if name not in OPENERS):
         needed = [option for option, opener in OPENERS.items() if name in opener.more]
         if not set(needed) & set(given):

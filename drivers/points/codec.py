@@ -9,7 +9,7 @@ from deltarig.core import limits
 from deltarig.core.errors import DamageError
 from deltarig.core.messages_pb2 import Points
 
-TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
+TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64")
 
 
 def pack(points: np.ndarray, pixels: np.ndarray, message: Points) -> Points:

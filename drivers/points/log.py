@@ -21,7 +21,11 @@ FURTHEST_M = 10_000.0
 class PointLog:
     """Writes one lidar's stream of the kind `points`, under the sensor's name."""
 
-    def __init__(self, source: Source, sensor: str = SENSOR, info: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, source: Source, sensor: str = SENSOR, info: Mapping[str, Any] | None = None, corrected: bool = False
+    ) -> None:
+        """`corrected` scans have had their motion taken out, so all their points count as measured at the stamp."""
+        self._corrected = corrected
         self._outlet = source.open("points", info, sensor=sensor, stream=sensor)
         self._grid: Grid | None = None
         self._brightness: Points.Brightness | None = None
@@ -41,10 +45,11 @@ class PointLog:
             self._grid = Grid.fitted(scan)
         self._brightness = self._brightness or _brightness(returns)
         message = Points(rows=self._grid.rows, columns=self._grid.columns, brightness=self._brightness)
-        if timed := timing.time_field(returns, clock_ns):
+        timed = None if self._corrected else timing.time_field(returns, clock_ns)
+        if timed:
             message.time_field.CopyFrom(timed[0])
             stamp_ns += timed[1]
-        elif sweep_ns:
+        elif sweep_ns and not self._corrected:
             message.sweep.CopyFrom(timing.sweep_of(scan.azimuth_rad, sweep_ns))
         pixels = np.full(len(points), -1)
         pixels[has_returned] = self._grid.pixels(scan)

@@ -7,7 +7,7 @@ import numpy as np
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.messages_pb2 import Points
 
-TIME_FIELDS = "t", "time", "timestamp", "offset_time", "time_stamp", "time_offset", "timestamps", "point_time"
+TIME_FIELDS = "t", "time", "timestamp", "offset_time", "time_stamp", "time_offset", "timestamps", "stamp"
 UNITS_NS = 10**9, 10**6, 10**3, 1
 SHORTEST_SCAN_NS, LONGEST_SCAN_NS = 10**6, 10**9  # a factor of 1000, so that only one unit fits
 SWEEP_STEPS = 2048  # points share their stamps, as an Ouster's columns do, so that few poses serve a scan

@@ -1,8 +1,6 @@
 """Import radar scans: a folder of .bin files, or a ROS 2 bag."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,10 +11,10 @@ from deltarig.core.errors import InputError
 from deltarig.core.records import Stamps
 from deltarig.core.source import Source
 from deltarig.drivers.files import Playback, believable
+from deltarig.drivers.folders import listed, scan_times
 from deltarig.drivers.radar import bags, bins
 from deltarig.drivers.radar.points import SENSOR, pack
 
-USUAL_RATE_HZ, RATES_HZ = 10, (0.1, 1000)
 LONGEST_NS = 24 * 3600 * SECOND_NS
 
 
@@ -24,14 +22,14 @@ def open_radar(path: Path, fields: str = "", topic: str = "", rate_hz: float | N
     """Open radar scans for import. `fields` and `rate_hz` are for .bin files, and `topic` for a bag."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if files := _listed(path, ".bin"):
+    if files := listed(path, ".bin"):
         if topic:
             raise InputError(f"{path}: --radar-topic is for a ROS 2 bag, not for .bin files")
         return _open_bins(path, files, fields, rate_hz)
     if path.is_file() and path.suffix.lower() == ".bin":
         raise InputError(f"{path}: this is one scan; name the folder that holds them all")
-    if not (files := _listed(path, ".mcap") if path.is_dir() else [path]):
-        below = [str(folder) for folder in sorted(path.glob("[!.]*/")) if _listed(folder, ".bin")]
+    if not (files := listed(path, ".mcap") if path.is_dir() else [path]):
+        below = [str(folder) for folder in sorted(path.glob("[!.]*/")) if listed(folder, ".bin")]
         hint = f"; name {' or '.join(below)}" if below else ""
         raise InputError(f"{path}: holds no .bin or .mcap files{hint}")
     if fields or rate_hz is not None:
@@ -39,28 +37,9 @@ def open_radar(path: Path, fields: str = "", topic: str = "", rate_hz: float | N
     return _open_bag(path, files, bags.choose_topic(path, files, topic))
 
 
-def _listed(folder: Path, suffix: str) -> list[Path]:
-    """List files by the numbers in their names, so that 9 comes before 10."""
-
-    def order(file: Path) -> list[Decimal | str]:
-        parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", file.stem)
-        return [Decimal(part) if place % 2 else part for place, part in enumerate(parts)]
-
-    return sorted((file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() == suffix), key=order)
-
-
 def _open_bins(folder: Path, files: Sequence[Path], fields: str, rate_hz: float | None) -> Playback:
     layout, notes = bins.find_layout(folder, files, fields)
-    times = bins.find_times(folder) if rate_hz is None else None
-    if times:
-        times_ns = bins.read_times(times, len(files))
-    else:
-        if rate_hz is None:
-            rate_hz = USUAL_RATE_HZ
-            notes.append(f"there is no {' or '.join(bins.TIMES_FILES)}: scans are taken to be {rate_hz} a second")
-        if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:
-            raise InputError(f"--radar-rate is from {RATES_HZ[0]} to {RATES_HZ[1]} scans a second, not {rate_hz:g}")
-        times_ns = [round(number * SECOND_NS / rate_hz) for number in range(len(files))]
+    times_ns = scan_times(folder, files, rate_hz, "--radar-rate", notes)
     return _playback(folder, times_ns, lambda: bins.read_scans(files, layout), notes)
 
 

@@ -16,15 +16,15 @@ from deltarig.core.messages_pb2 import Fix, ImuSamples
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.files import Playback, believable
+from deltarig.drivers.folders import read_sound
 from deltarig.drivers.gnss import fixes
 from deltarig.drivers.imu import csv_cells
-from deltarig.drivers.points.files import KITTI_POINT, read_bin
+from deltarig.drivers.points.files import KITTI_POINT, USUAL_SWEEP_NS, read_bin
 from deltarig.drivers.points.log import PointLog
 from deltarig.drivers.video.stills import StillLog
 from deltarig.offline.imports.kitti_calibration import read_calibration, read_lines
 
 SCANS, OXTS, CAMERAS = "velodyne_points", "oxts", ("image_02", "image_00", "image_03", "image_01")
-USUAL_SWEEP_NS = 10**8
 OXTS_VALUES = (
     *("lat", "lon", "alt", "roll", "pitch", "yaw", "vn", "ve", "vf", "vl", "vu"),
     *("ax", "ay", "az", "af", "al", "au", "wx", "wy", "wz", "wf", "wl", "wu"),
@@ -46,7 +46,7 @@ class Frames:
 
     @property
     def first_ns(self) -> int:
-        return self.times_ns[min(self.files)]
+        return self.times_ns[next(iter(self.files))]
 
     @property
     def period_ns(self) -> int:
@@ -57,18 +57,8 @@ class Frames:
         """Yield the frame, stamp and contents of each sound file, and note the rest."""
         for note in self.notes:
             source.note(note)
-        faults, first_ns = [], self.first_ns
-        for frame, file in self.files.items():
-            try:
-                contents = reader(file)
-            except InputError as error:
-                faults.append(str(error))
-            else:
-                yield frame, start_ns + self.times_ns[frame] - first_ns, contents
-        if len(faults) == len(self.files):
-            raise InputError(faults[0])
-        if faults:
-            source.note(f"left out {len(faults)} of {len(self.files)} files; the first: {faults[0]}")
+        for frame, contents in read_sound(self.files, reader, source.note):
+            yield frame, start_ns + self.times_ns[frame] - self.first_ns, contents
 
 
 def open_drive(path: Path) -> dict[str, Playback]:
@@ -127,9 +117,7 @@ def _frames(folder: Path, suffix: str, times_name: str = "timestamps.txt") -> Fr
     times_ns, lines = _times(folder, times_name)
     if lines == len(files) <= max(files):  # the lines of missing files were removed too
         times_ns = {frame: times_ns[line] for line, frame in enumerate(files) if line in times_ns}
-    kept: dict[int, Path] = {}
-    for frame in _in_order({frame: times_ns[frame] for frame in files if frame in times_ns}):
-        kept[frame] = files[frame]
+    kept = {frame: files[frame] for frame in _in_order({each: times_ns[each] for each in files if each in times_ns})}
     if not kept:
         raise InputError(f"{folder / times_name}: has no time for any file in {folder / 'data'}")
     count, notes = max(lines, max(files) + 1), []
@@ -166,7 +154,7 @@ def _times(folder: Path, name: str) -> tuple[dict[int, int], int]:
 
 
 def _play_scans(scans: Frames, source: Source, start_ns: int) -> Iterator[int]:
-    """The lidar turns clockwise from above, though the devkit says otherwise: so the scans' two ends meet best."""
+    """A sweep begins behind the car. The devkit has it turn anticlockwise, but scans fit each other only clockwise."""
     starts_ns, ends_ns = (_times(scans.folder, f"timestamps_{end}.txt")[0] for end in ("start", "end"))
     sweeps_ns = {time_ns: ends_ns.get(line, 0) - time_ns for line, time_ns in starts_ns.items()}
     log = PointLog(source, info={"file": scans.folder.parent.name})
