@@ -68,9 +68,7 @@ def scan_times(folder: Path, files: Sequence[Path], rate_hz: float | None, optio
         raise InputError(f"{option} is from {RATES_HZ[0]} to {RATES_HZ[1]} scans a second, not {rate_hz:g}")
     places = [frame - frames[0] for frame in frames] if frames else range(len(files))
     if missing := places[-1] + 1 - len(files):
-        notes.append(
-            f"by the files' numbers, {missing} of {places[-1] + 1} scans are missing"
-        )
+        notes.append(f"by the files' numbers, {missing} of {places[-1] + 1} scans are missing")
     return [round(place * SECOND_NS / rate_hz) for place in places]
 
 
@@ -106,7 +104,7 @@ def find_times(folder: Path) -> Path | None:
 
 
 def read_times(path: Path, count: int, frames: Sequence[int] = ()) -> list[int]:
-    """Read the scans' times in nanoseconds, since 1970 if the file has dates. `frames` pick lines, if there are more."""
+    """Read the scans' times in nanoseconds, since 1970 if they are dates. Of too many lines, `frames` pick some."""
     times_ns: list[int] = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         text = line.strip().strip('"')

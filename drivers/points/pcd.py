@@ -27,7 +27,9 @@ def read_pcd(file: Path) -> np.ndarray:
             raise InputError(f"{file}: claims over {limits.MESSAGE_BYTES // limits.MB} MB, too large for a scan")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of a file with no rows, which is refused below
-            points: Any = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(_single_spaced(data)))).pc_data.reshape(-1)
+            points: Any = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(_single_spaced(data)))).pc_data.reshape(
+                -1
+            )
     except (ValueError, LookupError, TypeError, RuntimeError, OverflowError, struct.error):
         raise InputError(f"{file}: not a PCD file of version 0.7, or a cut or damaged one") from None
     if len(points) != header.points:
