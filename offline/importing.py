@@ -36,6 +36,8 @@ OPENERS = {
     "scans": Opener("drivers.points.files:open_scans", "lidar", ("scan_rate", "scan_fields", "scans_corrected")),
     "pcap": Opener("drivers.ouster.files:open_capture", "lidar", ("metadata",)),
     "ubx": Opener("drivers.ublox.files:open_ubx", "gnss"),
+    "nmea": Opener("drivers.gnss.nmea:open_nmea", "gnss"),
+    "gpx": Opener("drivers.gnss.gpx:open_gpx", "gnss"),
     "imu": Opener("drivers.imu.files:open_imu", "imu"),
     "audio": Opener("drivers.audio.files:open_audio", "audio", ("audio_offset",)),
     "video": Opener("drivers.video.files:open_video", "camera", ("video_offset",)),

@@ -23,9 +23,11 @@ ACCURACIES = "horizontal_accuracy_m", "vertical_accuracy_m", "speed_accuracy_m_s
 class FixLog:
     """Writes a receiver's three streams: its solutions under the sensor's name, its positions and its time."""
 
-    def __init__(self, source: Source, sensor: str = SENSOR, info: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, source: Source, sensor: str = SENSOR, info: Mapping[str, Any] | None = None, stream: str = ""
+    ) -> None:
         self._sensor = sensor
-        self._solutions = source.open("gnss_solutions", info, sensor=sensor, stream=sensor)
+        self._solutions = source.open("gnss_solutions", info, sensor=sensor, stream=stream or sensor)
         self._positions = source.open("gnss_fix", sensor=sensor)
         self._times = source.open("gnss_time", sensor=sensor)
 

@@ -39,6 +39,10 @@ class GnssLog(SerialLog):
     def ends_batch(self, chunk: Chunk) -> bool:
         return any(self._lookout.feed(chunk.data))
 
+    def date(self, stamp_ns: int, utc_ns: int) -> None:
+        """Log a date that no NAV-PVT gave."""
+        self._times.send(UtcTime(utc_ns=utc_ns, valid=True), Stamps.unfitted([stamp_ns]))
+
     def _send(self, chunks: Sequence[Chunk]) -> None:
         data = b"".join([chunk.data for chunk in chunks])
         for name, frame in self._framer.feed(data):

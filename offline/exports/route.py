@@ -87,8 +87,8 @@ def _layer(ride: Ride, kind: str) -> str | None:
 
 
 def _gnss_quality(ride: Ride, stamps_ns: np.ndarray) -> pa.Array:
-    stream = next(filter(None, (_layer(ride, kind) for kind in RECEIVER_KINDS)), None)
-    if not stream or not (fixes := ride.table(stream)):
+    streams = filter(None, (_layer(ride, kind) for kind in RECEIVER_KINDS))
+    if not (fixes := next(filter(None, map(ride.table, streams)), None)):
         return pa.nulls(len(stamps_ns), pa.string())
     columns = (fixes[name].to_pylist() for name in ("fix_ok", "fix_type", "carrier_solution"))
     words = [
