@@ -36,6 +36,9 @@ def import_files(
     scan_rate: Annotated[float | None, typer.Option(metavar="HZ", help="Their rate, in place of times or 10.")] = None,
     scan_fields: Annotated[str, typer.Option(metavar="X,Y,...", help="What a point in a .bin file holds.")] = "",
     scans_corrected: Annotated[bool, typer.Option("--scans-corrected", help="Their motion is taken out.")] = False,
+    bag: Annotated[Path | None, typer.Option(metavar="PATH", help="A ROS 1 or ROS 2 bag: a file or a folder.")] = None,
+    topics: Annotated[str, typer.Option(metavar="A,B,...", help="The bag's topics to take; by default, all.")] = "",
+    osf: Annotated[Path | None, _file("Scans that Ouster's tools saved.")] = None,
     pcap: Annotated[Path | None, _file("An Ouster capture.")] = None,
     metadata: Annotated[Path | None, _file("That sensor's metadata, as JSON.")] = None,
     ubx: Annotated[Path | None, _file("What a u-blox receiver sent.")] = None,
@@ -46,7 +49,7 @@ def import_files(
     audio_offset: Annotated[float | None, _offset("sound")] = None,
     video: Annotated[Path | None, _file("Any usual video file.")] = None,
     video_offset: Annotated[float | None, _offset("video")] = None,
-    radar: Annotated[Path | None, typer.Option(metavar="PATH", help="A folder of .bin scans, or a ROS 2 bag.")] = None,
+    radar: Annotated[Path | None, typer.Option(metavar="PATH", help="A folder of .bin scans, or a ROS bag.")] = None,
     radar_fields: Annotated[str, typer.Option(metavar="X,Y,...", help="What a point in those files holds.")] = "",
     radar_rate: Annotated[float | None, typer.Option(metavar="HZ", help="For those files, in place of times.")] = None,
     radar_topic: Annotated[str, typer.Option(metavar="NAME", help="The bag's PointCloud2 topic.")] = "",
@@ -57,7 +60,7 @@ def import_files(
     from deltarig.offline import open_ride
     from deltarig.offline.importing import import_ride, open_files
 
-    if (pcap is None) != (metadata is None):
+    if (pcap is None) != (metadata is None) and (pcap or not bag):
         raise InputError("--pcap and --metadata go together: a capture cannot be read without its sensor's metadata")
     ride, notes = import_ride(open_files(**options), out)
     print_notes(notes)

@@ -34,6 +34,8 @@ class Opener(NamedTuple):
 OPENERS = {
     "kitti": Opener("offline.imports.kitti:open_drive"),
     "scans": Opener("drivers.points.files:open_scans", "lidar", ("scan_rate", "scan_fields", "scans_corrected")),
+    "bag": Opener("offline.imports.bag:open_bag", more=("topics", "metadata")),
+    "osf": Opener("offline.imports.osf:open_osf"),
     "pcap": Opener("drivers.ouster.files:open_capture", "lidar", ("metadata",)),
     "ubx": Opener("drivers.ublox.files:open_ubx", "gnss"),
     "nmea": Opener("drivers.gnss.nmea:open_nmea", "gnss"),

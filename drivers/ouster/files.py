@@ -158,11 +158,13 @@ def _port(flows: list[_Flow], stated: int) -> int:
     return ports[0] if ports and stated not in ports else stated
 
 
-def play_packets(packets: Iterable[tuple[int, str, bytes]], source: Source, sensor: Sensor) -> Iterator[int]:
+def play_packets(
+    packets: Iterable[tuple[int, str, bytes]], source: Source, sensor: Sensor, name: str = IMPORTED_NAME
+) -> Iterator[int]:
     """Send packets, each with its arrival and its kind of stream, and yield the time reached after each message."""
     streams: dict[str, Batches] = {
-        ImuBatches.kind: ImuBatches(source, sensor, name=IMPORTED_NAME),
-        Scans.kind: Scans(source, sensor, lambda arrival_ns: LIDAR, name=IMPORTED_NAME),
+        ImuBatches.kind: ImuBatches(source, sensor, name=name),
+        Scans.kind: Scans(source, sensor, lambda arrival_ns: LIDAR, name=name),
     }
     now_ns = setback_ns = 0
     for time_ns, kind, payload in packets:

@@ -82,8 +82,8 @@ class Topics:
         labelled = self.ride.has_results(stream, "sidewalk")
 
         def message(scan: Scan) -> Message:
-            stamps_ns = scan.pixel_stamp_ns()
-            first_ns = int(stamps_ns[stamps_ns > 0].min(initial=scan.stamp_ns))
+            stamps_ns = scan.point_stamps_ns()
+            first_ns = int(stamps_ns.min(initial=scan.stamp_ns))
             head = ros.header(time_ns := self.clock(first_ns), _name(stream))
             return Message(time_ns, f"/{_name(stream)}/points", ros.cloud(head, scan, stamps_ns - first_ns, labelled))
 

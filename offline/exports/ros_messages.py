@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from deltarig.core.settings import Lens
-from deltarig.drivers.radar.bags import ROS_TYPES
 from deltarig.drivers.radar.points import fields_of
+from deltarig.drivers.rosbag.clouds import ROS_TYPES
 from deltarig.offline.exports import images
 from deltarig.offline.exports.rosbag import new
 from deltarig.offline.geometry import projection
@@ -60,11 +60,11 @@ def cloud(head: Any, scan: Scan, since_ns: np.ndarray, labelled: bool) -> Any:
     """The returns alone, in order of time: LIO-SAM stops at a NaN, and takes the last point for the scan's end."""
     names, formats = zip(*POINT, *([("label", "|u1")] if labelled else []), strict=True)
     layout = np.dtype({"names": names, "formats": formats, "itemsize": POINT_BYTES})
-    returns = np.flatnonzero(scan.range_mm)
-    returns = returns[since_ns.take(returns).argsort(kind="stable")]
+    order = since_ns.argsort(kind="stable")
+    returns, (x_m, y_m, z_m, brightness) = np.flatnonzero(scan.range_mm)[order], scan.points().take(order, axis=0).T
     points = np.zeros(len(returns), layout)
-    points["x"], points["y"], points["z"] = scan.xyz_m.reshape(-1, 3).take(returns, axis=0).T
-    points["intensity"], points["t"] = scan.reflectivity.take(returns), since_ns.take(returns)
+    points["x"], points["y"], points["z"] = x_m, y_m, z_m
+    points["intensity"], points["t"] = brightness * 255, since_ns[order]
     points["time"] = points["t"] / 1e9
     points["ring"] = returns // scan.range_mm.shape[1]
     if labelled and scan.mask is not None:

@@ -12,10 +12,11 @@ from deltarig.core.errors import InputError
 from deltarig.core.records import Stamps
 from deltarig.core.settings import Zone
 from deltarig.core.source import Sink, Source
-from deltarig.drivers.radar.bags import CLOUD, ROS_TYPES, points_of
+from deltarig.drivers.radar.bags import points_of
 from deltarig.drivers.radar.bins import parse_fields
 from deltarig.drivers.radar.files import open_radar
 from deltarig.drivers.radar.points import pack, unpack
+from deltarig.drivers.rosbag.clouds import ROS_TYPES
 from deltarig.offline import erase, open_ride
 from deltarig.offline.export import export
 from deltarig.offline.exports import ros_messages as ros
@@ -91,8 +92,8 @@ def ros_clouds(draw):
 def test_a_cloud_of_any_layout_keeps_every_bit_through_the_log_and_back_to_ros(case):
     cloud, truth = case
     stored = unpack(pack(points_of(cloud), 1))
-    sent = TYPES.serialize_cdr(ros.point_cloud(cloud.header, stored, False), CLOUD)
-    again = points_of(TYPES.deserialize_cdr(sent, CLOUD))
+    sent = TYPES.serialize_cdr(ros.point_cloud(cloud.header, stored, False), "sensor_msgs/msg/PointCloud2")
+    again = points_of(TYPES.deserialize_cdr(sent, "sensor_msgs/msg/PointCloud2"))
     assert stored.tobytes() == again.tobytes() == truth and stored.dtype == again.dtype
 
 
@@ -141,7 +142,7 @@ def test_fields_are_told_by_size_only_where_nothing_else_fits(tmp_path):
 
 def test_the_folder_above_the_scans_is_refused_with_their_own(tmp_path):
     folder_of(tmp_path / "velodyne", scans())
-    with pytest.raises(InputError, match=r"no \.bin or \.mcap files; name .*velodyne$"):
+    with pytest.raises(InputError, match=r"no \.bin files and no bag; name .*velodyne$"):
         open_radar(tmp_path)
 
 
@@ -175,10 +176,10 @@ def test_a_bag_names_its_topics_and_a_bad_one_is_refused(tmp_path):
     ride, notes = imported(bag, topic="front")
     assert held(ride)[0][0] == DATE_NS + 7 and "when they were logged" in notes
     with pytest.raises(InputError, match="changes its fields"):
-        open_radar(bag, topic="/rear")
+        imported(bag, topic="/rear")
     (cut := tmp_path / "cut.mcap").write_bytes((bag / "bag_0.mcap").read_bytes()[:-200])
-    with pytest.raises(InputError, match="or a damaged one"):
-        open_radar(cut)
+    sound, notes = imported(cut, topic="front")
+    assert held(sound) == held(ride) and "was cut short" in notes
 
 
 def test_radar_is_placed_among_other_files_by_its_date(tmp_path):
