@@ -14,6 +14,7 @@ BUCKET_NS = SECOND_NS // 2  # the quickest arrival of each bucket goes into the 
 BUCKETS = 240  # two minutes: short enough to follow an oscillator that warms up
 ANCHORS_AT_ONCE = 4
 BEHIND_NS = SECOND_NS  # a stream that has fallen this far behind its own clock may be out of step with the others
+DAY_NS = 86_400 * SECOND_NS
 JUMP_NS = SECOND_NS // 4  # more than drift, jitter or reordering explains
 
 
@@ -138,3 +139,8 @@ def wall_minus_monotonic_ns() -> int:
         before, wall, after = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
         if after - before < 50_000:  # else we were interrupted between the readings
             return wall - (before + after) // 2
+
+
+def nearest_in_day(of_day_ns: int, near_ns: int) -> int:
+    """Return the moment with this time of day that is nearest to another, which may be across midnight."""
+    return near_ns + (of_day_ns - near_ns + DAY_NS // 2) % DAY_NS - DAY_NS // 2

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deltarig.core.clock import SECOND_NS
+from deltarig.core.clock import DAY_NS, SECOND_NS
 from deltarig.core.errors import InputError
 from deltarig.core.messages_pb2 import Fix
 from deltarig.core.source import Source
 from deltarig.drivers.files import Playback, believable
 from deltarig.drivers.gnss.fixes import FixLog
 
-DAY_NS = 86_400 * SECOND_NS
 STRAY_APART_NS, STRAY_NS = 3600 * SECOND_NS, 30 * SECOND_NS
 LONGEST_DAYS = 7
 

@@ -14,11 +14,11 @@ from typing import Any
 from pynmeagps import VALCKSUM, VALNONE, NMEAParseError, NMEAReader, NMEATypeError
 
 from deltarig.core import limits
-from deltarig.core.clock import SECOND_NS
+from deltarig.core.clock import DAY_NS, SECOND_NS, nearest_in_day
 from deltarig.core.errors import InputError
 from deltarig.core.messages_pb2 import Fix
 from deltarig.drivers.files import Playback, believable
-from deltarig.drivers.gnss.epochs import DAY_NS, Epoch, Track, in_order, playback
+from deltarig.drivers.gnss.epochs import Epoch, Track, in_order, playback
 from deltarig.drivers.gnss.fixes import DEAD_RECKONING, FIX_2D, FIX_3D, NO_FIX, NO_RTK, RTK_FIXED, RTK_FLOAT
 
 KNOT_M_S = 1852 / 3600
@@ -101,8 +101,7 @@ def read_nmea(path: Path, data: bytes | mmap.mmap) -> Track | None:
         return None
     time_ns, timed = next(iter(dates_ns.values()), epochs[0].time_ns), []
     for number, epoch in enumerate(epochs[:count]):
-        near_ns = dates_ns.get(number, time_ns)
-        time_ns = near_ns + (epoch.time_ns - near_ns + DAY_NS // 2) % DAY_NS - DAY_NS // 2
+        time_ns = nearest_in_day(epoch.time_ns, dates_ns.get(number, time_ns))
         timed.append(epoch._replace(time_ns=time_ns))
     track = in_order(path, timed, [])
     if damaged:

@@ -15,6 +15,7 @@ _TIME = re.compile(
     r"\s*(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?",
     re.IGNORECASE,
 )
+_CLOCK = re.compile(r"(?:^|[T_,\s])(\d\d?):(\d\d?):(\d\d?)(?:[.,](\d+)|:(\d{1,3}))?(?!\d|:)\s*([AP]M)?", re.IGNORECASE)
 _ISO = "write it like 2026-05-28T20:26:40.123Z"
 
 
@@ -52,8 +53,7 @@ def utc_ns(text: str) -> int:
     if not match:
         raise ValueError(f"is not a date and time with seconds; {_ISO}")
     hour, minute, second = map(int, match.group(2, 3, 4))
-    if match["half"]:
-        hour = hour % 12 + (12 if match["half"].upper() == "PM" else 0)
+    hour = _hour_of_24(hour, match["half"])
     year, month, day = _date(match["date"])
     try:
         seconds = int(datetime(year, month, day, hour, minute, second, tzinfo=timezone.utc).timestamp())
@@ -64,6 +64,30 @@ def utc_ns(text: str) -> int:
     if not 0 <= seconds < 2**62 // 10**9:
         raise ValueError("is not between 1970 and 2116")
     return seconds * 10**9 + int((match[5] or "").ljust(9, "0")[:9])
+
+
+def counted_ns(text: str, unit_ns: int) -> int:
+    """Parse a time that counts in some unit."""
+    return nanoseconds(str(round(Decimal(_plain(text)) * unit_ns)))
+
+
+def of_day_ns(text: str) -> int:
+    """Parse a time of day, whatever date and zone it has. WitMotion may write 9:5:3:70 for 09:05:03.070."""
+    match = _CLOCK.search(text)
+    if not match:
+        raise ValueError(f"is no time of day with seconds; {_ISO}")
+    hour, minute, second = map(int, match.group(1, 2, 3))
+    fraction = match[5].zfill(3) if match[5] else match[4] or ""
+    return ((_hour_of_24(hour, match[6]) * 60 + minute) * 60 + second) * 10**9 + int(fraction.ljust(9, "0")[:9])
+
+
+def has_zone(text: str) -> bool:
+    match = _TIME.fullmatch(text)
+    return bool(match and (match["sign"] or text.upper().endswith(("Z", "UTC", "GMT"))))
+
+
+def _hour_of_24(hour: int, half: str | None) -> int:
+    return hour % 12 + (12 if half.upper() == "PM" else 0) if half else hour
 
 
 def _date(text: str) -> tuple[int, int, int]:

@@ -65,17 +65,19 @@ def _period_ns(samples: Sequence[wit.Sample]) -> int | None:
 
 
 def _open_csv(path: Path) -> Playback:
-    utc_ns = imu_csv.check(path)
+    table = imu_csv.check(path)
 
     def play(source: Source, start_ns: int) -> Iterator[int]:
         outlet = source.open("imu_samples", {"file": path.name}, sensor=SENSOR, stream=SENSOR)
-        rows = imu_csv.read(path)
+        for note in table.notes:
+            source.note(note)
+        rows = imu_csv.read(path, table.tick_ns)
         shift_ns, reached_ns = None, start_ns
         while batch := list(islice(rows, SAMPLES_PER_MESSAGE)):
             shift_ns = start_ns - batch[0].stamp_ns if shift_ns is None else shift_ns
             message = ImuSamples(
-                acceleration_m_s2=[value for row in batch for value in row.acceleration],
-                angular_rate_rad_s=[value for row in batch for value in row.angular_rate],
+                acceleration_m_s2=[value * table.acceleration_m_s2 for row in batch for value in row.acceleration],
+                angular_rate_rad_s=[value * table.rate_rad_s for row in batch for value in row.angular_rate],
             )
             arrival_ns = [row.arrival_ns + shift_ns for row in batch]
             reached_ns = max(reached_ns, *arrival_ns)
@@ -83,4 +85,4 @@ def _open_csv(path: Path) -> Playback:
             outlet.send(message, stamps, arrival_ns=reached_ns)
             yield reached_ns
 
-    return Playback(utc_ns, play)
+    return Playback(table.utc_ns, play)

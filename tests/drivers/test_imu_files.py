@@ -92,6 +92,64 @@ def test_a_file_that_cannot_be_read_for_certain_is_refused_on_opening(tmp_path, 
         open_imu(tmp_path / "imu")
 
 
+def samples(header, times, gravity=9.80665, rate=0.5, separator=","):
+    return header + "".join(
+        f"\n{time}{separator}0{separator}0{separator}{gravity}{f'{separator}{rate}' * 3}" for time in times
+    )
+
+
+OURS, WITMOTION = "stamp_ns,ax,ay,az,gx,gy,gz", "time\tAccX(g)\tAccY(g)\tAccZ(g)\tAsX(°/s)\tAsY(°/s)\tAsZ(°/s)"
+STAMPS_NS, DEGREES = range(0, 10**9, 10**7), np.degrees(0.5)
+OVER_MIDNIGHT = [f"23:59:59.{ms}" for ms in range(500, 1000, 10)] + [f"00:00:00.{ms:03}" for ms in range(0, 500, 10)]
+IN_BURSTS = [f"2026-5-8 9:5:3:{ms // 50 * 50}" for ms in range(0, 1000, 10)]
+
+
+@pytest.mark.parametrize(
+    ("content", "notes"),
+    [
+        (samples(OURS, STAMPS_NS, 1, DEGREES), ["in g", "in deg/s"]),
+        (samples(OURS, STAMPS_NS, rate=DEGREES), ["in deg/s"]),
+        (samples(OURS, range(5000, 1_005_000, 10_000)), ["in microseconds"]),
+        (samples(OURS, range(0, 1000, 10)), ["in milliseconds"]),
+        (samples("Time (s),acc_x [mg],acc_y,acc_z,wx(rad/s),wy,wz", np.arange(100) / 100, 1000), []),
+        (samples(WITMOTION, OVER_MIDNIGHT, 1, DEGREES, "\t"), []),
+        (samples(WITMOTION, IN_BURSTS, 1, DEGREES, "\t").encode("gbk"), []),
+    ],
+    ids=lambda value: "",
+)
+def test_a_table_in_other_units_is_stored_in_si(tmp_path, content, notes):
+    utc_ns, source = load(tmp_path, content)
+    table = table_of(source)
+    assert (utc_ns, table["stamp_ns"]) == (None, [START_NS + each for each in STAMPS_NS])
+    assert table["az"] + table["gx"] == pytest.approx([9.80665] * 100 + [0.5] * 100)
+    assert all(words in note for words, note in zip(notes, events(source, "note"), strict=True))
+
+
+def test_a_computers_clock_dates_a_table_only_with_its_zone(tmp_path):
+    times = [f"2026-05-28T22:26:40.{ms:03}" for ms in range(0, 100, 10)]
+    assert load(tmp_path, samples(WITMOTION, times, 1, 0, "\t"))[0] is None
+    assert (
+        load(tmp_path, samples(WITMOTION, [f"{each}+02:00" for each in times], 1, 0, "\t"))[0] == 1_780_000_000 * 10**9
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (samples(OURS, STAMPS_NS, 1), "unit of the angular rates cannot be told"),
+        (samples(OURS, STAMPS_NS, 16384), "gravity reads 1.64e.04, which is neither"),
+        (samples(OURS.replace("ax", "ax(g)"), STAMPS_NS), "gravity reads 9.81, which does not fit"),
+        (samples(OURS.replace("gx", "gx(rpm)"), STAMPS_NS), "gx 'rpm' has a unit that is not known"),
+        (samples(OURS.replace("stamp_ns", "time"), STAMPS_NS), r"name the unit, as in time\(s\)"),
+        ("time,Device name,ax,ay,az\n9:00:00.0,left,0,0,9\n9:00:00.1,right,0,0,9", "line 3: a second device"),
+    ],
+    ids=lambda value: "",
+)
+def test_a_table_whose_units_are_in_doubt_is_refused(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, content)
+
+
 @given(st.integers(0, len(CSV)), st.integers(0, 20), st.binary(max_size=6) | st.text(',;"\r\n.-eE0 ').map(str.encode))
 def test_any_damage_to_csv_gives_samples_or_one_line(tmp_path_factory, at, removed, inserted):
     try:
