@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pynmeagps import VALCKSUM, VALNONE, NMEAParseError, NMEAReader, NMEATypeError
+from pynmeagps import VALNONE, NMEAParseError, NMEAReader, NMEATypeError
 
 from deltarig.core import limits
 from deltarig.core.clock import DAY_NS, SECOND_NS, nearest_in_day
@@ -115,22 +116,20 @@ def _sentences(data: bytes | mmap.mmap, damaged: list[int]) -> Iterator[tuple[in
     """Yield each sound sentence's end, kind and filled fields, and list the ends of the others in `damaged`."""
     has_checksums = any(match[2] for match in _SENTENCE.finditer(data))  # some loggers write none
     for match in _SENTENCE.finditer(data):
-        fields = None
-        with suppress(NMEAParseError, NMEATypeError):
-            if has_checksums:
-                fields = _fields(NMEAReader.parse(match[0], validate=VALCKSUM))
-            elif data[match.end() : match.end() + 1].isspace():
-                fields = _fields(NMEAReader.parse(match[0] + b"*00", validate=VALNONE))
-        if fields is None:
-            damaged.append(match.end())
-        else:
+        is_whole = has_checksums or data[match.end() : match.end() + 1].isspace()
+        if is_whole and (fields := _fields(match[0], has_checksums)):
             yield match.end(), match[0][3:6].decode(), fields
+        else:
+            damaged.append(match.end())
 
 
-def _fields(message: Any) -> Fields | None:
-    if message is None:
+@lru_cache(maxsize=32)  # most of a log's GSA sentences repeat
+def _fields(sentence: bytes, has_checksum: bool) -> Fields | None:
+    try:
+        message = NMEAReader.parse(sentence) if has_checksum else NMEAReader.parse(sentence + b"*00", validate=VALNONE)
+    except (NMEAParseError, NMEATypeError):
         return None
-    fields = {name: value for name, value in vars(message).items() if value != ""}
+    fields = {name: value for name, value in vars(message).items() if value != ""} if message else {}
     return fields if 0 <= fields.get("numSV", 0) < 1000 else None
 
 

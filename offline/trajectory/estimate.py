@@ -54,7 +54,7 @@ def estimate(
     stretches = list(_stretches(motion, spans(FUSED_BRIDGED_NS), zero_ns, curve, weighed)) if motion else []
     fused = fuse(stretches, curve, rig) if stretches else None
     fused_ns = [zero_ns + np.round(each.time_s[[0, -1]] * 1e9).astype(np.int64) for each in stretches if fused]
-    fused_spans, plain_spans = np.array(fused_ns, np.int64).reshape(-1, 2), spans(BRIDGED_NS)
+    fused_spans, plain_spans = np.array(fused_ns, np.int64).reshape(-1, 2), spans(_bridged_ns(placed))
     plain_ns = np.unique(np.concatenate([np.r_[first:last:PLAIN_STEP_NS, last] for first, last in plain_spans]))
     plain = _plain_rows(curve, weighed, (plain_ns - zero_ns) / 1e9, rig, fused.model.delay_s if fused else 0.0)
     alone = ~within(fused_spans, plain_ns)
@@ -94,6 +94,12 @@ def estimate(
         tuple(_notes(fused, motion is not None, bool(stretches), distance_m[-1] > 0, names[1])),
         float(fused.model.delay_s) if fused else 0.0,
     )
+
+
+def _bridged_ns(fixes: np.ndarray) -> int:
+    """Tell how long a time between fixes is no outage. A handheld keeps only a point every ten seconds or so."""
+    usual_ns = np.median(np.diff(fixes["stamp_ns"])) if len(fixes) > 1 else 0
+    return int(np.clip(3 * usual_ns, BRIDGED_NS, FUSED_BRIDGED_NS))
 
 
 def _steps_m(fixes: Fixes, covered_ns: np.ndarray, stamps_ns: np.ndarray, rows: np.ndarray) -> np.ndarray:

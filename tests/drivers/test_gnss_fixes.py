@@ -62,3 +62,8 @@ def test_a_zone_hides_such_fixes_and_a_place_is_erased_from_them(tmp_path):
     assert 100 < nearest_m(public(open_ride(path), [zone])) < 400
     deltarig("erase", path, "--near", f"{LAT_DEG},{LON_DEG},100", "--yes")
     assert 100 < nearest_m(open_ride(path)) < 120
+
+
+def test_a_track_with_a_point_every_ten_seconds_has_no_outages(tmp_path):
+    track = open_ride(ride_of_fixes(tmp_path, northwards(100)[::10], step_s=10)).trajectory
+    assert (len(track.spans_ns), track.distance_m[-1]) == (1, pytest.approx(360, abs=1))
