@@ -1,0 +1,112 @@
+"""Fitting a cloud of points to the flat surfaces of others, and telling which ways the surfaces pin it down."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deltarig.kernels import plane_map
+from deltarig.offline.geometry import moved, transform, turn
+
+NEAREST_M, FURTHEST_M = 1.5, 60.0  # nearer returns may be of the rider, who moves with the lidar
+EVEN_M = 25.0  # up to this range, near points are thinned more than far ones
+NOISE_M = 0.03  # of a point about its plane, beside the plane's own thickness
+FAR_SCALES_M, NEAR_SCALES_M = (1.0, 1.0, 0.5, 0.5, 0.25), (0.15, 0.08, 0.05)  # the misfit that counts, step by step
+FACING, LEAST_FACING = 0.5, 6.0  # a way is pinned down by this many points whose surfaces face it by this much
+FITS_M = 0.05
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Rows(NamedTuple):
+    """A row of least squares for each point that has a plane. A step is a turn and a shift, in the cloud's frame."""
+
+    points: np.ndarray  # their numbers
+    misfit_m: np.ndarray
+    slopes: np.ndarray  # N x 6: of the misfit, for a step. They are zero along the ways that are not pinned down
+    weights: np.ndarray
+    free: int  # how many such ways there are, of six
+
+    @property
+    def information(self) -> np.ndarray:
+        return np.asarray(self.slopes.T * self.weights @ self.slopes)
+
+    @property
+    def fitting(self) -> int:
+        """How many points lie on upright surfaces. The ground fits almost anywhere, so it tells nothing."""
+        return int(((abs(self.misfit_m) < FITS_M) & (abs(self.slopes[:, 5]) < FACING)).sum())
+
+
+class Match(NamedTuple):
+    map_from_cloud: np.ndarray
+    rows: Rows
+
+
+class PlaneMap:
+    """The flat surfaces among the points that it was given. `voxels` is a power of two."""
+
+    def __init__(self, voxels: int = 1 << 16, memory_m: float = np.inf) -> None:
+        self._table = np.zeros(voxels, np.int64), np.zeros((voxels, plane_map.COLUMNS), np.float32)
+        self._memory_m, self._since_m = memory_m, -np.inf
+
+    def add(self, xyz_m: np.ndarray, travelled_m: float = 0.0) -> None:
+        """Add N x 3 points, and forget what was last seen more than `memory_m` of travel ago."""
+        self._since_m = travelled_m - self._memory_m
+        plane_map.add_points(*self._table, np.ascontiguousarray(xyz_m, float), travelled_m, self._since_m)
+
+    def rows(self, xyz_m: np.ndarray, map_from_cloud: np.ndarray, scale_m: float) -> Rows:
+        """Measure how a cloud misfits. Points that are much further than `scale_m` from their planes do not count."""
+        planes = plane_map.planes_at(*self._table, moved(map_from_cloud, xyz_m), self._since_m)
+        points = np.flatnonzero(planes[:, 4])
+        planes = planes[points]
+        normals, misfit_m = planes[:, :3] @ map_from_cloud[:3, :3], planes[:, 3]
+        trust = 1 / (1 + (misfit_m / scale_m) ** 2) ** 2
+        turning, free_turns = _pinned(np.cross(xyz_m[points], normals), trust)
+        shifting, free_shifts = _pinned(normals, trust)
+        weights = trust / (NOISE_M**2 + planes[:, 4])
+        return Rows(points, misfit_m, np.hstack([turning, shifting]), weights, free_turns + free_shifts)
+
+    def match(self, xyz_m: np.ndarray, guesses: Sequence[np.ndarray], near: bool = False) -> Match:
+        """Fit a cloud from each guess of `map_from_cloud`, and return the best.
+
+        A guess may be a metre and a few degrees off, or a tenth of that if it is `near`.
+        """
+        scales_m = NEAR_SCALES_M if near else FAR_SCALES_M + NEAR_SCALES_M
+        return max((self._fit(xyz_m, guess, scales_m) for guess in guesses), key=lambda match: match.rows.fitting)
+
+    def _fit(self, xyz_m: np.ndarray, map_from_cloud: np.ndarray, scales_m: Sequence[float]) -> Match:
+        for scale_m in scales_m:
+            rows = self.rows(xyz_m, map_from_cloud, scale_m)
+            step = np.linalg.solve(rows.information + np.eye(6), -rows.slopes.T @ (rows.weights * rows.misfit_m))
+            map_from_cloud = stepped(map_from_cloud, step)
+        return Match(map_from_cloud, rows)
+
+
+def stepped(map_from_cloud: np.ndarray, step: np.ndarray) -> np.ndarray:
+    return np.asarray(map_from_cloud @ transform(turn(step[:3]), step[3:6]))
+
+
+def thinned(xyz_m: np.ndarray, count: int) -> np.ndarray:
+    """Choose about `count` of a scan's N x 3 points, spread evenly over what it saw. Returns their numbers."""
+    range_m = np.sqrt(np.einsum("ij,ij->i", xyz_m, xyz_m))
+    shares = np.minimum(range_m, EVEN_M) * ((range_m > NEAREST_M) & (range_m < FURTHEST_M))
+    total = np.cumsum(shares)
+    if not len(total) or not total[-1]:
+        return np.zeros(0, np.int64)
+    places = np.arange(count)
+    chosen = np.searchsorted(
+        total, ((places + (places + 1) * GOLDEN_RATIO % 1) * total[-1] / count).astype(total.dtype)
+    )
+    return np.asarray(chosen[np.diff(chosen, prepend=-1) > 0])
+
+
+def _pinned(slopes: np.ndarray, trust: np.ndarray) -> tuple[np.ndarray, int]:
+    """Take out of N x 3 slopes the ways that only the noise of the planes faces, such as along a bare corridor."""
+    ways = np.linalg.eigh(slopes.T * trust @ slopes)[1]
+    along = (slopes @ ways) ** 2
+    facing = trust @ (along > FACING**2 * (along @ np.ones((3, 1))))
+    pinned = ways[:, facing >= LEAST_FACING]
+    if pinned.shape[1] == 3:
+        return slopes, 0
+    return slopes @ (pinned @ pinned.T), 3 - pinned.shape[1]
