@@ -33,7 +33,7 @@ def _voxel(x: float, y: float, z: float, level: int) -> tuple[int, float, float,
 def _row(keys: np.ndarray, voxels: np.ndarray, key: int) -> int:
     """Return a voxel's row, or else the one that it would take."""
     mixed = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)
-    first = oldest = np.int64(mixed) * WAYS & (len(keys) - 1)
+    first = oldest = int(np.int64(mixed)) * WAYS & (len(keys) - 1)
     for row in range(first, first + WAYS):
         if keys[row] == key or keys[row] == 0:
             return row
