@@ -15,7 +15,8 @@ def moved_by_stamp(xyz_m: np.ndarray, own_ns: np.ndarray, stamps_ns: np.ndarray,
     for point in range(len(xyz_m)):
         x, y, z = xyz_m[point, 0], xyz_m[point, 1], xyz_m[point, 2]
         if x or y or z:
-            at = min(at + 1, len(stamps_ns) - 1)  # along a row, the next point is usually of the next moment
+            if stamps_ns[at] != own_ns[point]:
+                at = min(at + 1, len(stamps_ns) - 1)  # the next point is usually of the same moment or the next
             if stamps_ns[at] != own_ns[point]:
                 at = np.searchsorted(stamps_ns, own_ns[point])
             for axis in range(3):

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarig.kernels.rigid import moved_by_stamp
 from deltarig.offline.geometry import facing, heading_rad, transform, turn
 from deltarig.offline.progress import Progress
 from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.ride import Ride
+from deltarig.offline.trajectory.deskew import moments_of
 from deltarig.offline.trajectory.track import Trajectory
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk import segment
@@ -24,7 +26,7 @@ STRETCH_M = 5.0
 MARGIN_M = 1.5  # seen beyond each end, so that a thing on the border is whole
 SCAN_EVERY_M, SCAN_REACH_M = 0.6, 11.0  # along the route
 ACROSS_M, NEAREST_M, TOP_M = 14.0, 0.8, 4.5  # what is nearer to the lidar is the rider
-SCAN_REACH_NS, COLUMN_NS = 100_000_000, 10_000_000
+SCAN_REACH_NS = 100_000_000
 WALLS_EVERY_M, WALLS_REACH_M = 3.0, 100.0  # along the route; an IMU's bias drifts, so only the nearer walls count
 
 
@@ -122,18 +124,13 @@ class _Placer:
         usable = (scan.range_mm > 1000 * NEAREST_M) & (scan.range_mm < 1000 * np.hypot(ACROSS_M, SCAN_REACH_M))
         if self._rider is not None and self._rider.shape == usable.shape:
             usable &= ~self._rider
-        # The pixels of a column share a pose, but for those at the seam that are of the scan's other end.
-        pixels_ns = scan.pixel_stamp_ns()
-        columns_ns = pixels_ns.max(axis=0).clip(scan.stamp_ns)
-        usable &= columns_ns - pixels_ns < COLUMN_NS
+        own_ns, stamps_ns = moments_of(scan.pixel_stamp_ns().T[usable.T])
         body_from_lidar = self._body_from_lidar
         mount = transform(turn([tilt.roll_rad, tilt.pitch_rad, 0]) @ body_from_lidar[:3, :3], body_from_lidar[:3, 3])
-        poses = self.track.pose(columns_ns) @ mount
-        origin_m = poses[0, :3, 3].copy()
+        origin_m = (self.track.pose(scan.stamp_ns) @ mount)[:3, 3]
+        poses = self.track.pose(stamps_ns) @ mount
         poses[:, :3, 3] -= origin_m
-        moves = poses[:, :3].astype(np.float32)
-        xyz_m = (moves[:, :, :3] @ scan.xyz_m.transpose(1, 2, 0) + moves[:, :, 3:]).transpose(1, 0, 2)
-        return origin_m, xyz_m[:, usable.T], usable.T
+        return origin_m, moved_by_stamp(scan.xyz_m.transpose(1, 0, 2)[usable.T], own_ns, stamps_ns, poses).T, usable.T
 
 
 def _tilts(placer: _Placer, progress: Progress) -> Callable[[float], Tilt]:

@@ -45,7 +45,7 @@ class PointLog:
             self._grid = Grid.fitted(scan)
         self._brightness = self._brightness or _brightness(returns)
         message = Points(rows=self._grid.rows, columns=self._grid.columns, brightness=self._brightness)
-        timed = None if self._corrected else timing.time_field(returns, clock_ns)
+        timed = None if self._corrected else timing.time_field(returns, clock_ns, sweep_ns)
         if timed:
             message.time_field.CopyFrom(timed[0])
             stamp_ns += timed[1]

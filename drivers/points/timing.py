@@ -13,15 +13,16 @@ SHORTEST_SCAN_NS, LONGEST_SCAN_NS = 10**6, 10**9  # a factor of 1000, so that on
 SWEEP_STEPS = 2048  # points share their stamps, as an Ouster's columns do, so that few poses serve a scan
 
 
-def time_field(points: np.ndarray, clock_ns: int | None) -> tuple[Points.TimeField, int] | None:
+def time_field(points: np.ndarray, clock_ns: int | None, sweep_ns: int = 0) -> tuple[Points.TimeField, int] | None:
     """Find the field that times the points, and how long after the scan's given stamp its own begins.
 
-    The unit is the one that makes the scan last between a millisecond and a second. Values count from the given stamp
-    if they are small, and else on the clock on which that stamp is `clock_ns`.
+    The unit is the one that makes the scan last between a millisecond and a second, and not far over `sweep_ns`.
+    Values count from the given stamp if they are small, and else on the clock on which that stamp is `clock_ns`.
     """
+    longest_ns = min(3 * sweep_ns or LONGEST_SCAN_NS, LONGEST_SCAN_NS)
     for name in (name for name in TIME_FIELDS if name in (points.dtype.names or ()) and len(points)):
         first, last = float(points[name].min()), float(points[name].max())
-        for unit_ns in (each for each in UNITS_NS if SHORTEST_SCAN_NS < (last - first) * each <= LONGEST_SCAN_NS):
+        for unit_ns in (each for each in UNITS_NS if SHORTEST_SCAN_NS < (last - first) * each <= longest_ns):
             first_ns = round(first * unit_ns)
             if abs(first_ns) <= LONGEST_SCAN_NS:
                 return Points.TimeField(name=name, unit_ns=unit_ns, origin=min(first, 0)), min(first_ns, 0)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 RANGE_M = 30.0
 PICTURE_EVERY_M = 2.0
-PICTURE_REACH_NS = 100_000_000
+PICTURE_REACH_NS = 150_000_000  # enough for photos at 5 Hz
 # ASPRS has codes for "unclassified" and "road surface"; those from 64 are a user's own. The last is "never classified".
 CODES = np.array([{"background": 1, "road": 11}.get(name, 62 + place) for place, name in enumerate(CLASSES)] + [0])
 LOCAL = 'LOCAL_CS["deltarig: the scooter at its first scan",LOCAL_DATUM["none",0],UNIT["metre",1]]'
@@ -64,13 +64,14 @@ def _camera(ride: Ride) -> str | None:
 def _points(lidar: Lidar, camera: str | None, progress: Progress) -> Iterator[np.ndarray]:
     """Yield the map a part at a time, as the scooter leaves each behind."""
     poses, voxels, last_m = world_from_lidar(lidar, progress), Voxels(), np.full(3, np.inf)
-    views: deque[tuple[int, np.ndarray]] = deque()  # a picture waits until the lidar has passed what it shows
+    views: deque[tuple[int, np.ndarray, np.ndarray]] = deque()  # each waits until the lidar has passed what it shows
     for pose, (scan, xyz_m, chosen) in zip(poses, lidar.clouds(RANGE_M, "mapping", progress), strict=True):
         labels = np.full(len(xyz_m), -1) if scan.mask is None else scan.mask[chosen]
-        voxels.add(moved(pose, xyz_m), scan.range_mm[chosen] / 1000, scan.reflectivity[chosen], labels)
+        world_m = moved(pose, xyz_m)
+        voxels.add(world_m, scan.range_mm[chosen] / 1000, scan.reflectivity[chosen], labels)
         if np.linalg.norm(pose[:3, 3] - last_m) >= PICTURE_EVERY_M:
             last_m = pose[:3, 3]
-            views.append((scan.stamp_ns, pose))
+            views.append((scan.stamp_ns, pose, world_m))
             while len(views) > PAINT_M / PICTURE_EVERY_M or np.linalg.norm(views[0][1][:3, 3] - last_m) > PAINT_M:
                 _paint(voxels, lidar, camera, *views.popleft())
             yield voxels.take_beyond(last_m, RANGE_M + PICTURE_EVERY_M)
@@ -79,13 +80,15 @@ def _points(lidar: Lidar, camera: str | None, progress: Progress) -> Iterator[np
     yield voxels.take_beyond(np.zeros(3), -1)
 
 
-def _paint(voxels: Voxels, lidar: Lidar, camera: str | None, stamp_ns: int, pose: np.ndarray) -> None:
+def _paint(
+    voxels: Voxels, lidar: Lidar, camera: str | None, stamp_ns: int, pose: np.ndarray, scan_m: np.ndarray
+) -> None:
     picture = lidar.ride.pictures(camera).near(stamp_ns, PICTURE_REACH_NS) if camera else None
     if camera and picture:
         body, calibration = pose @ np.linalg.inv(lidar.body_from_lidar), lidar.ride.calibration
         if track := lidar.trajectory:
             body = body @ np.linalg.inv(track.pose(stamp_ns)) @ track.pose(picture.stamp_ns)
-        voxels.paint(picture, np.linalg.inv(body @ calibration.body_from(camera)), calibration)
+        voxels.paint(picture, np.linalg.inv(body @ calibration.body_from(camera)), calibration, scan_m)
 
 
 def _utm(origin: Origin) -> CRS:

@@ -51,16 +51,20 @@ class Voxels:
         for name, values in {"xyz_m": xyz_m, "range_m": range_m, "reflectivity": reflectivity, "label": label}.items():
             self.points[name][places] = values[first]
 
-    def paint(self, picture: Picture, camera_from_world: np.ndarray, calibration: Calibration) -> None:
-        """Colour what the picture shows, and shows from nearer than any before."""
+    def paint(
+        self, picture: Picture, camera_from_world: np.ndarray, calibration: Calibration, scan_m: np.ndarray
+    ) -> None:
+        """Colour what the picture shows, and shows from nearer than any before.
+
+        Only the scan of that moment, `scan_m` in the world, can hide a point: the map has trails of all that moved.
+        """
         rgb, camera = picture.left, picture.record.channel.stream
-        xyz_m = moved(camera_from_world, self.points["xyz_m"])
-        ahead = np.flatnonzero((xyz_m[:, 0] > 0) & (xyz_m[:, 0] < PAINT_M))
-        pixels, visible = calibration.project(camera, xyz_m[ahead])
-        seen, (column, row) = ahead[visible], np.rint(pixels[visible]).astype(int).T
-        depth_m, lens = xyz_m[seen, 0], calibration.lens(camera)
+        seen, row, column, depth_m = _in_view(moved(camera_from_world, self.points["xyz_m"]), camera, calibration)
+        lens = calibration.lens(camera)
         assert lens  # or nothing would have been projected
-        better = _in_front(row // CELL_PX, column // CELL_PX, depth_m, lens.fx_px / CELL_PX)
+        _, *in_scan = _in_view(moved(camera_from_world, scan_m), camera, calibration)
+        nearest_m = _nearest_m(rgb.shape, lens.fx_px, *in_scan)
+        better = depth_m < 1.3 * nearest_m[row // CELL_PX, column // CELL_PX] + HIDDEN_M
         better &= depth_m < self.points["painted_m"][seen]
         better &= ~picture.hidden[row, column]
         rider = calibration.rider_mask(camera)
@@ -77,12 +81,22 @@ class Voxels:
         return taken
 
 
-def _in_front(row: np.ndarray, column: np.ndarray, depth_m: np.ndarray, focal_cells: float) -> np.ndarray:
-    """Tell which points no other hides. Each covers as many cells as its voxel, so near walls have no gaps."""
-    nearest_m = np.full((row.max(initial=0) + 1, column.max(initial=0) + 1), np.inf)
-    reaches = np.minimum(np.rint(0.6 * VOXEL_M * focal_cells / depth_m), MOST_REACH).astype(int)
+def _in_view(xyz_m: np.ndarray, camera: str, calibration: Calibration) -> tuple[np.ndarray, ...]:
+    """Pick the points of a camera's frame that lie in its picture, and near. Return them, rows, columns and depths."""
+    ahead = np.flatnonzero((xyz_m[:, 0] > 0) & (xyz_m[:, 0] < PAINT_M))
+    pixels, visible = calibration.project(camera, xyz_m[ahead])
+    column, row = np.rint(pixels[visible]).astype(int).T
+    return ahead[visible], row, column, xyz_m[ahead[visible], 0]
+
+
+def _nearest_m(
+    shape: tuple[int, ...], focal_px: float, row: np.ndarray, column: np.ndarray, depth_m: np.ndarray
+) -> np.ndarray:
+    """Find the least depth in each cell of a picture. A point covers as many as a voxel, so near walls have no gaps."""
+    nearest_m = np.full((shape[0] // CELL_PX + 1, shape[1] // CELL_PX + 1), np.inf)
+    reaches = np.minimum(np.rint(0.6 * VOXEL_M * focal_px / CELL_PX / depth_m), MOST_REACH).astype(int)
     for reach in np.unique(reaches):
         layer_m, these = np.full_like(nearest_m, np.inf), reaches == reach
-        np.minimum.at(layer_m, (row[these], column[these]), depth_m[these])
+        np.minimum.at(layer_m, (row[these] // CELL_PX, column[these] // CELL_PX), depth_m[these])
         nearest_m = np.minimum(nearest_m, minimum_filter(layer_m, 2 * reach + 1))
-    return np.asarray(depth_m < 1.3 * nearest_m[row, column] + HIDDEN_M)
+    return nearest_m

@@ -62,8 +62,15 @@ def test_what_is_hidden_and_people_get_no_colour(stored_ride):
     voxels, calibration = Voxels(), open_ride(stored_ride).calibration
     xyz_m = np.array([[4.0, 0, 0], [8, 0, 0], [4, 1, 0], [4.01, 0, 0]])
     voxels.add(xyz_m, xyz_m[:, 0], np.zeros(4), np.array([0, 0, CLASSES.index("person"), 0]))
-    voxels.paint(open_ride(stored_ride).pictures()[0], np.eye(4), calibration)
+    voxels.paint(open_ride(stored_ride).pictures()[0], np.eye(4), calibration, xyz_m)
     points = voxels.take_beyond(np.zeros(3), 0)
     assert len(points) == 3 and not len(voxels.points)
     assert points["xyz_m"][np.isfinite(points["painted_m"])].tolist() == [[4, 0, 0]]
     assert laz.CODES[points["label"]].tolist() == [1, 1, 66]
+
+
+def test_the_trail_of_what_has_moved_on_hides_nothing(stored_ride):
+    voxels, ride, xyz_m = Voxels(), open_ride(stored_ride), np.array([[4.0, 0, 0], [8, 0, 0]])
+    voxels.add(xyz_m, xyz_m[:, 0], np.zeros(2), np.zeros(2))
+    voxels.paint(ride.pictures()[0], np.eye(4), ride.calibration, xyz_m[1:])
+    assert voxels.points["painted_m"][1] == 8
