@@ -25,6 +25,7 @@ from deltarig.drivers.video.stills import StillLog
 from deltarig.offline.imports.kitti_calibration import read_calibration, read_lines
 
 SCANS, OXTS, CAMERAS = "velodyne_points", "oxts", ("image_02", "image_00", "image_03", "image_01")
+TIMES, STARTS, ENDS = "timestamps.txt", "timestamps_start.txt", "timestamps_end.txt"
 OXTS_VALUES = (
     *("lat", "lon", "alt", "roll", "pitch", "yaw", "vn", "ve", "vf", "vl", "vu"),
     *("ax", "ay", "az", "af", "al", "au", "wx", "wy", "wz", "wf", "wl", "wu"),
@@ -64,7 +65,7 @@ class Frames:
 def open_drive(path: Path) -> dict[str, Playback]:
     """Open the sensors that a drive has. Of its cameras that is one: the left colour camera, if it is there."""
     drive = _find_drive(path)
-    scans = _frames(drive / SCANS, ".bin", "timestamps_start.txt")
+    scans = _frames(drive / SCANS, ".bin", STARTS)
     oxts = _frames(drive / OXTS, ".txt")
     photos = next(filter(None, (_frames(drive / name, ".png") for name in CAMERAS)), None)
     if not (found := list(filter(None, (scans, oxts, photos)))):
@@ -108,7 +109,7 @@ def _find_drive(path: Path) -> Path:
     raise InputError(f"{path}: not a KITTI raw drive, which has {SCANS}/data, {OXTS}/data or {CAMERAS[0]}/data{hint}")
 
 
-def _frames(folder: Path, suffix: str, times_name: str = "timestamps.txt") -> Frames | None:
+def _frames(folder: Path, suffix: str, times_name: str = TIMES) -> Frames | None:
     """Match a sensor's files to its times: a file's number is that of its line, from 0."""
     listed = (file for file in (folder / "data").glob("*") if file.suffix.lower() == suffix and file.stem.isdecimal())
     files = dict(sorted((int(file.stem), file) for file in listed))
@@ -142,10 +143,9 @@ def _in_order(times_ns: dict[int, int]) -> Iterator[int]:
 
 def _times(folder: Path, name: str) -> tuple[dict[int, int], int]:
     """Read the times by their line, and count the lines. KITTI leaves that of a missing frame blank."""
-    if name != "timestamps.txt" and not (folder / name).exists():  # a sweep has its middle at the plain time
-        middles_ns, lines = _times(folder, "timestamps.txt")
-        half_ns = USUAL_SWEEP_NS // 2 * (1 if "end" in name else -1)
-        return {line: time_ns + half_ns for line, time_ns in middles_ns.items()}, lines
+    if name == STARTS and not (folder / name).exists():  # the plain time is that of a sweep's middle
+        middles_ns, lines = _times(folder, TIMES)
+        return {line: time_ns - USUAL_SWEEP_NS // 2 for line, time_ns in middles_ns.items()}, lines
     texts, times_ns = read_lines(folder / name, "a list of times"), {}
     for line, text in enumerate(texts):
         with suppress(ValueError):
@@ -155,7 +155,8 @@ def _times(folder: Path, name: str) -> tuple[dict[int, int], int]:
 
 def _play_scans(scans: Frames, source: Source, start_ns: int) -> Iterator[int]:
     """A sweep begins behind the car. The devkit has it turn anticlockwise, but scans fit each other only clockwise."""
-    starts_ns, ends_ns = (_times(scans.folder, f"timestamps_{end}.txt")[0] for end in ("start", "end"))
+    starts_ns = _times(scans.folder, STARTS)[0]
+    ends_ns = _times(scans.folder, ENDS)[0] if (scans.folder / ENDS).exists() else {}
     sweeps_ns = {time_ns: ends_ns.get(line, 0) - time_ns for line, time_ns in starts_ns.items()}
     log = PointLog(source, info={"file": scans.folder.parent.name})
     for frame, stamp_ns, points in scans.read(lambda file: read_bin(file, KITTI_POINT), source, start_ns):

@@ -104,6 +104,18 @@ def test_missing_and_damaged_frames_are_noted_and_the_rest_keep_their_times(driv
     assert [sum(cause in note for note in notes) for cause in causes] == [1] * len(causes) == [1] * len(notes)
 
 
+@pytest.mark.parametrize(
+    "gone", [("timestamps.txt", "timestamps_end.txt"), ("timestamps_start.txt", "timestamps_end.txt")]
+)
+def test_one_list_of_times_will_do_for_the_scans(drive, tmp_path, gone):
+    starts_ns = times_ns(drive, "velodyne_points/timestamps_start.txt")
+    for name in gone:
+        (drive / "velodyne_points" / name).unlink()
+    ride, _ = imported(drive, tmp_path)
+    assert abs(utc_ns(ride, ride.scans()) - starts_ns).max() < 2e6
+    assert np.ptp(ride.scans()[0].point_stamps_ns()) == pytest.approx(75e6, rel=0.01)
+
+
 def test_without_its_calibration_a_drive_claims_no_mounts(drive, tmp_path):
     ride, notes = imported(drive.rename(tmp_path / "moved"), tmp_path)
     assert "calib_imu_to_velo.txt" in notes[0] and len(ride.scans()) == FRAMES
