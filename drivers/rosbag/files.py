@@ -212,7 +212,7 @@ class SqliteFile(BagFile):
             topics = self._database.execute("SELECT id, name, type, serialization_format FROM topics").fetchall()
         except sqlite3.Error as error:
             raise InputError(f"{self.path}: a database, but not a ROS 2 bag that can be read: {error}") from None
-        self.channels = {row[0]: Channel(row[1], str(row[2]).replace("/msg/", "/"), row[3]) for row in topics}
+        self.channels = {row[0]: Channel(str(row[1]), str(row[2]).replace("/msg/", "/"), row[3]) for row in topics}
         page_bytes, pages = self.PAGES.unpack(self._read(0, self.PAGES.size).ljust(self.PAGES.size))
         # SQLite fills a page that was cut with zeros, so a message counts only once a page of others has followed it.
         held: list[Entry] = []
@@ -228,7 +228,10 @@ class SqliteFile(BagFile):
             yield from held
 
     def block(self, place: int) -> bytes:
-        return bytes(self._database.execute("SELECT data FROM messages WHERE id = ?", [place]).fetchone()[0])
+        try:
+            return bytes(self._database.execute("SELECT data FROM messages WHERE id = ?", [place]).fetchone()[0])
+        except (sqlite3.DatabaseError, TypeError):
+            raise ValueError("the database is damaged there") from None
 
 
 def _written_bytes(path: Path) -> int:
