@@ -1,4 +1,4 @@
-"""Export a ride as a ROS 2 bag and import it again: the import's time and memory, and whether the points are the same."""
+"""Export a ride as a ROS 2 bag and import it again: the import's cost, and whether the points are the same."""
 
 import argparse
 import sys

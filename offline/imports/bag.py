@@ -82,13 +82,9 @@ def open_bag(path: Path, topics: str | None = None, metadata: Path | None = None
 
 
 def _sibling(bag: Bag, topic: Topic, name: str, type_name: str) -> Topic | None:
-    """Find the topic of this name in the same namespace, or in the nearest one around it."""
-    space = topic.name
-    while space:
-        space = space.rpartition("/")[0]
-        if found := next((each for each in bag.of_type(type_name) if each.name == f"{space}/{name}"), None):
-            return found
-    return None
+    """Find the topic of this name in the same namespace."""
+    space = topic.name.removesuffix("/compressed").rpartition("/")[0]
+    return next((each for each in bag.of_type(type_name) if each.name == f"{space}/{name}"), None)
 
 
 def _ouster(bag: Bag, packets: Topic, metadata: Path | None) -> Sensor:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
-from scipy.constants import g as GRAVITY_M_S2
 
 from deltarig.core.clock import SECOND_NS
 from deltarig.core.messages_pb2 import Fix, ImuSamples
 from deltarig.core.records import Stamps
-from deltarig.core.source import Source
+from deltarig.core.source import Sink, Source
 from deltarig.drivers.gnss import fixes
 from deltarig.drivers.imu.files import SAMPLES_PER_MESSAGE
+from deltarig.drivers.imu.units import acceleration_unit
 from deltarig.drivers.ouster.files import play_packets
 from deltarig.drivers.ouster.packets import Sensor
 from deltarig.drivers.ouster.scans import ImuBatches, Scans
@@ -27,6 +27,7 @@ from deltarig.drivers.rosbag.times import Series
 from deltarig.drivers.video.stills import StillLog
 from deltarig.drivers.zed.depth import depth_png
 
+UNIT_SAMPLES = 500
 SPLIT_TIMES = [("time_sec", "time_nsec"), ("sec", "nsec"), ("timestamp_s", "timestamp_ns")]
 
 
@@ -126,8 +127,11 @@ def _motion_of(imu: Any) -> tuple[float, ...]:
 def play_motion(series: Series, source: Source, start_ns: int) -> Iterator[int]:
     """Livox's driver, against ROS's rule, gives acceleration in g."""
     outlet = source.open("imu_samples", {"topic": series.topic.name}, sensor=source.name, stream=source.name)
-    usual = np.median([math.hypot(*_motion_of(imu)[:3]) for imu in series.topic.sample(50)])
-    unit_m_s2 = GRAVITY_M_S2 if 0.9 < usual < 1.2 else 1.0
+    felt = [values[:3] for _, values in islice(series.read(_motion_of, Source("", Sink()), 0), UNIT_SAMPLES)]
+    try:
+        unit_m_s2 = acceleration_unit(np.reshape(felt, (-1, 3)), None)
+    except ValueError:
+        unit_m_s2 = 1.0
     if unit_m_s2 != 1:
         source.note(f"{series.topic.name} feels a gravity of about 1, so its acceleration is taken to be in g")
     samples = series.read(_motion_of, source, start_ns)

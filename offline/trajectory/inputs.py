@@ -55,6 +55,7 @@ def receiver(ride: Records) -> Stream | None:
 def imus(ride: Records) -> list[Stream]:
     """Those that are on the ride's clock, the best first."""
     found = [each for kind in IMU_KINDS for each in ride.streams.values() if each.kind == kind]
+    found.sort(key=lambda each: each.name != "imu")  # all of a bag's are of one kind
     ran_ns = {each.name: sum(run.last_ns - run.first_ns for run in each.runs.values()) for each in found}
     usable = [each for each in found if each.total.readings and each.is_aligned]
     return sorted(usable, key=lambda each: ran_ns[each.name] < NEARLY_ALL * max(ran_ns.values()))

@@ -8,6 +8,7 @@ from PIL import Image
 
 from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
+from deltarig.offline.export import export
 from deltarig.offline.geometry import moved
 from deltarig.offline.importing import import_ride, open_files
 from deltarig.offline.verify import verify
@@ -66,6 +67,19 @@ def test_each_sensor_has_its_own_times_and_values(drive, tmp_path):
     assert [imu[name] for name in ("ax", "az", "gz")] == pytest.approx([-0.2944, 9.9957, 0.1451], abs=1e-4)
     names = "lat_deg", "height_msl_m", "east_m_s", "north_m_s", "horizontal_accuracy_m"
     assert [gnss[name] for name in names] == pytest.approx([49.0112, 112.8349, 1.1384, -3.3256, 0.4923], abs=1e-4)
+
+
+def test_its_ros2_export_imports_again_with_the_same_points_and_stamps(drive, tmp_path):
+    first, _ = imported(drive, tmp_path)
+    export(first, "ros2", tmp_path / "bag")
+    second = open_ride(import_ride(open_files(bag=tmp_path / "bag"), tmp_path / "log")[0])
+    for scan, copy in zip(first.scans(), second.scans(), strict=True):
+        timed = [np.c_[each.points(), each.point_stamps_ns() - each.stamp_ns] for each in (scan, copy)]
+        assert np.array_equal(*(rows[np.lexsort(rows.T)] for rows in timed))
+    assert utc_ns(first, first.scans()) == utc_ns(second, second.scans())
+    assert utc_ns(first, first.pictures()) == utc_ns(second, second.pictures())
+    for sensor in ("lidar", "camera", "imu", "gnss"):
+        assert second.calibration.body_from(sensor) == pytest.approx(first.calibration.body_from(sensor), abs=1e-3)
 
 
 def test_points_land_on_the_pixels_that_the_devkit_gives(drive, tmp_path):
