@@ -74,4 +74,6 @@ def _print(outcome: dict[str, Any]) -> None:
 
 
 def _amount(axis: str, value: float | None, sign: str = "") -> str:
-    return "" if value is None else f"{value:{sign}.3f} m" if axis == "height" else f"{value:{sign}.2f} deg"
+    from deltarig.offline.calibration.estimate import in_words
+
+    return "" if value is None else in_words(axis, value, sign)

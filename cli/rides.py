@@ -70,6 +70,8 @@ def print_info(facts: dict[str, Any]) -> None:
         print(f"nothing was recorded of: {', '.join(facts['absent_sensors'])}")
     if rows and not facts["start_is_known"]:
         print(OWN_SECONDS)
+    for note in facts["mount_notes"]:
+        print(note)
 
 
 def _stream_row(name: str, stream: dict[str, Any]) -> list[str]:

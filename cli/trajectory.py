@@ -26,6 +26,7 @@ def trajectory(
     if ppk:
         print_notes(attach(opened.recording, ppk))
     track = opened.trajectory
+    notes = [*opened.calibration.notes, *track.notes]
     median_m, worst_m = np.percentile(track.accuracy_m, [50, 100]).round(3).tolist()
     edges_s = [0.0, *map(opened.seconds, track.spans_ns.ravel().tolist()), opened.duration_s]
     gaps_s = [[start, end] for start, end in np.round(edges_s, 2).reshape(-1, 2).tolist() if end > start]
@@ -39,7 +40,7 @@ def trajectory(
                 "covered_s": covered_s,
                 "gaps_s": gaps_s,
                 "accuracy_m": {"median": median_m, "worst": worst_m},
-                "notes": track.notes,
+                "notes": notes,
             }
         )
         return
@@ -47,4 +48,4 @@ def trajectory(
     print(f"accuracy: {median_m:.2f} m as a rule, {worst_m:.2f} m at worst")
     for start_s, end_s in gaps_s:
         print(f"no position from {start_s:.1f} to {end_s:.1f} s")
-    print_notes(track.notes)
+    print_notes(notes)

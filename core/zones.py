@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import hmac
 import math
+import os
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 
 from deltarig.core.drafts import whole_file
 from deltarig.core.errors import InputError
-from deltarig.core.settings import Settings, Zone
+from deltarig.core.settings import Settings, Zone, load_settings
 
 SECRETS_FILE = "zone-secrets.txt"
 UNIT_FOLDER = ".zones"  # in the log's folder
@@ -39,6 +40,16 @@ def disguise(zone: Zone) -> Disguise:
     turn, area = (int.from_bytes(part, "big") / 2**128 for part in (drawn[:16], drawn[16:]))
     shift = math.sqrt(LEAST_SHIFT**2 + area * (MOST_SHIFT**2 - LEAST_SHIFT**2))
     return Disguise(360 * turn, shift * zone.radius_m, (1 + MOST_SHIFT) * zone.radius_m)
+
+
+def desk_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "deltarig")
+
+
+def desk_zones() -> list[Zone]:
+    """List the zones that were typed at this desk. Their file may be a copy of a unit's settings."""
+    file = desk_folder() / "privacy.toml"
+    return load_settings(file).privacy.zones if os.path.lexists(file) else []
 
 
 def name_of(zone: Zone) -> str:

@@ -10,11 +10,9 @@ import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.core.records import Record
-from deltarig.core.spans import Span, Spans
-from deltarig.offline.readers.readings import Item, Readings
-from deltarig.offline.readers.track import Track
+from deltarig.core.spans import Span
+from deltarig.offline.readers.plain import PlainSource
 from deltarig.offline.recording import Recording
-from deltarig.offline.storage import Stream
 
 if TYPE_CHECKING:
     from deltarig.core.settings import Lens
@@ -23,18 +21,13 @@ if TYPE_CHECKING:
     from deltarig.offline.trajectory import Trajectory
 
 
-class Contents:
+class Contents(PlainSource):
     """A recording, placed in space. Each part is loaded when it is first asked for, and so is its code."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
+    recording: Recording
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Contents, (self.recording,)
-
-    @property
-    def streams(self) -> dict[str, Stream]:
-        return self.recording.streams
 
     @property
     def event_records(self) -> list[Record]:
@@ -63,25 +56,20 @@ class Contents:
 
         return load(self.recording)
 
-    def hidden_ns(self, stream: str | None = None) -> Spans:
-        return []
-
     def shows_place(self, lat_deg: np.ndarray, lon_deg: np.ndarray) -> np.ndarray:
         return np.ones(np.shape(lat_deg), bool)
 
-    def shown(self, record: Record) -> Record | None:
-        return record
+    @cached_property
+    def _stated(self) -> Calibration:
+        from deltarig.offline.calibration import stated
 
-    def track(self, stream: str) -> Track:
-        return Track(self.recording, stream)
-
-    def reading(self, readings: Readings[Item], number: int, record: Record) -> Item:
-        return readings.item(readings, number, record)
+        return stated(self.recording)
 
     def lens(self, sensor: str) -> Lens:
-        lens = self.calibration.lens(sensor)
+        """A lens is as it was stated, so it does not wait for the check of the mounts."""
+        lens = self._stated.lens(sensor)
         if lens is None:
-            raise InputError(f"{self.recording.path}: {sensor}: {self.calibration.sensors[sensor].why_no_lens}")
+            raise InputError(f"{self.recording.path}: {sensor}: {self._stated.sensors[sensor].why_no_lens}")
         return lens
 
     def deskewed(self, sensor: str, xyz_m: np.ndarray, stamps_ns: np.ndarray, at_ns: int) -> np.ndarray:

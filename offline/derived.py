@@ -30,7 +30,7 @@ from deltarig.offline import given
 from deltarig.offline.erasures import Erasures
 
 FOLDER, RECIPE_FILE = "derived", "recipe.json"
-CACHES = "trajectories", "listings", "catalogues"
+CACHES = "mounts", "trajectories", "listings", "catalogues"
 CACHED_OF_A_SORT = 16
 FORMER_CATALOGUE = ".catalogue.json"  # older releases left it in the log folder
 READING_CODE = "kernels", "core", "drivers", "perception", "offline"  # the packages that go into every entry

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from deltarig.core.errors import DeltarigError
 from deltarig.offline.events import falls
 from deltarig.offline.recording import Recording
 from deltarig.offline.storage import Stream
@@ -27,6 +28,7 @@ def outline(ride: Recording) -> dict[str, Any]:
 
 
 def info(ride: Recording) -> dict[str, Any]:
+    mount_notes = _mount_notes(ride)  # first, as it may come upon damage
     return {
         **outline(ride),
         "format_version": ride.about.get("format_version"),
@@ -37,10 +39,22 @@ def info(ride: Recording) -> dict[str, Any]:
             if event.HasField("mark")
         ],
         "falls": [{"at_s": round(ride.seconds(ns), 3), "distance_m": round(far_m, 1)} for ns, far_m in falls(ride)],
+        "mount_notes": mount_notes,
         "start_ns": ride.span_ns[0],
         "start_is_known": ride.start_ns is not None,
         "streams": {name: _stream(ride, stream) for name, stream in ride.streams.items()},
     }
+
+
+def _mount_notes(ride: Recording) -> list[str]:
+    if not any(stream.role == "lidar" for stream in ride.streams.values()):
+        return []
+    from deltarig.offline.calibration import load
+
+    try:
+        return list(load(ride).notes)
+    except DeltarigError as error:
+        return [f"the mounts could not be checked: {error}"]
 
 
 def _stream(ride: Recording, stream: Stream) -> dict[str, Any]:

@@ -15,5 +15,7 @@ def damage_notes(ride: Ride) -> list[str]:
 
 
 def mount_notes(ride: Ride, streams: Iterable[str]) -> list[str]:
+    """Name the streams' sensors that have no mount, and say what the ride's own check found of any mount."""
     names = ", ".join(sorted({ride.streams[name].sensor for name in streams if not ride.calibration.is_known(name)}))
-    return [f"no mount is known, so a default stands in (see `deltarig calibrate`): {names}"] if names else []
+    unknown = [f"no mount is known, so a default stands in (see `deltarig calibrate`): {names}"] if names else []
+    return [*ride.calibration.notes, *unknown]

@@ -1,1 +1,1 @@
-"""Measure the mounts from an ordinary ride. What is known of them is in `offline.calibration`."""
+"""`deltarig calibrate`: a thorough look at the mounts, which is saved. The measuring is in `offline.calibration`."""

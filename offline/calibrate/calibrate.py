@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from deltarig.core.errors import InputError
-from deltarig.offline.calibrate.estimate import AXES, WIDEST_MARGINS, Estimate
 from deltarig.offline.calibrate.history import as_findings, since_last_ride
-from deltarig.offline.calibrate.refine import Evidence, Measurements, refined
+from deltarig.offline.calibrate.rider import with_camera_masks, with_lidar_masks
 from deltarig.offline.calibration import store
+from deltarig.offline.calibration.estimate import AXES, ROUNDING, WIDEST_MARGINS, Estimate, difference
+from deltarig.offline.calibration.evidence import Evidence, Measurements, refined
 from deltarig.offline.calibration.model import Calibration
 from deltarig.offline.calibration.typed import with_typed
 from deltarig.offline.progress import Progress, quietly
@@ -24,14 +25,19 @@ def calibrate(ride: Ride, typed: Path | None = None, progress: Progress = quietl
     """Refine the mounts from the ride, or else take those of the file as they are. Returns what `--json` prints."""
     if not ride.path.is_dir():
         raise InputError(f"{ride.path}: this is one segment; name the ride's folder")
-    before = store.load(ride.recording)
-    found = Measurements() if typed else Evidence(ride, progress).measure(before)
-    after = with_typed(before, typed) if typed else refined(before, found)
+    before = store.stated(ride.recording)
+    if typed:
+        found, after = Measurements(), with_typed(before, typed)
+    else:
+        evidence = Evidence(ride.recording, progress)
+        masked = with_camera_masks(before, evidence, ride)
+        found = evidence.measure(masked)
+        after = with_lidar_masks(refined(masked, found), evidence, found)
     saved = store.save(ride.recording, after, as_findings(found.estimates)) if typed or found.estimates else None
     compared, moves = since_last_ride(ride, found.estimates, progress)
     sensors = after.as_json()
     for name, estimate in found.estimates.items():
-        sensors[name] |= {"residual": estimate.residual, "axes": _axes(name, estimate, before)}
+        sensors[name] |= {"residual": estimate.residual, "axes": _axes(name, estimate, before, after)}
     for name, cause in found.untold.items():
         sensors[name]["untold"] = cause
     return {
@@ -58,12 +64,12 @@ def settings_lines(logged: Calibration, now: Calibration) -> str:
     return "\n".join(tables)
 
 
-def _axes(name: str, estimate: Estimate, before: Calibration) -> dict[str, Any]:
+def _axes(name: str, estimate: Estimate, before: Calibration, after: Calibration) -> dict[str, Any]:
     """Say for each axis how far off the mount was, within what margin, and what was done about it."""
     mount, axes = before.body_from(name), {}
-    off, corrections = estimate.off(mount), estimate.corrections(mount, known=before.is_known(name))
+    off, changed = estimate.off(mount), abs(difference(mount, after.body_from(name))) > ROUNDING
     for place, (axis, margin) in enumerate(zip(AXES, estimate.margin, strict=True)):
-        verdict = CORRECTED if corrections[place] else CONFIRMED if margin <= WIDEST_MARGINS[place] else UNTOLD
+        verdict = CORRECTED if changed[place] else CONFIRMED if margin <= WIDEST_MARGINS[place] else UNTOLD
         figures = [round(float(each), 3) if np.isfinite(margin) else None for each in (off[place], margin)]
         axes[axis] = {"off": figures[0], "margin": figures[1], "verdict": verdict}
     return axes

@@ -11,10 +11,9 @@ import numpy as np
 
 from deltarig.core.errors import DeltarigError
 from deltarig.core.log.folder import ride_folders
-from deltarig.offline import given
-from deltarig.offline.calibrate.estimate import AXES, Estimate
-from deltarig.offline.calibrate.refine import Evidence
 from deltarig.offline.calibration import store
+from deltarig.offline.calibration.estimate import AXES, Estimate
+from deltarig.offline.calibration.evidence import Evidence
 from deltarig.offline.opening import open_ride
 from deltarig.offline.progress import Progress
 from deltarig.offline.ride import Ride
@@ -81,10 +80,10 @@ def _unit(ride: Ride) -> Any:
 
 def _estimates(ride: Ride, progress: Progress) -> dict[str, Estimate]:
     """Return a ride's saved estimates. A ride that was never calibrated is measured now, and left as it is."""
-    calibration, folder = ride.calibration, given.newest(ride.path, given.CALIBRATION)
-    findings = store.read(folder).get("findings") if folder else None
+    findings = store.findings(ride.recording)
     if not findings:
-        return Evidence(ride, lambda what, share: progress(f"last ride: {what}", share)).measure(calibration).estimates
+        evidence = Evidence(ride.recording, lambda what, share: progress(f"last ride: {what}", share))
+        return evidence.measure(store.stated(ride.recording)).estimates
     return {
         name: Estimate(
             np.array(each["body_from_sensor"]),

@@ -6,16 +6,16 @@ import cv2
 import numpy as np
 
 from deltarig.core.errors import InputError
-from deltarig.offline.calibrate.camera import unhidden
-from deltarig.offline.calibrate.moments import HALF_SCAN_NS, moment_at
+from deltarig.offline.calibration.camera import unhidden
 from deltarig.offline.calibration.model import Calibration
+from deltarig.offline.calibration.moments import Moments
 from deltarig.offline.geometry import moved, pixels_of
 from deltarig.offline.ride import Ride
 
 PLACES = 0.3, 0.7  # through the ride
 WIDTH_PX = 1440
 NEAR_M, FAR_M = 2.0, 30.0  # red, and blue
-MOST_APART_NS = 200_000_000
+HALF_SCAN_NS, MOST_APART_NS = 50_000_000, 200_000_000  # halfway through a scan, the lidar faces its own x axis
 RIDER_RGB = 255, 0, 255
 
 
@@ -32,9 +32,8 @@ def overlay(ride: Ride, calibration: Calibration) -> np.ndarray:
         picture = pictures.at(scan.stamp_ns + HALF_SCAN_NS)
         if abs(picture.stamp_ns - scan.stamp_ns) > MOST_APART_NS:
             continue
-        moment = moment_at(ride, scans, index)
-        in_lidar_m = moment.seen_at(picture.stamp_ns) if moment else scan.xyz_m
-        xyz_m = moved(camera_from_lidar, in_lidar_m[scan.range_mm > 0])
+        moment = Moments(ride.recording, lidar).at(index)
+        xyz_m = moved(camera_from_lidar, moment.seen_at(picture.stamp_ns) if moment else scan.points()[:, :3])
         xyz_m, rgb = xyz_m[unhidden(xyz_m, lens, picture.left.shape)], picture.left.copy()
         if rider is not None:
             rgb[rider] = (rgb[rider] + np.array(RIDER_RGB)) // 2

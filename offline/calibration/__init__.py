@@ -1,6 +1,7 @@
-"""Where each sensor sits and how each camera sees: as logged with a ride, and as corrected afterwards."""
+"""Where each sensor sits and how each camera sees: as it was stated, and as the ride itself shows it."""
 
+from deltarig.offline.calibration.check import load
 from deltarig.offline.calibration.model import Calibration
-from deltarig.offline.calibration.store import load
+from deltarig.offline.calibration.store import stated
 
-__all__ = ["Calibration", "load"]
+__all__ = ["Calibration", "load", "stated"]

@@ -12,7 +12,8 @@ from deltarig.core.errors import InputError
 from deltarig.core.settings import Lens, Mount
 from deltarig.offline.geometry import NEAREST_M, matrix, pixels_of
 
-DEFAULT, LOGGED, TYPED, REFINED = "default", "logged", "typed", "refined"  # where a mount comes from
+# Where a mount comes from. `deltarig calibrate` saves the last two; a measured one is derived data.
+DEFAULT, LOGGED, MEASURED, TYPED, REFINED = "default", "logged", "measured", "typed", "refined"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Calibration:
 
     sensors: Mapping[str, Sensor]
     streams: Mapping[str, tuple[str, np.ndarray]]  # each one's sensor, and `sensor_from_stream`
+    notes: tuple[str, ...] = ()  # on the mounts that the ride shows to be wrong
 
     def body_from(self, sensor: str) -> np.ndarray:
         """Return a mount as 4 x 4. The IMU in a lidar or a camera has a frame of its own, under its stream's name."""
@@ -45,7 +47,7 @@ class Calibration:
         return matrix(self._sensor(sensor).mount) @ inner
 
     def is_known(self, sensor: str) -> bool:
-        """Whether a mount was logged, typed or refined. If not, `body_from` gives a default."""
+        """Whether a mount was stated or measured. If not, `body_from` gives a default."""
         return self._sensor(sensor).source != DEFAULT
 
     def lens(self, sensor: str) -> Lens | None:

@@ -26,7 +26,7 @@ FILE = "calibration.json"
 USUAL_HEIGHT_M = {"lidar": 1.2, "camera": 1.0}  # of a sensor with no mount, which is taken to be level and face forward
 
 
-def load(ride: Recording) -> Calibration:
+def stated(ride: Recording) -> Calibration:
     """Return the ride's calibration as it was logged, with the newest correction applied."""
     calibration = logged(ride)
     folder = given.newest(ride.path, given.CALIBRATION)
@@ -34,7 +34,7 @@ def load(ride: Recording) -> Calibration:
         return calibration
     sensors = dict(calibration.sensors)
     try:
-        for name, table in read(folder)["sensors"].items():
+        for name, table in _read(folder)["sensors"].items():
             if name in sensors:
                 sensors[name] = _corrected(sensors[name], table, folder / f"{name}.png")
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -54,7 +54,13 @@ def logged(ride: Recording) -> Calibration:
     return Calibration(sensors, {stream.name: (stream.sensor, _sensor_from_stream(stream)) for stream in streams})
 
 
-def read(folder: Path) -> dict[str, Any]:
+def findings(ride: Recording) -> dict[str, Any]:
+    """Return what `deltarig calibrate` measured for the newest correction; nothing if that was typed."""
+    folder = given.newest(ride.path, given.CALIBRATION)
+    return dict(_read(folder).get("findings") or {}) if folder else {}
+
+
+def _read(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / FILE).read_text("utf-8")))
 
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from deltarig.core.errors import InputError
-from deltarig.core.settings import PrivacySettings, Zone, load_settings
+from deltarig.core.settings import PrivacySettings, Zone
 from deltarig.core.spans import ALWAYS, Span, Spans, merged, outside, without
-from deltarig.core.zones import SECRETS_FILE, disguise, name_of, with_secrets
+from deltarig.core.zones import SECRETS_FILE, desk_folder, desk_zones, disguise, name_of, with_secrets
 from deltarig.offline.geometry import Origin, distance_m, walked
 from deltarig.offline.storage import Storage
 from deltarig.offline.trajectory.track import Trajectory, runs, within
@@ -21,17 +20,12 @@ from deltarig.offline.visits import TOP_SPEED_M_S, Circle
 MARGIN_NS = 1_000_000_000  # for clocks that differ
 
 
-def desk_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "deltarig")
-
-
 def gather_zones(recordings: Iterable[Storage], more: Sequence[Zone] = ()) -> list[Zone]:
     """List the desk's zones, those of these rides and `more`, each once and with its secret.
 
     A secret that is typed at this desk holds, as does one in `more`, so a cluster's workers hide what the desk would.
     """
-    file = desk_folder() / "privacy.toml"  # it may be a copy of a unit's settings
-    zones = [*(load_settings(file).privacy.zones if os.path.lexists(file) else []), *more]
+    zones = [*desk_zones(), *more]
     settled = {name_of(zone): zone for zone in zones if zone.secret}
     for recording in recordings:
         zones += PrivacySettings.model_validate(recording.settings.get("privacy", {})).zones

@@ -142,4 +142,5 @@ def _cautions(ride: Ride) -> list[str]:
     unaligned = [name for name, stream in ride.streams.items() if not stream.is_aligned]
     if unaligned:
         notes.append(f"Not aligned in time, so perhaps not of the place shown: {', '.join(unaligned)}.")
+    notes += [f"Mount of {note}." for note in ride.calibration.notes]
     return notes + [f"Damage, which the timeline may not show: {text}." for text in ride.damage]

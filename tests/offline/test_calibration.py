@@ -9,20 +9,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from scipy.spatial.transform import Rotation
 
 from deltarig.cli import calibrate as command
 from deltarig.core.errors import DamageError, InputError, SettingsError
 from deltarig.core.settings import Mount
 from deltarig.offline import open_ride
 from deltarig.offline.calibrate.calibrate import calibrate
-from deltarig.offline.calibrate.camera import PictureAndScan, camera_mount
-from deltarig.offline.calibrate.estimate import CannotMeasure, Estimate, corrected
-from deltarig.offline.calibrate.imu import imu_mount
-from deltarig.offline.calibrate.moments import ImuSamples
-from deltarig.offline.calibrate.refine import Evidence, refined
-from deltarig.offline.calibrate.surfaces import Surfaces, register
 from deltarig.offline.calibration import load
+from deltarig.offline.calibration.camera import PictureAndScan, camera_mount
+from deltarig.offline.calibration.estimate import CannotMeasure, corrected
+from deltarig.offline.calibration.evidence import Evidence, refined
+from deltarig.offline.calibration.gyroscopes import mount_by_gyroscope
+from deltarig.offline.calibration.samples import ImuSamples
+from deltarig.offline.calibration.surfaces import motion_between, surfaces
 from deltarig.offline.geometry import depth_to_points, matrix, mount_of, turn, turn_between_deg
 from deltarig.offline.importing import START_NS
 from deltarig.offline.readers.stereo import match_depth_mm
@@ -33,7 +32,6 @@ from helpers.commands import facts, refused
 
 SENSORS = "lidar", "camera", "imu"
 KNOCK = turn(np.radians([1.5, -2.0, 1.7]))  # 3 degrees
-EXACT = Estimate(np.eye(4), np.zeros(4), "")
 
 
 class Knocked(Scene):
@@ -72,7 +70,7 @@ def degrees_between(one, other):
 
 @pytest.fixture(scope="module")
 def evidence(stored_ride):
-    return Evidence(open_ride(stored_ride))
+    return Evidence(open_ride(stored_ride).recording)
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +137,7 @@ def test_the_command_finds_a_knock_warns_of_it_and_learns_the_rider(stored_ride,
         assert degrees_between(now.body_from(name), KNOCK @ truth.body_from(name)[:3, :3]) < 0.3
     assert outcome["compared_with"] == last.name and not (last / "given").exists()
     assert {move["sensor"] for move in outcome["moved"]} == set(SENSORS)
-    assert outcome["sensors"]["camera"]["axes"]["height"]["verdict"] == "not told"
+    assert outcome["sensors"]["imu"]["axes"]["height"]["verdict"] == "not told"
 
     range_mm = open_ride(ride).scans()[5].range_mm
     head, mask = (range_mm > 0) & (range_mm < 650), now.rider_mask("lidar")
@@ -159,27 +157,28 @@ def test_a_ride_without_a_lidar_tells_nothing_and_saves_nothing(tmp_path):
 
 
 def test_bare_ground_tells_no_motion():
-    xyz_m = np.random.default_rng(0).uniform((-9, -9, -1.3), (9, 9, -1.3), (2000, 3))
-    ground = Surfaces(xyz_m, np.tile([0.0, 0, 1], (2000, 1)))
-    assert register(ground, ground, Rotation.identity()) is None
+    xyz_m = np.random.default_rng(0).uniform((-9, -9, -1.3), (9, 9, -1.3), (9000, 3))
+    earlier, later = (surfaces(xyz_m, np.full(9000, time_s)) for time_s in (-0.05, 0.05))
+    assert len(earlier.xyz_m) > 300 and motion_between(earlier, later) is None
 
 
 def test_dark_pictures_tell_nothing(stored_ride, truth):
     points, chance = open_ride(stored_ride).scans()[0].points(), np.random.default_rng(0)
     views = [PictureAndScan(chance.integers(0, 9, (180, 320), np.uint8), points[:, :3], points[:, 3]) for _ in range(5)]
-    lidar = EXACT._replace(body_from_sensor=truth.body_from("lidar"))
     with pytest.raises(CannotMeasure, match="too dark"):
-        camera_mount(views, truth.lens("camera"), lidar, truth.body_from("camera"), None)
+        camera_mount(views, truth.lens("camera"), truth.body_from("lidar"), truth.body_from("camera"), None)
 
 
 def test_an_imu_is_found_despite_bias_and_delay_but_not_from_one_axis_or_another_ride():
     def motion(sizes, hertz=(0.7, 1.1, 0.4), late_s=0.0, mount=KNOCK):
         seconds = np.arange(0, 20, 0.01)
         rates = np.sin(np.outer(seconds - late_s, hertz) * 2 * np.pi) * sizes @ mount + 0.02
-        return ImuSamples((seconds * 1e9).astype(int), rates, rates)
+        return ImuSamples((seconds * 1e9).astype(int), np.hstack([rates, rates]))
 
     def mount(sizes, **other):
-        return imu_mount([(motion(sizes, mount=np.eye(3)), motion(sizes, **other))], EXACT, np.eye(4)).body_from_sensor
+        return mount_by_gyroscope(
+            [(motion(sizes, mount=np.eye(3)), motion(sizes, **other))], np.eye(4), np.eye(4)
+        ).body_from_sensor
 
     assert degrees_between(mount([0.1, 0.05, 0.2], late_s=0.03), KNOCK) < 0.1
     with pytest.raises(CannotMeasure, match="one axis"):

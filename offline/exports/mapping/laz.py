@@ -33,7 +33,7 @@ LOCAL = 'LOCAL_CS["deltarig: the scooter at its first scan",LOCAL_DATUM["none",0
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
     ride = public(ride, hide=["faces"])
-    stream, notes = ride.stream_of("lidar"), []
+    stream, notes = ride.stream_of("lidar"), list(ride.calibration.notes)
     trajectory = ride.trajectory if stream.is_aligned and ride.has_position else None
     if not trajectory:
         notes.append("the scans have no position, so the map is in a local frame: the scooter's, at the first scan")

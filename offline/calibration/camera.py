@@ -15,8 +15,10 @@ from scipy.spatial.transform import Rotation
 from scipy.special import entr
 
 from deltarig.core.settings import Lens
-from deltarig.offline.calibrate.estimate import LEAST_SAMPLES, CannotMeasure, Estimate, mount_by_lidar
+from deltarig.offline.calibration.estimate import LEAST_SAMPLES, CannotMeasure, Estimate, mount_by_lidar
+from deltarig.offline.calibration.moments import Moment
 from deltarig.offline.geometry import NEAREST_M, moved, pixels_of, transform, turn, turn_between_deg
+from deltarig.offline.readers.camera import Picture
 
 FLOOR_DEG = 0.3
 GROUPS = 8  # of views, each searched alone, so that their agreement means something
@@ -46,11 +48,38 @@ class _Binned(NamedTuple):
     materials: np.ndarray  # each point's bin of reflectivity
 
 
+def picture_and_scan(moment: Moment, picture: Picture) -> PictureAndScan:
+    grey = cv2.cvtColor(picture.left, cv2.COLOR_RGB2GRAY)
+    return PictureAndScan(grey, moment.seen_at(picture.stamp_ns), moment.scan.points()[:, 3])
+
+
+def fits_better(
+    views: Sequence[PictureAndScan],
+    lens: Lens,
+    body_from_lidar: np.ndarray,
+    mount: np.ndarray,
+    other: np.ndarray,
+    rider: np.ndarray | None,
+) -> bool:
+    """Whether nearly all pictures line up better with their scans by one of a camera's mounts than by another."""
+
+    def bits(view: PictureAndScan, body_from_camera: np.ndarray) -> float:
+        binned = _binned(view, lens, np.linalg.inv(body_from_camera) @ body_from_lidar, rider)
+        return _shared_bits(binned, lens, binned.xyz_m[:COARSE_POINTS].T) if binned else 0.0
+
+    better = [bits(view, mount) > bits(view, other) for view in views]
+    return len(better) >= LEAST_SAMPLES and bool(np.mean(better) > 0.7)
+
+
 def camera_mount(
-    views: Sequence[PictureAndScan], lens: Lens, lidar: Estimate, body_from_camera: np.ndarray, rider: np.ndarray | None
+    views: Sequence[PictureAndScan],
+    lens: Lens,
+    body_from_lidar: np.ndarray,
+    body_from_camera: np.ndarray,
+    rider: np.ndarray | None,
 ) -> Estimate:
     """Estimate a camera's rotation, or raise CannotMeasure. `rider` marks the pixels to leave out."""
-    assumed = np.linalg.inv(body_from_camera) @ lidar.body_from_sensor
+    assumed = np.linalg.inv(body_from_camera) @ body_from_lidar
     groups = [_align_group(views[first::GROUPS], lens, assumed, rider) for first in range(GROUPS)]
     found = [each for each in groups if each]
     if len(found) < LEAST_SAMPLES:
@@ -62,7 +91,7 @@ def camera_mount(
         raise CannotMeasure("its pictures do not line up with the scans: too dark, or its mount is over 5 degrees off")
     if abs(zoom) > MOST_ZOOM:
         raise CannotMeasure(f"its lens seems wrong: the pictures fit a focal length that differs by {zoom:+.0%}")
-    mount, margin = mount_by_lidar(lidar, turns, body_from_camera, FLOOR_DEG)
+    mount, margin = mount_by_lidar(body_from_lidar, turns, body_from_camera, FLOOR_DEG)
     return Estimate(mount, margin, f"{len(views)} pictures share {bits:.2f} bits a point with the scans")
 
 

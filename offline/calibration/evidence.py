@@ -1,0 +1,181 @@
+"""Measuring every mount from an ordinary ride, and correcting those that it shows to be wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import numpy as np
+
+from deltarig.core.errors import DamageError
+from deltarig.core.spans import merged
+from deltarig.offline.calibration.estimate import CannotMeasure, Estimate, corrected
+from deltarig.offline.calibration.gyroscopes import mount_by_gyroscope
+from deltarig.offline.calibration.imu import mount_by_scans
+from deltarig.offline.calibration.lidar import lidar_mount
+from deltarig.offline.calibration.model import REFINED, Calibration
+from deltarig.offline.calibration.moments import Moment, Moments
+from deltarig.offline.calibration.samples import ImuSamples, read_grade, read_imu
+from deltarig.offline.geometry import mount_of
+from deltarig.offline.progress import Progress, quietly
+from deltarig.offline.readers.camera import Picture, Pictures
+from deltarig.offline.readers.plain import PlainSource
+from deltarig.offline.recording import Recording
+
+MEASURED_KINDS = "lidar", "imu", "camera"  # the lidar first, since the others are measured against it
+MOMENTS = 24
+CLEARLY = 1.0  # a difference in misfit
+WELL_TOLD_DEG = 1.0
+MOST_APART_NS = 120_000_000  # a picture, from the middle of its scan
+IMU_REACH_NS = 1_500_000_000  # on each side of a moment
+
+
+@dataclass
+class Measurements:
+    """What a ride shows, by sensor."""
+
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    untold: dict[str, str] = field(default_factory=dict)  # why there is no estimate
+    carried: dict[str, np.ndarray] = field(default_factory=dict)  # the mounts that are wrong just as the lidar's is
+
+
+class Evidence:
+    """What calibration reads of a ride, which is the same amount for a ride of any length.
+
+    `may_use` tells by a stamp whether the street around the scooter may be read then.
+    """
+
+    def __init__(
+        self, ride: Recording, progress: Progress = quietly, may_use: Callable[[int], bool] = lambda _: True
+    ) -> None:
+        self._ride, self._progress, self._source = ride, progress, PlainSource(ride)
+        lidars = (name for name, stream in ride.streams.items() if stream.role == "lidar")
+        self._lidars = {name: Moments(ride, name, may_use) for name in lidars}
+        self._shot = cache(self._read_shot)
+        self._pictures = cache(lambda camera: Pictures(self._source, camera))
+        self._imu = cache(lambda stream, span_ns: read_imu(ride, stream, span_ns))
+
+    def moments(self, lidar: str, count: int = MOMENTS) -> list[Moment]:
+        return self._lidars[lidar].spread(count, self._progress)
+
+    def shots(self, camera: str, moments: Sequence[Moment]) -> list[tuple[Moment, Picture]]:
+        """Pair moments with the pictures that were taken during their scans."""
+        pictures = (self._shot(camera, (moment.scan.stamp_ns + moment.stamp_ns) // 2) for moment in moments)
+        return [(moment, picture) for moment, picture in zip(moments, pictures, strict=True) if picture]
+
+    def _read_shot(self, camera: str, stamp_ns: int) -> Picture | None:
+        with suppress(DamageError):
+            picture = self._pictures(camera).near(stamp_ns, MOST_APART_NS)
+            return picture and picture.load()
+        return None
+
+    def measure(
+        self, calibration: Calibration, count: int = MOMENTS, kinds: Sequence[str] = MEASURED_KINDS
+    ) -> Measurements:
+        """Estimate the mounts of these kinds of sensor at so many moments, starting from this calibration."""
+        found, lidar = Measurements(), None
+        names = [name for kind in kinds for name, sensor in calibration.sensors.items() if sensor.kind == kind]
+        for done, name in enumerate(names):
+            self._progress(f"measuring {name}", done / len(names))
+            try:
+                if name not in self._ride.streams:
+                    raise CannotMeasure("the ride has nothing from it")
+                if name in self._lidars:
+                    found.estimates[name] = lidar_mount(self.moments(name, count), calibration.body_from(name))
+                    lidar = lidar or name
+                elif lidar:
+                    found.estimates[name] = self._against(lidar, name, calibration, count, found)
+                else:
+                    raise CannotMeasure("it is measured against a lidar, and the ride tells no lidar's mount")
+            except CannotMeasure as cause:
+                found.untold[name] = str(cause)
+        if lidar and refined(calibration, found).sensors[lidar] is not calibration.sensors[lidar]:
+            _reconcile(lidar, calibration, found)
+        return found
+
+    def _against(self, lidar: str, name: str, calibration: Calibration, count: int, found: Measurements) -> Estimate:
+        """Measure a sensor against the mount that a lidar will have, so that the two agree."""
+        if not (self._ride.is_aligned(name) and self._ride.is_aligned(lidar)):
+            raise CannotMeasure("it is not in step with the lidar")
+        stated, final = calibration.body_from(lidar), refined(calibration, found).body_from(lidar)
+        mount, moments, carried = calibration.body_from(name), self.moments(lidar, count), None
+        if calibration.is_known(name) and calibration.is_known(lidar) and not np.array_equal(stated, final):
+            carried = final @ np.linalg.inv(stated) @ mount
+        if calibration.sensors[name].kind == "camera":
+            return self._camera(name, moments, final, calibration, carried, found)
+        estimate = self._imu_mount(name, lidar, moments, final, mount)
+        if carried is not None and estimate.misfit(carried) + CLEARLY < estimate.misfit(mount):
+            found.carried[name] = carried
+        return estimate
+
+    def _imu_mount(
+        self, name: str, lidar: str, moments: Sequence[Moment], body_from_lidar: np.ndarray, mount: np.ndarray
+    ) -> Estimate:
+        own = self._lidars[lidar].own_imu
+        spans_ns = [(moment.stamp_ns - IMU_REACH_NS, moment.stamp_ns + IMU_REACH_NS) for moment in moments]
+        with suppress(CannotMeasure):
+            if own in self._ride.streams:
+                spans = [(self._imu(own, span), self._imu(name, span)) for span in merged(spans_ns)]
+                return mount_by_gyroscope(spans, body_from_lidar, mount)
+        couples: list[tuple[Moment, Moment, ImuSamples]] = []
+        for moment, span in zip(moments, spans_ns, strict=True):
+            if later := self._lidars[lidar].after(moment):
+                couples.append((moment, later, self._imu(name, span)))
+        return mount_by_scans(couples, partial(read_grade, self._ride), body_from_lidar, mount)
+
+    def _camera(
+        self,
+        name: str,
+        moments: Sequence[Moment],
+        body_from_lidar: np.ndarray,
+        calibration: Calibration,
+        carried: np.ndarray | None,
+        found: Measurements,
+    ) -> Estimate:
+        from deltarig.offline.calibration import camera
+
+        lens, mount, rider = calibration.lens(name), calibration.body_from(name), calibration.rider_mask(name)
+        if not lens:
+            raise CannotMeasure(calibration.sensors[name].why_no_lens)
+        views = [camera.picture_and_scan(*shot) for shot in self.shots(name, moments)]
+        if carried is not None and camera.fits_better(views, lens, body_from_lidar, carried, mount, rider):
+            found.carried[name] = mount = carried
+        return camera.camera_mount(views, lens, body_from_lidar, mount, rider)
+
+
+def _reconcile(lidar: str, calibration: Calibration, found: Measurements) -> None:
+    """Let the sensors whose stated mounts stand say the last word on a lidar's that does not, where they tell it well.
+
+    Slopes and colours depend on how the sensors are turned against each other, far more than against the body.
+    """
+    own, final = found.estimates[lidar], refined(calibration, found).body_from(lidar)
+    others = {name: each for name, each in found.estimates.items() if calibration.sensors[name].kind != "lidar"}
+    nudge, best_margin = np.zeros(4), np.maximum(own.margin, WELL_TOLD_DEG)
+    for name, estimate in others.items():
+        mount, wide = calibration.body_from(name), estimate._replace(margin=np.hypot(estimate.margin, own.margin))
+        if name in found.carried or wide.refutes(mount):
+            continue
+        found.estimates[name] = wide
+        if calibration.is_known(name):
+            better = estimate.margin < best_margin
+            nudge[better], best_margin[better] = -estimate.off(mount)[better], estimate.margin[better]
+    found.estimates[lidar] = Estimate(corrected(final, nudge), np.minimum(own.margin, best_margin), own.residual)
+    for name in others:
+        estimate = found.estimates[name]
+        found.estimates[name] = estimate._replace(body_from_sensor=corrected(estimate.body_from_sensor, nudge))
+    for name, mount in found.carried.items():
+        found.carried[name] = corrected(mount, nudge)
+
+
+def refined(calibration: Calibration, found: Measurements) -> Calibration:
+    """Return the calibration with the mounts corrected that were found wrong."""
+    sensors = dict(calibration.sensors)
+    for name in {*found.estimates, *found.carried}:
+        mount, corrections = found.carried.get(name, calibration.body_from(name)), np.zeros(4)
+        if name in found.estimates:
+            corrections = found.estimates[name].corrections(mount, known=calibration.is_known(name))
+        if corrections.any() or name in found.carried:
+            sensors[name] = replace(sensors[name], mount=mount_of(corrected(mount, corrections)), source=REFINED)
+    return replace(calibration, sensors=sensors)

@@ -1,0 +1,99 @@
+"""The quick look at a ride's mounts that nobody has to ask for, and the notes on what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from deltarig.core.settings import Mount, Zone
+from deltarig.core.spans import ALWAYS
+from deltarig.core.streams import RECEIVER_KINDS
+from deltarig.core.zones import MOST_SHIFT
+from deltarig.offline.calibration.estimate import (
+    AXES,
+    LEAST_SAMPLES,
+    ROUNDING,
+    WIDEST_MARGINS,
+    Estimate,
+    difference,
+    in_words,
+)
+from deltarig.offline.calibration.evidence import Evidence, Measurements, refined
+from deltarig.offline.calibration.model import DEFAULT, LOGGED, Calibration
+from deltarig.offline.calibration.surfaces import FARTHEST_M
+from deltarig.offline.recording import Recording
+from deltarig.offline.visits import Circle, places_named_in, visits
+
+KINDS = "lidar", "imu"
+MOMENTS = 16
+PLAINLY_RIGHT = np.array([0.4, 0.4, 0.4, 0.03])  # for each of AXES, at a first glance
+FIXES_REACH_NS, SLACK_M = 1_500_000_000, 10.0
+
+
+def wrong_mounts(ride: Recording, stated: Calibration, zones: Sequence[Zone]) -> tuple[dict[str, Mount], list[str]]:
+    """Measure the mounts away from the zones. Returns those that take the place of the stated ones, and notes.
+
+    One that the user gave with `deltarig calibrate` has the last word, so that is only warned of.
+    """
+    evidence = Evidence(ride, may_use=partial(_is_clear, ride, zones))
+    if _is_plainly_right(stated, evidence.measure(stated, LEAST_SAMPLES, KINDS)):
+        return {}, []
+    found = evidence.measure(stated, MOMENTS, KINDS)
+    mended, mounts, notes = refined(stated, found), {}, []
+    for name, sensor in stated.sensors.items():
+        estimate, mount, before = found.estimates.get(name), mended.sensors[name].mount, stated.body_from(name)
+        if mended.sensors[name] is sensor:
+            continue
+        change = _change(before, mended.body_from(name), None if name in found.carried else estimate)
+        if sensor.source == LOGGED:
+            mounts[name] = mount
+            notes.append(f"{name}: the ride shows its stated mount to be wrong, so it is corrected by {change}")
+        elif sensor.source != DEFAULT:
+            notes.append(f"{name}: its given mount is kept, but is wrong: `deltarig calibrate` corrects it by {change}")
+        elif sensor.kind == "lidar" or (estimate and estimate.refutes(before)):
+            mounts[name] = mount
+            measured = _change(np.eye(4), mended.body_from(name), estimate)
+            notes.append(f"{name}: no mount was stated, and the ride shows {measured}")
+    return mounts, notes
+
+
+def _is_plainly_right(stated: Calibration, glance: Measurements) -> bool:
+    """Whether a few moments leave no doubt of any sensor that the ride has."""
+    for name, estimate in glance.estimates.items():
+        is_lidar = stated.sensors[name].kind == "lidar"
+        axes = slice(4 if is_lidar else 3)
+        if is_lidar and not stated.is_known(name):
+            return False
+        if not ((abs(estimate.off(stated.body_from(name))) < PLAINLY_RIGHT) & np.isfinite(estimate.margin))[axes].all():
+            return False
+    return not glance.untold
+
+
+def _change(before: np.ndarray, after: np.ndarray, estimate: Estimate | None) -> str:
+    """Say what takes one mount to another, and which of its angles the estimate does not tell."""
+    off = difference(before, after)
+    changed = abs(off) > ROUNDING
+    text = ", ".join(f"{AXES[axis]} {in_words(AXES[axis], off[axis], '+')}" for axis in np.flatnonzero(changed))
+    untold = []
+    if estimate:
+        untold = [AXES[axis] for axis in range(3) if estimate.margin[axis] > WIDEST_MARGINS[axis] and not changed[axis]]
+    return f"{text}; it does not tell the {' or '.join(untold)}" if untold else text
+
+
+def _is_clear(ride: Recording, zones: Sequence[Zone], stamp_ns: int) -> bool:
+    """Whether the fixes around a moment put all that is read of it outside whatever circles the zones hide.
+
+    A ride without a receiver is not handed on at all while there are zones.
+    """
+    receivers = [stream for stream in ride.streams.values() if stream.kind in RECEIVER_KINDS]
+    if not (zones and receivers):
+        return True
+    if not all(stream.is_aligned for stream in ride.streams.values() if stream.role == "lidar"):
+        return False
+    span_ns = stamp_ns - FIXES_REACH_NS, stamp_ns + FIXES_REACH_NS
+    named = places_named_in((each.kind, ride.stamped_in(each.name, span_ns, (0, ALWAYS[1]))) for each in receivers)
+    reach_m = FARTHEST_M + SLACK_M
+    circles = (Circle(zone.lat_deg, zone.lon_deg, (1 + 2 * MOST_SHIFT) * zone.radius_m + reach_m) for zone in zones)
+    return bool(named["is_fix"].any()) and not any(visits(named, circle, [span_ns]) for circle in circles)
