@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from deltarig.offline import open_ride
-from deltarig.offline.calibrate.estimate import AXES, corrected
-from deltarig.offline.calibrate.refine import Evidence, refined
 from deltarig.offline.calibration import Calibration
+from deltarig.offline.calibration.estimate import AXES, corrected
+from deltarig.offline.calibration.evidence import Evidence, refined
 from deltarig.offline.geometry import mount_of, turn_between_deg
 from deltarig.offline.importing import START_NS
 from deltarig.offline.readers.stereo import match_depth_mm
@@ -60,7 +60,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             scene, level = Scene(seed), {"imu": {"mount": {}}}
             ride = open_ride(store_ride(Path(scratch), options.seconds, SENSORS, scene=scene, sensors=level))
-            truth, evidence = ride.calibration, Evidence(ride)
+            truth, evidence = ride.calibration, Evidence(ride.recording)
             kept = refined(truth, evidence.measure(truth))
             changed += sum(kept.sensors[name].mount != truth.sensors[name].mount for name in SENSORS)
             for axis in range(3):

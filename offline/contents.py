@@ -60,16 +60,16 @@ class Contents(PlainSource):
         return np.ones(np.shape(lat_deg), bool)
 
     @cached_property
-    def _stated(self) -> Calibration:
+    def stated_calibration(self) -> Calibration:
         from deltarig.offline.calibration import stated
 
         return stated(self.recording)
 
     def lens(self, sensor: str) -> Lens:
         """A lens is as it was stated, so it does not wait for the check of the mounts."""
-        lens = self._stated.lens(sensor)
+        lens = self.stated_calibration.lens(sensor)
         if lens is None:
-            raise InputError(f"{self.recording.path}: {sensor}: {self._stated.sensors[sensor].why_no_lens}")
+            raise InputError(f"{self.recording.path}: {sensor}: {self.stated_calibration.sensors[sensor].why_no_lens}")
         return lens
 
     def deskewed(self, sensor: str, xyz_m: np.ndarray, stamps_ns: np.ndarray, at_ns: int) -> np.ndarray:

@@ -30,7 +30,7 @@ def calibrate(ride: Ride, typed: Path | None = None, progress: Progress = quietl
         found, after = Measurements(), with_typed(before, typed)
     else:
         evidence = Evidence(ride.recording, progress)
-        masked = with_camera_masks(before, evidence, ride)
+        masked = with_camera_masks(before, evidence, ride.of_kind("camera"))
         found = evidence.measure(masked)
         after = with_lidar_masks(refined(masked, found), evidence, found)
     saved = store.save(ride.recording, after, as_findings(found.estimates)) if typed or found.estimates else None

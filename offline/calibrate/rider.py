@@ -13,7 +13,6 @@ from deltarig.offline.calibration.evidence import Evidence, Measurements
 from deltarig.offline.calibration.model import Calibration
 from deltarig.offline.geometry import depth_to_points, moved
 from deltarig.offline.readers.stereo import match_depth_mm
-from deltarig.offline.ride import Ride
 
 LOW_M, HIGH_M = (-1.3, -0.45, 0.2), (1.0, 0.45, 2.3)  # the corners of that space, in the body frame
 LEAST_SHARE = 0.3  # of the moments; a passer-by is in fewer, and a rider who sways is in more
@@ -22,16 +21,16 @@ RIM = 0.01  # of the image's height; the mask grows by this, or by a pixel
 PICTURES = 10
 
 
-def with_camera_masks(calibration: Calibration, evidence: Evidence, ride: Ride) -> Calibration:
+def with_camera_masks(calibration: Calibration, evidence: Evidence, cameras: Iterable[str]) -> Calibration:
     """Learn each stereo camera's mask, at the moments at which the first lidar moved."""
-    sensors, moments = dict(calibration.sensors), [evidence.moments(name) for name in ride.of_kind("lidar")[:1]]
-    for name in ride.of_kind("camera"):
+    sensors, moments = dict(calibration.sensors), evidence.moments(evidence.lidars[0]) if evidence.lidars else []
+    for name in cameras:
         lens = calibration.lens(name)
-        if not (lens and moments):
+        if not lens:
             continue
-        pairs = [(each.left, each.right) for _, each in evidence.shots(name, moments[0]) if each.right is not None]
+        pictures = evidence.pictures(name, moments[:: max(1, len(moments) // PICTURES)])
+        pairs = [(each.left, each.right) for _, each in pictures if each.right is not None]
         if len(pairs) >= LEAST_SAMPLES:
-            pairs = pairs[:: max(1, len(pairs) // PICTURES)]
             images_m = (depth_to_points(match_depth_mm(*pair, lens, NEAREST_M), lens) for pair in pairs)
             sensors[name] = replace(sensors[name], rider=_rider_mask(images_m, calibration.body_from(name)))
     return replace(calibration, sensors=sensors)

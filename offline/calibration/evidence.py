@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,6 +25,9 @@ from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.readers.camera import Picture, Pictures
 from deltarig.offline.readers.plain import PlainSource
 from deltarig.offline.recording import Recording
+
+if TYPE_CHECKING:
+    from deltarig.offline.calibration.camera import Overlap, PictureAndScan
 
 MEASURED_KINDS = "lidar", "imu", "camera"  # the lidar first, since the others are measured against it
 MOMENTS = 24
@@ -51,39 +56,53 @@ class Evidence:
         self, ride: Recording, progress: Progress = quietly, may_use: Callable[[int], bool] = lambda _: True
     ) -> None:
         self._ride, self._progress, self._source = ride, progress, PlainSource(ride)
-        lidars = (name for name, stream in ride.streams.items() if stream.role == "lidar")
-        self._lidars = {name: Moments(ride, name, may_use) for name in lidars}
-        self._shot = cache(self._read_shot)
+        self.lidars = [name for name, stream in ride.streams.items() if stream.role == "lidar"]
+        self._moments = {name: Moments(ride, name, may_use) for name in self.lidars}
+        self._views: dict[tuple[str, int], PictureAndScan] = {}
         self._pictures = cache(lambda camera: Pictures(self._source, camera))
         self._imu = cache(lambda stream, span_ns: read_imu(ride, stream, span_ns))
 
     def moments(self, lidar: str, count: int = MOMENTS) -> list[Moment]:
-        return self._lidars[lidar].spread(count, self._progress)
+        return self._moments[lidar].spread(count, self._progress)
 
-    def shots(self, camera: str, moments: Sequence[Moment]) -> list[tuple[Moment, Picture]]:
+    def pictures(self, camera: str, moments: Iterable[Moment]) -> Iterator[tuple[Moment, Picture]]:
         """Pair moments with the pictures that were taken during their scans."""
-        pictures = (self._shot(camera, (moment.scan.stamp_ns + moment.stamp_ns) // 2) for moment in moments)
-        return [(moment, picture) for moment, picture in zip(moments, pictures, strict=True) if picture]
+        for moment in moments:
+            with suppress(DamageError):
+                if picture := self._pictures(camera).near((moment.scan.stamp_ns + moment.stamp_ns) // 2, MOST_APART_NS):
+                    yield moment, picture.load()
 
-    def _read_shot(self, camera: str, stamp_ns: int) -> Picture | None:
-        with suppress(DamageError):
-            picture = self._pictures(camera).near(stamp_ns, MOST_APART_NS)
-            return picture and picture.load()
-        return None
+    def overlap(self, camera: str, calibration: Calibration, moments: Sequence[Moment], *mounts: np.ndarray) -> Overlap:
+        """Lay a camera's pictures over the scans of these moments, by the lidar's mount and the camera's."""
+        lens = calibration.lens(camera)
+        if not lens:
+            raise CannotMeasure(calibration.sensors[camera].why_no_lens)
+        if not find_spec("cv2"):
+            raise CannotMeasure("that needs the `desk` extra")
+        from deltarig.offline.calibration.camera import Overlap, picture_and_scan
+
+        keys = [(camera, moment.stamp_ns) for moment in moments]
+        unread = (moment for moment, key in zip(moments, keys, strict=True) if key not in self._views)
+        for moment, picture in self.pictures(camera, unread):
+            self._views[camera, moment.stamp_ns] = picture_and_scan(moment, picture)
+        views = [self._views[key] for key in keys if key in self._views]
+        return Overlap(views, lens, calibration.rider_mask(camera), *mounts)
 
     def measure(
         self, calibration: Calibration, count: int = MOMENTS, kinds: Sequence[str] = MEASURED_KINDS
     ) -> Measurements:
         """Estimate the mounts of these kinds of sensor at so many moments, starting from this calibration."""
-        found, lidar = Measurements(), None
+        found, lidar, of_a_unit = Measurements(), None, bool(self._ride.settings.get("unit"))
         names = [name for kind in kinds for name, sensor in calibration.sensors.items() if sensor.kind == kind]
         for done, name in enumerate(names):
             self._progress(f"measuring {name}", done / len(names))
             try:
                 if name not in self._ride.streams:
                     raise CannotMeasure("the ride has nothing from it")
-                if name in self._lidars:
-                    found.estimates[name] = lidar_mount(self.moments(name, count), calibration.body_from(name))
+                if name in self._moments:
+                    found.estimates[name] = lidar_mount(
+                        self.moments(name, count), calibration.body_from(name), of_a_unit
+                    )
                     lidar = lidar or name
                 elif lidar:
                     found.estimates[name] = self._against(lidar, name, calibration, count, found)
@@ -104,7 +123,12 @@ class Evidence:
         if calibration.is_known(name) and calibration.is_known(lidar) and not np.array_equal(stated, final):
             carried = final @ np.linalg.inv(stated) @ mount
         if calibration.sensors[name].kind == "camera":
-            return self._camera(name, moments, final, calibration, carried, found)
+            overlap = self.overlap(name, calibration, moments, final, mount)
+            if carried is not None and not overlap.lines_up():
+                as_carried = self.overlap(name, calibration, moments, final, carried)
+                if as_carried.lines_up():
+                    found.carried[name], overlap = carried, as_carried
+            return overlap.mount()
         estimate = self._imu_mount(name, lidar, moments, final, mount)
         if carried is not None and estimate.misfit(carried) + CLEARLY < estimate.misfit(mount):
             found.carried[name] = carried
@@ -113,7 +137,7 @@ class Evidence:
     def _imu_mount(
         self, name: str, lidar: str, moments: Sequence[Moment], body_from_lidar: np.ndarray, mount: np.ndarray
     ) -> Estimate:
-        own = self._lidars[lidar].own_imu
+        own = self._moments[lidar].own_imu
         spans_ns = [(moment.stamp_ns - IMU_REACH_NS, moment.stamp_ns + IMU_REACH_NS) for moment in moments]
         with suppress(CannotMeasure):
             if own in self._ride.streams:
@@ -121,28 +145,9 @@ class Evidence:
                 return mount_by_gyroscope(spans, body_from_lidar, mount)
         couples: list[tuple[Moment, Moment, ImuSamples]] = []
         for moment, span in zip(moments, spans_ns, strict=True):
-            if later := self._lidars[lidar].after(moment):
+            if later := self._moments[lidar].after(moment):
                 couples.append((moment, later, self._imu(name, span)))
         return mount_by_scans(couples, partial(read_grade, self._ride), body_from_lidar, mount)
-
-    def _camera(
-        self,
-        name: str,
-        moments: Sequence[Moment],
-        body_from_lidar: np.ndarray,
-        calibration: Calibration,
-        carried: np.ndarray | None,
-        found: Measurements,
-    ) -> Estimate:
-        from deltarig.offline.calibration import camera
-
-        lens, mount, rider = calibration.lens(name), calibration.body_from(name), calibration.rider_mask(name)
-        if not lens:
-            raise CannotMeasure(calibration.sensors[name].why_no_lens)
-        views = [camera.picture_and_scan(*shot) for shot in self.shots(name, moments)]
-        if carried is not None and camera.fits_better(views, lens, body_from_lidar, carried, mount, rider):
-            found.carried[name] = mount = carried
-        return camera.camera_mount(views, lens, body_from_lidar, mount, rider)
 
 
 def _reconcile(lidar: str, calibration: Calibration, found: Measurements) -> None:
@@ -152,6 +157,7 @@ def _reconcile(lidar: str, calibration: Calibration, found: Measurements) -> Non
     """
     own, final = found.estimates[lidar], refined(calibration, found).body_from(lidar)
     others = {name: each for name, each in found.estimates.items() if calibration.sensors[name].kind != "lidar"}
+    final[2, 3] = own.body_from_sensor[2, 3]
     nudge, best_margin = np.zeros(4), np.maximum(own.margin, WELL_TOLD_DEG)
     for name, estimate in others.items():
         mount, wide = calibration.body_from(name), estimate._replace(margin=np.hypot(estimate.margin, own.margin))

@@ -22,14 +22,17 @@ LEAST_POINTS = 40
 PASSES = 3
 
 
-def lidar_mount(moments: Sequence[Moment], body_from_lidar: np.ndarray) -> Estimate:
-    """Estimate the lidar's mount. The given one lends its position, and its up if the lidar's own IMU tells none."""
+def lidar_mount(moments: Sequence[Moment], body_from_lidar: np.ndarray, of_a_unit: bool) -> Estimate:
+    """Estimate the lidar's mount. The given one lends its position, and its up if the lidar's own IMU tells none.
+
+    A ride `of_a_unit` is taken to be on two wheels until it shows otherwise.
+    """
     if len(moments) < LEAST_SAMPLES:
         raise CannotMeasure("the ride has too little riding among things that the lidar can match")
     mount = _rough_mount(moments, body_from_lidar)
     for _ in range(PASSES):
         by_walls, by_ground, lean, pitch, yaw, bend, height_m = np.transpose([_errors(each, mount) for each in moments])
-        leaning = _leaning(by_walls, lean) + _leaning(by_ground, lean)
+        leaning = _leaning(by_walls, lean) + _leaning(by_ground, lean) + (2 * CLEARLY if of_a_unit else 0)
         floor_deg, floor_m = (FLOOR_DEG, FLOOR_M) if leaning > CLEARLY else (SPRUNG_DEG, SPRUNG_M)
         off, margin = np.transpose(
             [

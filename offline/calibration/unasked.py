@@ -9,13 +9,14 @@ import numpy as np
 
 from deltarig.core.settings import Mount, Zone
 from deltarig.core.spans import ALWAYS
-from deltarig.core.streams import RECEIVER_KINDS
+from deltarig.core.streams import PICTURE, RECEIVER_KINDS
 from deltarig.core.zones import MOST_SHIFT
 from deltarig.offline.calibration.estimate import (
     AXES,
     LEAST_SAMPLES,
     ROUNDING,
     WIDEST_MARGINS,
+    CannotMeasure,
     Estimate,
     difference,
     in_words,
@@ -26,7 +27,7 @@ from deltarig.offline.calibration.surfaces import FARTHEST_M
 from deltarig.offline.recording import Recording
 from deltarig.offline.visits import Circle, places_named_in, visits
 
-KINDS = "lidar", "imu"
+QUICK_KINDS = "lidar", "imu"
 MOMENTS = 16
 PLAINLY_RIGHT = np.array([0.4, 0.4, 0.4, 0.03])  # for each of AXES, at a first glance
 FIXES_REACH_NS, SLACK_M = 1_500_000_000, 10.0
@@ -38,9 +39,13 @@ def wrong_mounts(ride: Recording, stated: Calibration, zones: Sequence[Zone]) ->
     One that the user gave with `deltarig calibrate` has the last word, so that is only warned of.
     """
     evidence = Evidence(ride, may_use=partial(_is_clear, ride, zones))
-    if _is_plainly_right(stated, evidence.measure(stated, LEAST_SAMPLES, KINDS)):
+    cameras = [name for name in ride.streams if ride.streams[name].kind == "camera" and stated.is_known(name)]
+    cameras_line_up = all(_lines_up(name, stated, evidence) for name in cameras)
+    if cameras_line_up and _is_plainly_right(stated, evidence.measure(stated, LEAST_SAMPLES, QUICK_KINDS)):
         return {}, []
-    found = evidence.measure(stated, MOMENTS, KINDS)
+    found = evidence.measure(stated, MOMENTS, QUICK_KINDS)
+    if cameras and not (cameras_line_up and refined(stated, found).sensors == stated.sensors):
+        found = evidence.measure(stated, MOMENTS)
     mended, mounts, notes = refined(stated, found), {}, []
     for name, sensor in stated.sensors.items():
         estimate, mount, before = found.estimates.get(name), mended.sensors[name].mount, stated.body_from(name)
@@ -52,11 +57,21 @@ def wrong_mounts(ride: Recording, stated: Calibration, zones: Sequence[Zone]) ->
             notes.append(f"{name}: the ride shows its stated mount to be wrong, so it is corrected by {change}")
         elif sensor.source != DEFAULT:
             notes.append(f"{name}: its given mount is kept, but is wrong: `deltarig calibrate` corrects it by {change}")
-        elif sensor.kind == "lidar" or (estimate and estimate.refutes(before)):
+        elif sensor.kind == "lidar" or (sensor.kind == "imu" and estimate and estimate.refutes(before)):
             mounts[name] = mount
             measured = _change(np.eye(4), mended.body_from(name), estimate)
             notes.append(f"{name}: no mount was stated, and the ride shows {measured}")
     return mounts, notes
+
+
+def _lines_up(camera: str, stated: Calibration, evidence: Evidence) -> bool:
+    """Whether a few of a camera's pictures leave no doubt of its mount. One that cannot be measured raises none."""
+    lidar = evidence.lidars[0]
+    mounts = stated.body_from(lidar), stated.body_from(camera)
+    try:
+        return evidence.overlap(camera, stated, evidence.moments(lidar, LEAST_SAMPLES), *mounts).lines_up()
+    except CannotMeasure:
+        return True
 
 
 def _is_plainly_right(stated: Calibration, glance: Measurements) -> bool:
@@ -94,6 +109,6 @@ def _is_clear(ride: Recording, zones: Sequence[Zone], stamp_ns: int) -> bool:
         return False
     span_ns = stamp_ns - FIXES_REACH_NS, stamp_ns + FIXES_REACH_NS
     named = places_named_in((each.kind, ride.stamped_in(each.name, span_ns, (0, ALWAYS[1]))) for each in receivers)
-    reach_m = FARTHEST_M + SLACK_M
+    reach_m = max(FARTHEST_M, PICTURE.sees_m) + SLACK_M
     circles = (Circle(zone.lat_deg, zone.lon_deg, (1 + 2 * MOST_SHIFT) * zone.radius_m + reach_m) for zone in zones)
     return bool(named["is_fix"].any()) and not any(visits(named, circle, [span_ns]) for circle in circles)

@@ -114,9 +114,9 @@ class Sight:
         return float(self._wrong_clear_m[near].min(initial=np.inf)) - TOP_SPEED_M_S * MARGIN_NS / 1e9
 
     def _pose(self, sensor: str, stamp_ns: int) -> np.ndarray | None:
-        """Return world_from_sensor, or None if the sensor may face any way."""
+        """Return world_from_sensor, or None if the sensor may face any way. So may one whose mount nobody stated."""
         track, calibration = self._track, self._contents.calibration
-        if not (track.covers(stamp_ns) and calibration.is_known(sensor)):
+        if not (track.covers(stamp_ns) and self._contents.stated_calibration.is_known(sensor)):
             return None
         if self._clearance_of_wrong_fixes_m(stamp_ns) <= POINTS.sees_m:
             return None

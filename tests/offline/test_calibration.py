@@ -16,7 +16,7 @@ from deltarig.core.settings import Mount
 from deltarig.offline import open_ride
 from deltarig.offline.calibrate.calibrate import calibrate
 from deltarig.offline.calibration import load
-from deltarig.offline.calibration.camera import PictureAndScan, camera_mount
+from deltarig.offline.calibration.camera import Overlap, PictureAndScan
 from deltarig.offline.calibration.estimate import CannotMeasure, corrected
 from deltarig.offline.calibration.evidence import Evidence, refined
 from deltarig.offline.calibration.gyroscopes import mount_by_gyroscope
@@ -166,7 +166,7 @@ def test_dark_pictures_tell_nothing(stored_ride, truth):
     points, chance = open_ride(stored_ride).scans()[0].points(), np.random.default_rng(0)
     views = [PictureAndScan(chance.integers(0, 9, (180, 320), np.uint8), points[:, :3], points[:, 3]) for _ in range(5)]
     with pytest.raises(CannotMeasure, match="too dark"):
-        camera_mount(views, truth.lens("camera"), truth.body_from("lidar"), truth.body_from("camera"), None)
+        Overlap(views, truth.lens("camera"), None, truth.body_from("lidar"), truth.body_from("camera")).mount()
 
 
 def test_an_imu_is_found_despite_bias_and_delay_but_not_from_one_axis_or_another_ride():
