@@ -13,7 +13,6 @@ from PIL import Image
 from deltarig.core.drafts import whole_folder
 from deltarig.core.errors import DamageError, InputError
 from deltarig.offline import derived
-from deltarig.offline.calibrate.moments import HALF_SCAN_NS
 from deltarig.offline.geojson import feature, position, write_features
 from deltarig.offline.geometry import depth_to_points, moved
 from deltarig.offline.labels.landmarks import examples
@@ -21,6 +20,7 @@ from deltarig.offline.notes import mount_notes
 from deltarig.offline.outputs import check_room
 from deltarig.offline.privacy import ANONYMOUS, public
 from deltarig.offline.progress import Progress, counted, quietly
+from deltarig.offline.readers.lidar import HALF_SCAN_NS
 from deltarig.offline.ride import Ride
 from deltarig.places.album import Album
 from deltarig.places.dino import Dino

@@ -10,12 +10,13 @@ from deltarig.offline.calibration.camera import unhidden
 from deltarig.offline.calibration.model import Calibration
 from deltarig.offline.calibration.moments import Moments
 from deltarig.offline.geometry import moved, pixels_of
+from deltarig.offline.readers.lidar import HALF_SCAN_NS
 from deltarig.offline.ride import Ride
 
 PLACES = 0.3, 0.7  # through the ride
 WIDTH_PX = 1440
 NEAR_M, FAR_M = 2.0, 30.0  # red, and blue
-HALF_SCAN_NS, MOST_APART_NS = 50_000_000, 200_000_000  # halfway through a scan, the lidar faces its own x axis
+MOST_APART_NS = 200_000_000
 RIDER_RGB = 255, 0, 255
 
 

@@ -14,6 +14,7 @@ from deltarig.offline.readers.objects import Found, Objects
 from deltarig.offline.readers.readings import Item, Reading, Readings
 
 RESULT_REACH_NS = 1_000_000_000
+HALF_SCAN_NS = 50_000_000  # halfway through a scan, the lidar faces its own x axis
 SCANS_AT_ONCE = 4
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from deltarig.core.settings import Lens
-from deltarig.offline.calibrate.camera import unhidden
+from deltarig.offline.calibration.camera import unhidden
 from deltarig.offline.geometry import pixels_of
 from deltarig.offline.labels.folder import UNKNOWN
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.core.settings import Lens
-from deltarig.offline.calibrate.moments import HALF_SCAN_NS
 from deltarig.offline.geometry import depth_to_points, moved
 from deltarig.offline.labels.folder import LabelledFrame, Sensor
+from deltarig.offline.readers.lidar import HALF_SCAN_NS
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory import Trajectory
 
