@@ -11,6 +11,7 @@ from deltarig.core import limits
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.records import Record
 from deltarig.core.source import Source
+from deltarig.core.streams import POINTS
 from deltarig.drivers.files import Playback, ToUtc, believable
 from deltarig.drivers.folders import TIMES_FILES, listed, read_sound, read_text, scan_times, time_text
 from deltarig.drivers.points import codec
@@ -101,11 +102,22 @@ def read_bin(file: Path, layout: np.dtype) -> np.ndarray:
     data = limits.read_file(file, limits.MESSAGE_BYTES, "a scan")
     if not data or len(data) % layout.itemsize:
         raise InputError(f"{file}: {len(data)} bytes are no scan of {layout.itemsize}-byte points; it may be cut short")
-    return plain(np.frombuffer(data, layout), file)
+    return _checked(np.frombuffer(data, layout), file)
 
 
 def _read_pcd(file: Path) -> np.ndarray:
-    return plain(read_pcd(file), file)
+    return _checked(read_pcd(file), file)
+
+
+def _checked(points: np.ndarray, file: Path) -> np.ndarray:
+    """Refuse a part of a map, or points in millimetres: most of a scan lies near its lidar."""
+    points = plain(points, file)
+    with np.errstate(invalid="ignore"):
+        level_m = np.hypot(points["x"], points["y"], dtype=np.float64)
+        level_m = level_m[np.isfinite(level_m) & (level_m > 0)]
+    if np.count_nonzero(level_m > POINTS.sees_m) > len(level_m) / 2:
+        raise InputError(f"{file}: most points are over {POINTS.sees_m:g} m away; give metres from the lidar")
+    return points
 
 
 def export_raw(records: Iterable[Record], folder: Path, sensor: str, utc: ToUtc | None = None) -> list[str]:

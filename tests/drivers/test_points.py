@@ -246,6 +246,7 @@ def test_a_damaged_pcd_file_gets_one_line(tmp_path_factory, data):
         ({"0.bin": b"x", "0.pcd": b"x"}, "both"),
         ({"weights.bin": np.random.default_rng(0).normal(size=700).astype("f4").tobytes()}, "--scan-fields"),
         ({"0.bin": bytes(160)}, "--scan-fields"),
+        ({"0.bin": np.array([4000, 2500, -900, 7], "f4").tobytes()}, "give metres from the lidar"),
         ({"0.pcd": b"ply\n"}, "not a PCD file"),
     ],
 )
