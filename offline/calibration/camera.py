@@ -24,6 +24,7 @@ PIXEL_DEG, FINEST_DEG, WIDEST_DEG = 0.25, 0.15, 1.0  # pictures are shrunk to th
 GROUPS = 8  # of views, each searched alone, so that their agreement means something
 GRID_DEG = np.array(list(product(np.arange(-3, 4) * 2.0, *[np.arange(-9, 10) * 0.8] * 2)))
 AROUND_DEG = np.vstack([np.diag([1.5, 0.7, 0.7]) * times for times in (-2, -1, 1, 2)])
+LIKELY, CLIMBED = 100, 3  # places of the grid that are scored again by all points, and then climbed from
 STEPS_DEG, MOST_MOVES = (0.8, 0.4, 0.2, 0.1), 8
 SHIFT_M_PER_DEG, ZOOM_PER_DEG = 0.08, 0.02  # the sizes of steps in position and in focal length
 POINTS, COARSE_POINTS, LEAST_POINTS = 2000, 300, 500
@@ -84,7 +85,9 @@ class Overlap:
         if len(details) < LEAST_SAMPLES:
             raise CannotMeasure("too few of its pictures show what the lidar saw")
         grid = np.pad(GRID_DEG, ((0, 0), (0, 4)))
-        best = _climb(details, grid[_scores(details, grid, COARSE_POINTS).argmax()])
+        likely = grid[np.argsort(_scores(details, grid, COARSE_POINTS))[-LIKELY:]]
+        tops = np.array([_climb(details, start) for start in likely[np.argsort(_scores(details, likely))[-CLIMBED:]]])
+        best = tops[_scores(details, tops).argmax()]
         agreement, by_chance = _scores(details, best[None])[0], max(1, (AMONG_VIEWS / len(details)) ** 0.5)
         if agreement < LEAST_AGREEMENT * by_chance or abs(best[:3]).max() > MOST_TURN_DEG:
             causes = "too dark, a wrong lens, or a mount that is over 7 degrees off"
