@@ -1,7 +1,6 @@
 """A lidar's scans as a folder of .bin or .pcd files: imported, and exported."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -79,11 +78,10 @@ def _layout(folder: Path, files: Sequence[Path], fields: str | None) -> np.dtype
     if (folder / FIELDS_FILE).exists():
         return parse_fields(read_text(folder / FIELDS_FILE), folder / FIELDS_FILE)
     for file in files[:: 1 + len(files) // FILES_TRIED]:
-        limits.read_file(file, limits.MESSAGE_BYTES, "a scan")  # one that is too large is refused as that
+        data = limits.read_file(file, limits.MESSAGE_BYTES, "a scan")
         for layout in KITTI_POINT, NUSCENES_POINT:
-            with suppress(InputError):
-                if _makes_sense(read_bin(file, layout)):
-                    return layout
+            if data and not len(data) % layout.itemsize and _makes_sense(np.frombuffer(data, layout)):
+                return layout
     advice = "if they are scans, say what a point holds, as in --scan-fields x,y,z,intensity,ring:uint16,time"
     raise InputError(f"{folder}: its .bin files are not points of x, y, z and intensity; {advice}")
 
