@@ -1,42 +1,72 @@
-"""How well `calibrate` recovers a simulated mount that is 3 degrees off, and how true stereo depth is.
+"""What the unasked check leaves of mounts that are stated 2, 5 and 4 degrees off, and whether it changes right ones.
 
-Each seed is another street and ride. The method was developed on seeds under 100, so the default begins there.
-Exits with 1 if a mount ends over 0.3 degrees off, or if a right one is changed.
+It rides simulated streets and towns, and the real drives if they are there. The method was developed on seeds under
+100, so the default begins there. Exits with 1 if a right mount is changed, or a simulated one ends 0.6 degrees off.
 """
 
 import argparse
+import runpy
 import sys
 import tempfile
+import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from deltarig.offline import open_ride
-from deltarig.offline.calibration import Calibration
-from deltarig.offline.calibration.estimate import AXES, corrected
-from deltarig.offline.calibration.evidence import Evidence, refined
-from deltarig.offline.geometry import mount_of, turn_between_deg
-from deltarig.offline.importing import START_NS
+from deltarig.offline.calibration import stated
+from deltarig.offline.calibration.estimate import corrected, difference
+from deltarig.offline.calibration.evidence import Evidence
+from deltarig.offline.calibration.measurements import refined
+from deltarig.offline.calibration.unasked import wrong_mounts
+from deltarig.offline.geometry import matrix, mount_of
+from deltarig.offline.importing import START_NS, import_ride, open_files
+from deltarig.offline.progress import quietly
 from deltarig.offline.readers.stereo import match_depth_mm
 from deltarig.offline.ride import Ride
 from deltarig.sim import camera
+from deltarig.sim.ouster_packets import MOUNT
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
+from deltarig.sim.town import Town, TownRide
+from deltarig.survey.findings import survey_ride
+from deltarig.survey.limits import Limits
 
-SENSORS = "lidar", "camera", "imu"
-OFF_DEG, TARGET_DEG, DEPTH_WITHIN_M = 3.0, 0.3, 5.0
+SENSORS = "lidar", "imu", "camera"
+OFF_DEG, TARGET_DEG, DEPTH_WITHIN_M = (2.0, 5.0, 4.0), 0.6, 5.0
+DRIVES = "kitti_raw_0005", "kitti_raw_0013"
 
 
-def knocked(truth: Calibration, axis: int, sign: int) -> Calibration:
-    """All three at once, each about another axis, so that no sensor's error is the same as its reference's."""
-    sensors = dict(truth.sensors)
-    for place, name in enumerate(SENSORS):
-        mount = corrected(truth.body_from(name), sign * OFF_DEG * np.eye(4)[(axis + place) % 3])
-        sensors[name] = replace(sensors[name], mount=mount_of(mount))
-    return replace(truth, sensors=sensors)
+def trials(ride: Ride) -> Iterator[tuple[str, np.ndarray, float]]:
+    """Yield which mounts were stated wrong, the worst roll, pitch and yaw that any has then, and the CPU seconds."""
+    truth = stated(ride.recording)
+    names = [name for name in SENSORS if name in truth.sensors]
+    for case, wrong in {"none": [], **{name: [name] for name in names}, "all": names}.items():
+        sensors = dict(truth.sensors)
+        for name in wrong:
+            sensors[name] = replace(sensors[name], mount=mount_of(corrected(truth.body_from(name), np.r_[OFF_DEG, 0])))
+        start_s = time.process_time()
+        mounts, _ = wrong_mounts(ride.recording, replace(truth, sensors=sensors), [])
+        cpu_s = time.process_time() - start_s
+        left = [difference(truth.body_from(name), matrix(mounts.get(name, sensors[name].mount))) for name in names]
+        yield case, abs(np.array(left)).max(axis=0)[: 3 if wrong else 4], cpu_s
+
+
+def slopes_percent(folder: Path, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the survey's median slope and cross slope on a flat street: with the right mount, and with a wrong one."""
+    wrong = {"lidar": {"mount": {**MOUNT, "rpy_deg": OFF_DEG}}}
+    unchecked = patch("deltarig.offline.calibration.check._needs_check", return_value=False)
+    rides = [store_ride(folder, 16, ["lidar", "imu", "gnss"], scene=Scene(seed), sensors=each) for each in ({}, wrong)]
+    for case, path in {"right": rides[0], "wrong, unchecked": rides[1], "wrong": rides[1]}.items():
+        with unchecked if "unchecked" in case else nullcontext():
+            rows = [row for row in survey_ride(open_ride(path), 0, Limits(), quietly)[0] if row.seen]
+        values = [[row.measures[name].value for name in ("slope_percent", "cross_slope_percent")] for row in rows]
+        yield case, np.nanmedian(np.abs(values), axis=0) if rows else np.full(2, np.nan)
 
 
 def depth_errors(ride: Ride, scene: Scene) -> tuple[float, float]:
@@ -53,33 +83,45 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data")
     options = parser.parse_args()
-    errors_deg, changed, depths = defaultdict(list), 0, []
+    np.set_printoptions(precision=2, suppress=True, floatmode="fixed")
+    results, depths, changed = defaultdict(list), [], 0
+
+    def run(sort: str, ride: Ride) -> int:
+        """Returns how many right mounts `calibrate` changes."""
+        for case, left, cpu_s in trials(ride):
+            results[sort, case].append((left, cpu_s))
+        truth = stated(ride.recording)
+        found = Evidence(ride.recording).measure(truth)
+        for name, each in found.estimates.items() if sort in DRIVES else ():
+            print(f"{sort}: calibrate finds the {name} off by {each.off(truth.body_from(name))}, within {each.margin}")
+        return sum(each != truth.sensors[name] for name, each in refined(truth, found).sensors.items())
+
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         with tempfile.TemporaryDirectory() as scratch:
             scene, level = Scene(seed), {"imu": {"mount": {}}}
-            ride = open_ride(store_ride(Path(scratch), options.seconds, SENSORS, scene=scene, sensors=level))
-            truth, evidence = ride.calibration, Evidence(ride.recording)
-            kept = refined(truth, evidence.measure(truth))
-            changed += sum(kept.sensors[name].mount != truth.sensors[name].mount for name in SENSORS)
-            for axis in range(3):
-                wrong = knocked(truth, axis, (-1) ** seed)
-                found = refined(wrong, evidence.measure(wrong))
-                for place, name in enumerate(SENSORS):
-                    left_deg = turn_between_deg(truth.body_from(name)[:3, :3], found.body_from(name)[:3, :3])
-                    errors_deg[name, AXES[(axis + place) % 3]].append(np.linalg.norm(left_deg))
+            ride = open_ride(store_ride(Path(scratch), 16, SENSORS, scene=scene, sensors=level))
+            changed += run("street", ride) + run("town", open_ride(TownRide(Town(seed), 100).store(Path(scratch))))
             depths.append(depth_errors(ride, scene))
-        print(f"seed {seed}: worst {max(errors[-1] for errors in errors_deg.values()):.2f} deg", flush=True)
-    for name, axis in product(SENSORS, AXES[:3]):
-        errors = errors_deg[name, axis]
-        print(f"{name:7}{axis:6} 3 deg off: left with {np.median(errors):.2f} deg, at worst {max(errors):.2f}")
-    print(f"right mounts that were changed: {changed} of {len(SENSORS) * options.seeds}")
+    for drive in DRIVES if (options.data / "drives").is_dir() else ():
+        with tempfile.TemporaryDirectory() as scratch:
+            unpack = runpy.run_path(str(options.data / "drives/unpack.py"))["unpack"]
+            files = open_files(kitti=unpack(options.data / "drives" / drive, Path(scratch)))
+            changed += run(drive, open_ride(import_ride(files, Path(scratch, "log"))[0]))
+
+    missed = changed > 0
+    for (sort, case), rows in results.items():
+        worst, cpu_s = np.max([left for left, _ in rows], axis=0), np.median([cpu_s for _, cpu_s in rows])
+        print(f"{sort:15} wrong: {case:7} left at worst: {worst[:3]} deg, in {cpu_s:.1f} CPU s")
+        missed |= worst.max() > (1e-6 if case == "none" else np.inf if sort in DRIVES else TARGET_DEG)
+    print(f"right mounts that calibrate changes: {changed}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for case, (slope, cross_slope) in slopes_percent(Path(scratch), options.first_seed):
+            print(f"lidar's mount {case}: slope {slope:.2f}%, cross slope {cross_slope:.2f}%")
     known, error = np.mean(depths, axis=0)
-    print(
-        f"stereo within {DEPTH_WITHIN_M:.0f} m: {known:.0%} of pixels have a depth, with a median error of {error:.1%}"
-    )
-    return int(changed > 0 or max(map(max, errors_deg.values())) > TARGET_DEG)
+    print(f"stereo within {DEPTH_WITHIN_M:.0f} m: {known:.0%} of pixels have a depth, off by {error:.1%} at the median")
+    return int(missed)
 
 
 if __name__ == "__main__":

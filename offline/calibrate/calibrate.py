@@ -12,7 +12,8 @@ from deltarig.offline.calibrate.history import as_findings, since_last_ride
 from deltarig.offline.calibrate.rider import with_camera_masks, with_lidar_masks
 from deltarig.offline.calibration import store
 from deltarig.offline.calibration.estimate import AXES, ROUNDING, WIDEST_MARGINS, Estimate, difference
-from deltarig.offline.calibration.evidence import Evidence, Measurements, refined
+from deltarig.offline.calibration.evidence import Evidence
+from deltarig.offline.calibration.measurements import Measurements, refined
 from deltarig.offline.calibration.model import Calibration
 from deltarig.offline.calibration.typed import with_typed
 from deltarig.offline.progress import Progress, quietly

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from deltarig.offline.calibration.estimate import LEAST_SAMPLES
-from deltarig.offline.calibration.evidence import Evidence, Measurements
+from deltarig.offline.calibration.evidence import Evidence
+from deltarig.offline.calibration.measurements import Measurements
 from deltarig.offline.calibration.model import Calibration
 from deltarig.offline.geometry import depth_to_points, moved
 from deltarig.offline.readers.stereo import match_depth_mm

@@ -1,10 +1,9 @@
-"""Measuring every mount from an ordinary ride, and correcting those that it shows to be wrong."""
+"""Measuring every mount from an ordinary ride."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -13,14 +12,14 @@ import numpy as np
 
 from deltarig.core.errors import DamageError
 from deltarig.core.spans import merged
-from deltarig.offline.calibration.estimate import CannotMeasure, Estimate, corrected
+from deltarig.offline.calibration.estimate import CannotMeasure, Estimate
 from deltarig.offline.calibration.gyroscopes import mount_by_gyroscope
 from deltarig.offline.calibration.imu import mount_by_scans
 from deltarig.offline.calibration.lidar import lidar_mount
-from deltarig.offline.calibration.model import REFINED, Calibration
+from deltarig.offline.calibration.measurements import Measurements, reconcile, refined
+from deltarig.offline.calibration.model import Calibration
 from deltarig.offline.calibration.moments import Moment, Moments
 from deltarig.offline.calibration.samples import ImuSamples, read_grade, read_imu
-from deltarig.offline.geometry import mount_of
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.readers.camera import Picture, Pictures
 from deltarig.offline.readers.plain import PlainSource
@@ -32,18 +31,8 @@ if TYPE_CHECKING:
 MEASURED_KINDS = "lidar", "imu", "camera"  # the lidar first, since the others are measured against it
 MOMENTS = 24
 CLEARLY = 1.0  # a difference in misfit
-WELL_TOLD_DEG = 1.0
 MOST_APART_NS = 120_000_000  # a picture, from the middle of its scan
 IMU_REACH_NS = 1_500_000_000  # on each side of a moment
-
-
-@dataclass
-class Measurements:
-    """What a ride shows, by sensor."""
-
-    estimates: dict[str, Estimate] = field(default_factory=dict)
-    untold: dict[str, str] = field(default_factory=dict)  # why there is no estimate
-    carried: dict[str, np.ndarray] = field(default_factory=dict)  # the mounts that are wrong just as the lidar's is
 
 
 class Evidence:
@@ -92,7 +81,7 @@ class Evidence:
         self, calibration: Calibration, count: int = MOMENTS, kinds: Sequence[str] = MEASURED_KINDS
     ) -> Measurements:
         """Estimate the mounts of these kinds of sensor at so many moments, starting from this calibration."""
-        found, lidar, of_a_unit = Measurements(), None, bool(self._ride.settings.get("unit"))
+        found, lidar = Measurements(), None
         names = [name for kind in kinds for name, sensor in calibration.sensors.items() if sensor.kind == kind]
         for done, name in enumerate(names):
             self._progress(f"measuring {name}", done / len(names))
@@ -100,9 +89,7 @@ class Evidence:
                 if name not in self._ride.streams:
                     raise CannotMeasure("the ride has nothing from it")
                 if name in self._moments:
-                    found.estimates[name] = lidar_mount(
-                        self.moments(name, count), calibration.body_from(name), of_a_unit
-                    )
+                    self._measure_lidar(name, calibration, count, found)
                     lidar = lidar or name
                 elif lidar:
                     found.estimates[name] = self._against(lidar, name, calibration, count, found)
@@ -110,18 +97,25 @@ class Evidence:
                     raise CannotMeasure("it is measured against a lidar, and the ride tells no lidar's mount")
             except CannotMeasure as cause:
                 found.untold[name] = str(cause)
-        if lidar and refined(calibration, found).sensors[lidar] is not calibration.sensors[lidar]:
-            _reconcile(lidar, calibration, found)
+        if lidar:
+            reconcile(lidar, calibration, found)
         return found
+
+    def _measure_lidar(self, name: str, calibration: Calibration, count: int, found: Measurements) -> None:
+        stated, of_a_unit = calibration.body_from(name), bool(self._ride.settings.get("unit"))
+        found.estimates[name] = lidar_mount(self.moments(name, count), stated, of_a_unit)
+        # Imported files tell well where sensors are among each other, and seldom where the ground is.
+        if len(found.estimates) == 1 and calibration.is_known(name) and not of_a_unit:
+            found.raised_m = found.estimates[name].corrections(stated, known=True)[3]
 
     def _against(self, lidar: str, name: str, calibration: Calibration, count: int, found: Measurements) -> Estimate:
         """Measure a sensor against the mount that a lidar will have, so that the two agree."""
         if not (self._ride.is_aligned(name) and self._ride.is_aligned(lidar)):
             raise CannotMeasure("it is not in step with the lidar")
-        stated, final = calibration.body_from(lidar), refined(calibration, found).body_from(lidar)
-        mount, moments, carried = calibration.body_from(name), self.moments(lidar, count), None
+        so_far, moments, carried = refined(calibration, found), self.moments(lidar, count), None
+        stated, final, mount = calibration.body_from(lidar), so_far.body_from(lidar), so_far.body_from(name)
         if calibration.is_known(name) and calibration.is_known(lidar) and not np.array_equal(stated, final):
-            carried = final @ np.linalg.inv(stated) @ mount
+            carried = final @ np.linalg.inv(stated) @ calibration.body_from(name)
         if calibration.sensors[name].kind == "camera":
             overlap = self.overlap(name, calibration, moments, final, mount)
             if carried is not None and not overlap.lines_up():
@@ -148,40 +142,3 @@ class Evidence:
             if later := self._moments[lidar].after(moment):
                 couples.append((moment, later, self._imu(name, span)))
         return mount_by_scans(couples, partial(read_grade, self._ride), body_from_lidar, mount)
-
-
-def _reconcile(lidar: str, calibration: Calibration, found: Measurements) -> None:
-    """Let the sensors whose stated mounts stand say the last word on a lidar's that does not, where they tell it well.
-
-    Slopes and colours depend on how the sensors are turned against each other, far more than against the body.
-    """
-    own, final = found.estimates[lidar], refined(calibration, found).body_from(lidar)
-    others = {name: each for name, each in found.estimates.items() if calibration.sensors[name].kind != "lidar"}
-    final[2, 3] = own.body_from_sensor[2, 3]
-    nudge, best_margin = np.zeros(4), np.maximum(own.margin, WELL_TOLD_DEG)
-    for name, estimate in others.items():
-        mount, wide = calibration.body_from(name), estimate._replace(margin=np.hypot(estimate.margin, own.margin))
-        if name in found.carried or wide.refutes(mount):
-            continue
-        found.estimates[name] = wide
-        if calibration.is_known(name):
-            better = estimate.margin < best_margin
-            nudge[better], best_margin[better] = -estimate.off(mount)[better], estimate.margin[better]
-    found.estimates[lidar] = Estimate(corrected(final, nudge), np.minimum(own.margin, best_margin), own.residual)
-    for name in others:
-        estimate = found.estimates[name]
-        found.estimates[name] = estimate._replace(body_from_sensor=corrected(estimate.body_from_sensor, nudge))
-    for name, mount in found.carried.items():
-        found.carried[name] = corrected(mount, nudge)
-
-
-def refined(calibration: Calibration, found: Measurements) -> Calibration:
-    """Return the calibration with the mounts corrected that were found wrong."""
-    sensors = dict(calibration.sensors)
-    for name in {*found.estimates, *found.carried}:
-        mount, corrections = found.carried.get(name, calibration.body_from(name)), np.zeros(4)
-        if name in found.estimates:
-            corrections = found.estimates[name].corrections(mount, known=calibration.is_known(name))
-        if corrections.any() or name in found.carried:
-            sensors[name] = replace(sensors[name], mount=mount_of(corrected(mount, corrections)), source=REFINED)
-    return replace(calibration, sensors=sensors)

@@ -21,7 +21,8 @@ from deltarig.offline.calibration.estimate import (
     difference,
     in_words,
 )
-from deltarig.offline.calibration.evidence import Evidence, Measurements, refined
+from deltarig.offline.calibration.evidence import Evidence
+from deltarig.offline.calibration.measurements import Measurements, refined
 from deltarig.offline.calibration.model import DEFAULT, LOGGED, Calibration
 from deltarig.offline.calibration.surfaces import FARTHEST_M
 from deltarig.offline.recording import Recording
@@ -46,22 +47,32 @@ def wrong_mounts(ride: Recording, stated: Calibration, zones: Sequence[Zone]) ->
     found = evidence.measure(stated, MOMENTS, QUICK_KINDS)
     if cameras and not (cameras_line_up and refined(stated, found).sensors == stated.sensors):
         found = evidence.measure(stated, MOMENTS)
-    mended, mounts, notes = refined(stated, found), {}, []
-    for name, sensor in stated.sensors.items():
-        estimate, mount, before = found.estimates.get(name), mended.sensors[name].mount, stated.body_from(name)
+    return _outcome(stated, found)
+
+
+def _outcome(stated: Calibration, found: Measurements) -> tuple[dict[str, Mount], list[str]]:
+    mended, mounts, notes, warnings = refined(stated, found), {}, [], []
+    for name in sorted(stated.sensors, key=lambda name: stated.sensors[name].kind != "lidar"):
+        sensor, estimate, before = stated.sensors[name], found.estimates.get(name), stated.body_from(name)
         if mended.sensors[name] is sensor:
             continue
-        change = _change(before, mended.body_from(name), None if name in found.carried else estimate)
+        start = np.eye(4) if sensor.source == DEFAULT else before
+        change = _change(start, mended.body_from(name), None if name in found.carried else estimate)
         if sensor.source == LOGGED:
-            mounts[name] = mount
             notes.append(f"{name}: the ride shows its stated mount to be wrong, so it is corrected by {change}")
         elif sensor.source != DEFAULT:
-            notes.append(f"{name}: its given mount is kept, but is wrong: `deltarig calibrate` corrects it by {change}")
+            warnings.append(
+                f"{name}: its given mount is kept, but is wrong: `deltarig calibrate` corrects it by {change}"
+            )
+            if sensor.kind == "lidar":  # the others were measured against what it should be
+                return {}, warnings
+            continue
         elif sensor.kind == "lidar" or (sensor.kind == "imu" and estimate and estimate.refutes(before)):
-            mounts[name] = mount
-            measured = _change(np.eye(4), mended.body_from(name), estimate)
-            notes.append(f"{name}: no mount was stated, and the ride shows {measured}")
-    return mounts, notes
+            notes.append(f"{name}: no mount was stated, and the ride shows {change}")
+        else:
+            continue
+        mounts[name] = mended.sensors[name].mount
+    return mounts, notes + warnings
 
 
 def _lines_up(camera: str, stated: Calibration, evidence: Evidence) -> bool:

@@ -18,8 +18,9 @@ from deltarig.offline.calibrate.calibrate import calibrate
 from deltarig.offline.calibration import load
 from deltarig.offline.calibration.camera import Overlap, PictureAndScan
 from deltarig.offline.calibration.estimate import CannotMeasure, corrected
-from deltarig.offline.calibration.evidence import Evidence, refined
+from deltarig.offline.calibration.evidence import Evidence
 from deltarig.offline.calibration.gyroscopes import mount_by_gyroscope
+from deltarig.offline.calibration.measurements import refined
 from deltarig.offline.calibration.samples import ImuSamples
 from deltarig.offline.calibration.surfaces import motion_between, surfaces
 from deltarig.offline.geometry import depth_to_points, matrix, mount_of, turn, turn_between_deg
