@@ -32,6 +32,7 @@ from deltarig.offline.ride import Ride
 from deltarig.sim import camera
 from deltarig.sim.ouster_packets import MOUNT
 from deltarig.sim.scene import Scene
+from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
 from deltarig.sim.town import Town, TownRide
 from deltarig.survey.findings import survey_ride
@@ -61,7 +62,10 @@ def slopes_percent(folder: Path, seed: int) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the survey's median slope and cross slope on a flat street: with the right mount, and with a wrong one."""
     wrong = {"lidar": {"mount": {**MOUNT, "rpy_deg": OFF_DEG}}}
     unchecked = patch("deltarig.offline.calibration.check._needs_check", return_value=False)
-    rides = [store_ride(folder, 16, ["lidar", "imu", "gnss"], scene=Scene(seed), sensors=each) for each in ({}, wrong)]
+    rides = [
+        store_ride(folder, 16, ["lidar", "imu", "gnss"], scene=Scene(seed), sensors=each, reception=RTK)
+        for each in ({}, wrong)
+    ]
     for case, path in {"right": rides[0], "wrong, unchecked": rides[1], "wrong": rides[1]}.items():
         with unchecked if "unchecked" in case else nullcontext():
             rows = [row for row in survey_ride(open_ride(path), 0, Limits(), quietly)[0] if row.seen]
@@ -101,7 +105,7 @@ def main() -> int:
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         with tempfile.TemporaryDirectory() as scratch:
             scene, level = Scene(seed), {"imu": {"mount": {}}}
-            ride = open_ride(store_ride(Path(scratch), 16, SENSORS, scene=scene, sensors=level))
+            ride = open_ride(store_ride(Path(scratch), 16, SENSORS, scene=scene, sensors=level, reception=RTK))
             changed += run("street", ride) + run("town", open_ride(TownRide(Town(seed), 100).store(Path(scratch))))
             depths.append(depth_errors(ride, scene))
     for drive in DRIVES if (options.data / "drives").is_dir() else ():

@@ -31,6 +31,7 @@ from deltarig.pages.label.editor import LabelEditor
 from deltarig.pages.label.views import LabelView
 from deltarig.perception.sidewalk_classes import CLASSES, ROAD, SIDEWALK
 from deltarig.sim import camera, ouster_packets
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import SECTORS, Scene
 from deltarig.sim.stored import store_ride
 
@@ -56,7 +57,9 @@ def streets(seeds: range) -> Iterator[tuple[LabelEditor, Scene, int]]:
     for seed in seeds:
         with tempfile.TemporaryDirectory() as scratch:
             scene = Scene(seed)
-            ride = open_ride(store_ride(Path(scratch), 8, ["lidar", "camera", "gnss", "imu"], scene=scene))
+            ride = open_ride(
+                store_ride(Path(scratch), 8, ["lidar", "camera", "gnss", "imu"], scene=scene, reception=RTK)
+            )
             editor = LabelEditor(ride, Path(scratch, "labels"))
             yield editor, scene, editor.views.moments[8]
 

@@ -16,6 +16,7 @@ from deltarig.offline.exports.mapping.odometry import Lidar, world_from_lidar
 from deltarig.offline.importing import START_NS
 from deltarig.offline.progress import quietly
 from deltarig.sim import scene as sim
+from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
 
 MOST_M = 0.10  # the median from a point to the true surface, once the receiver's offset is taken out
@@ -42,7 +43,7 @@ def surface(scene: sim.Scene, seconds: float) -> tuple[np.ndarray, np.ndarray]:
 
 def measure(seed: int, seconds: float, scratch: Path) -> float:
     scene = sim.Scene(seed)
-    ride = open_ride(store_ride(scratch, seconds, ["lidar", "camera", "gnss", "imu"], scene=scene))
+    ride = open_ride(store_ride(scratch, seconds, ["lidar", "camera", "gnss", "imu"], scene=scene, reception=RTK))
     lidar, track = Lidar(ride, ride.trajectory), ride.trajectory
     stamps_ns = np.array([scan.stamp_ns for scan in lidar.scans("", quietly)])
     true_m = np.array([scene.state((each - START_NS) / 1e9).position_m for each in stamps_ns])

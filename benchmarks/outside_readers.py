@@ -18,6 +18,7 @@ import numpy as np
 
 from deltarig.offline import open_ride
 from deltarig.offline.importing import START_NS
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import Scene, rotation
 from deltarig.sim.stored import store_ride
 from lidar_common import BIN, DELTARIG, ROOT, STREETS, capture, verdict
@@ -71,7 +72,9 @@ class Trials:
     def simulated(self):
         if "simulated" not in self.rides:
             (self.scratch / "log").mkdir(exist_ok=True)
-            self.rides["simulated"] = open_ride(store_ride(self.scratch / "log", self.seconds, scene=self.scene))
+            self.rides["simulated"] = open_ride(
+                store_ride(self.scratch / "log", self.seconds, scene=self.scene, reception=RTK)
+            )
         return self.rides["simulated"]
 
     def imported(self, *files):

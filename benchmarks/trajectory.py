@@ -21,6 +21,7 @@ from deltarig.offline.importing import START_NS, import_ride
 from deltarig.offline.trajectory import inputs, ppk
 from deltarig.offline.trajectory.estimate import estimate
 from deltarig.offline.trajectory.stored import load
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import Scene, rotation
 from deltarig.sim.stored import store_ride
 from desk_rides import timed, usual_ride
@@ -110,7 +111,7 @@ def walk(data: Path, scratch: Path) -> bool:
 
 def simulated(scratch: Path) -> bool:
     scene, time_s = Scene(), np.arange(0, 59.9, 0.037)
-    ride = open_ride(store_ride(scratch, 60, ["gnss", "imu"], scene=scene)).recording
+    ride = open_ride(store_ride(scratch, 60, ["gnss", "imu"], scene=scene, reception=RTK)).recording
     fixes, motion = inputs.read_fixes(ride), inputs.read_motion(ride, ride.streams["imu"])
     states, outage = [scene.state(each) for each in time_s], abs(fixes["stamp_ns"] - START_NS - 30e9) < 5e9
     attitude = Rotation.from_matrix([rotation(*state.attitude_rad) for state in states])

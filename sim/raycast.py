@@ -16,6 +16,7 @@ from deltarig.sim.street_parts import BALL, BOX, GRASS, LEAVES, SLABS, WEDGE, WI
 MAX_RANGE_M = 100.0
 CELL_M = 2.0
 SUN = (-0.42, -0.32, 0.85)
+SKY, HAZE = (96, 150, 222), (116, 76, 18)  # overhead, and what the horizon adds
 
 Array = NDArray[Any]
 
@@ -149,20 +150,19 @@ def _texture(pattern: int, x: float, y: float, z: float) -> tuple[float, float]:
     return 1 + 0.05 * grain, 0.0
 
 
-@kernel(fastmath=True)
-def _shade(
-    origins: Array, rays: Array, length_m: float, solids: Array, looks: Array, hit: Array, ranges: Array, out: Array
-) -> None:
-    """Write reflectivity, red, green and blue into `out`, from `looks`, which holds the same for each solid.
-
-    The rays are shared out evenly among the `origins`, in order.
-    """
-    share = len(origins) / max(1, len(rays))
-    for ray in range(len(rays)):
+@kernel(fastmath={"nsz", "arcp", "contract", "afn", "reassoc"})  # all but the promise of no infinity
+def _shade(origins: Array, rays: Array, length_m: float, table: tuple, hit: Array, ranges: Array) -> tuple[Array, ...]:
+    """The arrays of `Hits`, flat. The rays are shared out evenly among the `origins`, in order."""
+    (solids, looks, labels), count = table, len(rays)
+    range_m, label = np.full(count, np.inf, np.float32), np.zeros(count, np.uint8)
+    reflectivity, rgb = np.zeros(count, np.float32), np.empty((count, 3), np.uint8)
+    share = len(origins) / max(1, count)
+    for ray in range(count):
         s, t = hit[ray, 0], ranges[ray]
         if s < 0:
             haze = (1 - abs(rays[ray, 2])) ** 3
-            out[ray, 0], out[ray, 1], out[ray, 2], out[ray, 3] = 0, 96 + 116 * haze, 150 + 76 * haze, 222 + 18 * haze
+            for channel in range(3):
+                rgb[ray, channel] = np.float32(SKY[channel] + HAZE[channel] * haze)
             continue
         own = int((ray + 0.5) * share)
         x = origins[own, 0] + t * rays[ray, 0] - hit[ray, 1] * length_m
@@ -181,10 +181,10 @@ def _shade(
         nz = solids[s, 2] * u + solids[s, 5] * v + solids[s, 8] * w
         sun = (nx * SUN[0] + ny * SUN[1] + nz * SUN[2]) / math.sqrt(nx * nx + ny * ny + nz * nz + 1e-20)
         light, haze = brightness * (0.74 + 0.32 * sun), t / (t + 250)
-        ranges[ray] = t + depth_m
-        out[ray, 0] = min(1.0, looks[s, 0] * brightness)
-        for channel in range(1, 4):
-            out[ray, channel] = min(255.0, looks[s, channel] * light * (1 - haze) + 225 * haze)
+        range_m[ray], label[ray], reflectivity[ray] = t + depth_m, labels[s], min(1.0, looks[s, 0] * brightness)
+        for channel in range(3):
+            rgb[ray, channel] = np.float32(min(255.0, looks[s, channel + 1] * light * (1 - haze) + 225 * haze))
+    return range_m, label, reflectivity, rgb
 
 
 @kernel(fastmath=True)
@@ -234,23 +234,18 @@ class Table(NamedTuple):
 
     def hits(self, origins_m: Array, rays: Array, ranges: Array, hit: Array, length_m: float = 0.0) -> Hits:
         """Shade what `rays` [..., 3] have met, given as `_trace` writes it."""
-        shape, looks = rays.shape[:-1], np.empty((len(ranges), 4), np.float32)
-        _shade(origins_m, rays.reshape(-1, 3), length_m, self.solids, self.looks, hit, ranges, looks)
-        sky = hit[:, 0] < 0
-        return Hits(
-            np.where(sky, np.inf, ranges).astype(np.float32).reshape(shape),
-            np.where(sky, np.uint8(0), self.labels[hit[:, 0]]).reshape(shape),
-            looks[:, 0].reshape(shape),
-            looks[:, 1:].astype(np.uint8).reshape(*shape, 3),
-        )
+        shape, table = rays.shape[:-1], (self.solids, self.looks, self.labels)
+        *flat, rgb = _shade(origins_m, rays.reshape(-1, 3), length_m, table, hit, ranges)
+        return Hits._make([*(each.reshape(shape) for each in flat), rgb.reshape(*shape, 3)])
 
 
 class World:
     """A street, indexed for casting."""
 
-    def __init__(self, street: Street) -> None:
+    def __init__(self, street: Street, table: Table | None = None) -> None:
+        """A `table` takes the place of the street's own solids."""
         self.street = street
-        self.table = Table.of(street.solids)
+        self.table = table or Table.of(street.solids)
         centres, reach = self.table.solids[:, 9:12], np.abs(self.table.axes_m).sum(axis=2)
         low, high = centres - reach, centres + reach
         columns, south = math.ceil(street.length_m / CELL_M), low[:, 1].min()
@@ -263,7 +258,7 @@ class World:
         row, column = np.divmod(np.arange(len(solid)) - np.repeat(np.cumsum(counts) - counts, counts), spans[solid, 0])
         shift, column = np.divmod(first[solid, 0] + column, columns)
         cell = (first[solid, 1] + row) * columns + column
-        starts = np.cumsum([0, *np.bincount(cell, minlength=columns * (last[:, 1].max() + 1))])
+        starts = np.cumsum(np.bincount(cell + 1, minlength=columns * (last[:, 1].max() + 1) + 1))
         members = np.column_stack([solid, -shift])[np.argsort(cell, kind="stable")].astype(np.int32)
         self._index = grid, starts, members, self.table.solids
 

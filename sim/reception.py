@@ -7,8 +7,6 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, State
 from deltarig.sim.wander import wander
 
@@ -57,14 +55,14 @@ class Reception(NamedTuple):
         """What the receiver makes of its antenna's true state. The claim is mostly within a third of the rms."""
         if any(start_s <= time_s < end_s for start_s, end_s in self.outages_s):
             return Fix(0.0, 0.0, 0.0, (0.0, 0.0, 0.0), (LOST_M, LOST_M), 20.0, found=False)
-        *slow, doubt = wander(f"{seed} fixes", 4, time_s, self.memory_s)
-        off_m = self.wander_m * np.multiply(slow, (math.sqrt(0.5), math.sqrt(0.5), UPWARD))
+        east, north, up, doubt = wander(f"{seed} fixes", 4, time_s, self.memory_s).tolist()
+        off_m = [self.wander_m * share for share in (east * math.sqrt(0.5), north * math.sqrt(0.5), up * UPWARD)]
         for jump in self.jumps:
             if jump.start_s <= time_s < jump.end_s:
-                off_m += jump.east_m, jump.north_m, jump.up_m
+                off_m = [off_m[0] + jump.east_m, off_m[1] + jump.north_m, off_m[2] + jump.up_m]
         drift_m_s = 0.0 if self.corrected else DRIFT_M_S
         doppler_m_s = antenna.velocity_m_s + drift_m_s * wander(f"{seed} Doppler", 3, time_s, DRIFT_MEMORY_S)
-        velocity_m_s = [chance.gauss(speed, NOISE_M_S) for speed in doppler_m_s]
+        velocity_m_s = [chance.gauss(speed, NOISE_M_S) for speed in doppler_m_s.tolist()]
         noise_deg = math.degrees(NOISE_M / EARTH_RADIUS_M)
         height_m = chance.gauss(antenna.height_m + off_m[2], 2 * NOISE_M)
         lon_deg = chance.gauss(antenna.lon_deg + off_m[0] / EAST_M_PER_DEG, noise_deg)

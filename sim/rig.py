@@ -21,7 +21,9 @@ from deltarig.core.settings import load_settings
 from deltarig.core.streams import KINDS, resolve
 from deltarig.core.verdict import Verdict, judge
 from deltarig.sim.device import Device
+from deltarig.sim.reception import UNCORRECTED, Reception
 from deltarig.sim.scene import Scene
+from deltarig.sim.ublox import SimGnss
 
 START_S = 180.0
 DEVICES = {kind: KINDS[kind].simulator for kind in ("lidar", "camera", "gnss", "imu", "audio")}  # the usual ones
@@ -35,6 +37,7 @@ class Rig:
         devices: Iterable[str] = DEVICES,
         *,
         seed: int = 0,
+        reception: Reception = UNCORRECTED,
         device_options: Mapping[str, Any] | None = None,
         **tables: Mapping[str, Any],
     ) -> None:
@@ -47,6 +50,8 @@ class Rig:
             name: resolve(KINDS[name].simulator)(self.scene, self._made(name), **(device_options or {}))
             for name in devices
         }
+        if isinstance(receiver := self.devices.get("gnss"), SimGnss):
+            receiver.reception = reception
         sensors = {name: device.settings() for name, device in self.devices.items()}
         for name, table in tables.get("sensors", {}).items():
             sensors[name] = {**sensors.get(name, {}), **table}

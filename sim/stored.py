@@ -5,6 +5,7 @@ Its clocks are perfect. The scene's time 0 has the stamp `offline.importing.STAR
 
 from __future__ import annotations
 
+import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -29,7 +30,7 @@ from deltarig.drivers.video.pictures import Scaler
 from deltarig.drivers.witmotion.log import ImuLog
 from deltarig.offline.importing import import_ride
 from deltarig.sim import camera, microphone, ouster
-from deltarig.sim.reception import RTK, Reception
+from deltarig.sim.reception import UNCORRECTED, Reception
 from deltarig.sim.rig import DEVICES
 from deltarig.sim.scene import Scene
 from deltarig.sim.ublox import SimGnss
@@ -50,9 +51,12 @@ def store_ride(
     eye: tuple[int, int] = (camera.EYE_WIDTH, camera.EYE_HEIGHT),
     sensors: dict[str, dict[str, Any]] | None = None,
     render: Render | None = None,
-    reception: Reception = RTK,
+    reception: Reception = UNCORRECTED,
 ) -> Path:
-    """The full rig has `fps=58, eye=camera.STORED`. `sensors` changes the logged settings, but not the truth."""
+    """The full rig has `fps=58, eye=camera.STORED`. `sensors` changes the logged settings, but not the truth.
+
+    Fixes wander by a metre, unless `reception` is `reception.RTK`.
+    """
     scene, ticks = scene or Scene(), round(seconds * SECOND_NS / TICK_NS)
     players: dict[str, Callable[..., Iterator[int]]] = {"lidar": _lidar, "gnss": _gnss, "imu": _imu, "audio": _audio}
     with tempfile.TemporaryDirectory() as scratch:
@@ -105,6 +109,8 @@ def _camera(
     for frame in range(ticks * TICK_NS * fps // SECOND_NS):
         if frame + 0.5 < scene.period_s * fps:
             view = VideoFrame.from_ndarray(render(frame / fps), format="yuv420p")
+            if math.isinf(scene.period_s):  # nothing is shown again
+                period.clear()
             period += encoder.encode(scaler(view), frame % fps == 0)
         data, since_ns = period[frame % len(period)], frame * SECOND_NS // fps
         stamps = clock.stamp([since_ns], [start_ns + since_ns])

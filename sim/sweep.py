@@ -151,13 +151,27 @@ def _sweep(poses: Array, directions: Array, solids: Array, axes: Array) -> tuple
     return origins, rays, ranges, hit
 
 
+@kernel()
+def _by_column(origins: Array, rays: Array, ranges: Array, solids: Array) -> tuple[Array, Array, Array, Array]:
+    """What `_sweep` gives, as `Table.hits` takes it."""
+    beams, columns = ranges.shape
+    aims, range_m, hit = np.empty((columns, beams, 3)), np.empty(ranges.size), np.zeros((ranges.size, 2), np.int32)
+    for first in range(0, columns, 8):  # a cache line at a time
+        for beam in range(beams):
+            for c in range(first, first + 8):
+                aims[c, beam, 0], aims[c, beam, 1], aims[c, beam, 2] = (
+                    rays[beam, 0, c],
+                    rays[beam, 1, c],
+                    rays[beam, 2, c],
+                )
+                range_m[c * beams + beam], hit[c * beams + beam, 0] = ranges[beam, c], solids[beam, c]
+    return origins.T.copy(), aims, range_m, hit
+
+
 def sweep(table: Table, poses: Array, directions: Array) -> Hits:
     """What `directions` [column, beam, 3] meet from `poses` [column, 4, 4].
 
     The columns go evenly round, clockwise from behind, and the beams are in order from the highest.
     """
-    origins, rays, ranges, solids = _sweep(poses, directions, table.solids, table.axes_m)
-    hit = np.zeros((solids.size, 2), np.int32)
-    hit[:, 0] = solids.T.ravel()
-    hits = table.hits(origins.T.copy(), rays.transpose(2, 0, 1).copy(), ranges.T.ravel(), hit)
+    hits = table.hits(*_by_column(*_sweep(poses, directions, table.solids, table.axes_m)))
     return hits._replace(range_m=hits.range_m + np.float32(RING_M))

@@ -1,6 +1,7 @@
 """A u-blox ZED-F9P as it leaves the factory: NMEA at 1 Hz, until it is told otherwise.
 
-Positions follow the scene. Raw measurements have the right form and size, but no orbits behind them.
+Positions follow the scene, with the errors of its `reception`. Raw measurements have the right form and size,
+but no orbits behind them.
 """
 
 import math
@@ -14,7 +15,7 @@ from typing import Any
 from pyubx2 import SET, UBXMessage, UBXReader
 
 from deltarig.drivers.ublox import ubx
-from deltarig.sim.reception import RTK
+from deltarig.sim.reception import UNCORRECTED, Fix, Reception
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialDevice, SerialLine
 
@@ -29,13 +30,21 @@ MODEL_POLL = UBXMessage.config_poll(0, 0, ["CFG_NAVSPG_DYNMODEL"]).serialize()
 class SimGnss(SerialDevice):
     TICK_MS = 25
 
-    def __init__(self, scene: Scene, folder: Path, *, baud: int | None = None, **timing: float) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        folder: Path,
+        *,
+        baud: int | None = None,
+        reception: Reception = UNCORRECTED,
+        **timing: float,
+    ) -> None:
         """With a `baud` it is wired by UART1, otherwise by USB."""
         super().__init__(scene, folder, **timing)
         self.line = SerialLine(folder / "u-blox", baud)
         self._output = "UART1" if baud else "USB"
         self.values = {"CFG_RATE_MEAS": 1000, f"CFG_{self._output}OUTPROT_NMEA": 1}
-        self.reception = RTK
+        self.reception = reception
         self.rejects: tuple[str, ...] = ()  # parts of the names of keys that this model lacks
         self.corrections: list[bytes] = []  # the RTCM 3 frames that it has taken
         self._framer = ubx.Framer()
@@ -78,10 +87,14 @@ class SimGnss(SerialDevice):
     def _gps_week_and_ms(self, device_ms: int) -> tuple[int, int]:
         return divmod((self.scene.start_utc_ns - ubx.GPS_EPOCH_NS) // 10**6 + LEAP_S * 1000 + device_ms, ubx.WEEK_MS)
 
-    def solution(self, device_ms: int) -> bytes:
+    def _fix(self, device_ms: int) -> Fix:
         held = self.values.get("CFG_NAVSPG_DYNMODEL") == ubx.STATIONARY or self.values.get("CFG_TMODE_MODE")
-        state = self.scene.sensed("gnss", self.scene_s(0 if held else device_ms / 1000))
-        fix = self.reception.fix(state, self.scene_s(device_ms / 1000), self.scene.seed, self._random)
+        time_s = self.scene_s(device_ms / 1000)
+        antenna = self.scene.sensed("gnss", 0 if held else time_s)
+        return self.reception.fix(antenna, time_s, self.scene.seed, self._random)
+
+    def solution(self, device_ms: int) -> bytes:
+        fix = self._fix(device_ms)
         east, north, up = fix.velocity_m_s
         utc, nano = self._utc(device_ms)
         time = struct.pack("<IH6BIi", self._gps_week_and_ms(device_ms)[1], *utc.timetuple()[:6], ALL_VALID, 20, nano)
@@ -111,13 +124,15 @@ class SimGnss(SerialDevice):
         return ubx.frame(ubx.RXM_SFRBX, bytes([0, satellite, 0, 0, 10, 0, 2, 0]) + self._random.randbytes(40))
 
     def _sentences(self, device_ms: int) -> bytes:
-        state = self.scene.state(self.scene_s(device_ms / 1000))
-        utc, nano = self._utc(device_ms)
+        fix, (utc, nano) = self._fix(device_ms), self._utc(device_ms)
         time = f"{utc:%H%M%S}.{nano // 10**7:02}"
-        place = f"{_minutes(state.lat_deg, 2, 'NS')},{_minutes(state.lon_deg, 3, 'EW')}"
+        place = f"{_minutes(fix.lat_deg, 2, 'NS')},{_minutes(fix.lon_deg, 3, 'EW')}"
+        quality, status = (4, "A,D") if self.reception.corrected else (1, "A,A")
+        if not fix.found:
+            place, quality, status = ",,,", 0, "V,N"
         bodies = [
-            f"GNGGA,{time},{place},4,12,0.60,{state.height_m - GEOID_M:.1f},M,{GEOID_M},M,,",
-            f"GNGLL,{place},{time},A,D",
+            f"GNGGA,{time},{place},{quality},12,0.60,{fix.height_m - GEOID_M:.1f},M,{GEOID_M},M,,",
+            f"GNGLL,{place},{time},{status}",
             f"GNZDA,{time},{utc:%d,%m,%Y},00,00",
         ]
         return b"".join(b"$%s*%02X\r\n" % (body, reduce(xor, body)) for body in map(str.encode, bodies))
@@ -125,4 +140,4 @@ class SimGnss(SerialDevice):
 
 def _minutes(angle_deg: float, digits: int, sides: str) -> str:
     degrees, minutes = divmod(abs(angle_deg) * 60, 60)
-    return f"{degrees:0{digits}.0f}{minutes:08.5f},{sides[angle_deg < 0]}"
+    return f"{degrees:0{digits}.0f}{minutes:08.5f},{sides[int(angle_deg < 0)]}"

@@ -18,6 +18,7 @@ import numpy as np
 from deltarig.kernels.jit import kernel
 from deltarig.sim import camera
 from deltarig.sim.raycast import Array, World, _noise, _texture, _trace
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import NORTH_M_PER_DEG, SPEED_M_S, Scene, State, rotation
 from deltarig.sim.stored import store_ride
 from deltarig.sim.street import CLEAR_M, Street
@@ -196,4 +197,4 @@ class Visit(Scene):
             return camera.side_by_side(*(self.eye(time_s, size_px, side)[0] for side in (1, -1)))
 
         devices = ["camera", "gnss", "imu", *more]
-        return store_ride(log_dir, seconds, devices, scene=self, fps=2, eye=size_px, render=render)
+        return store_ride(log_dir, seconds, devices, scene=self, fps=2, eye=size_px, render=render, reception=RTK)

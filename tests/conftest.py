@@ -10,10 +10,11 @@ pytest.register_assert_rewrite("helpers")
 
 @pytest.fixture(scope="session")
 def stored_ride(tmp_path_factory):
-    """Eight seconds of all five simulated sensors. Copy it before writing beside it."""
+    """Eight seconds of all five simulated sensors, with RTK. Copy it before writing beside it."""
+    from deltarig.sim.reception import RTK
     from deltarig.sim.stored import store_ride
 
-    return store_ride(tmp_path_factory.mktemp("stored"), 8)
+    return store_ride(tmp_path_factory.mktemp("stored"), 8, reception=RTK)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -36,8 +36,8 @@ class Lowered(NamedTuple):
 class Block(Builder):
     """`bays` are the poses [4, 4] in which cars may park."""
 
-    def __init__(self, seed: int, plan: Plan, low: Node, high: Node) -> None:
-        super().__init__(random.Random(f"{seed} block {low}"))
+    def __init__(self, plan: Plan, low: Node, high: Node) -> None:
+        super().__init__(random.Random(f"{plan.seed} block {low}"))
         uniform, self._plan = self.chance.uniform, plan
         self.sidewalks: list[Sidewalk] = []
         self.bays: list[np.ndarray] = []

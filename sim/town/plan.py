@@ -37,7 +37,7 @@ class Plan:
     def __init__(self, seed: int, size: int, bare: Bare | None) -> None:
         """`size` is the number of blocks each way. With `bare`, the middle column of them is long and featureless."""
         chance = random.Random(f"{seed} plan")
-        self.size, self.bare = size, bare
+        self.seed, self.size, self.bare = seed, size, bare
         self.bare_column = size // 2 if bare else -1
         self.lines = self._lines(chance, self.bare_column), self._lines(chance, -1)  # of constant u, and of constant v
         self.blocks = self._blocks(chance)

@@ -16,7 +16,6 @@ from deltarig.offline.importing import START_NS
 from deltarig.sim.ouster_packets import MOUNT
 from deltarig.sim.poses import KNOT_HZ, motion_at, poses_at
 from deltarig.sim.raycast import MAX_RANGE_M, Hits, Table, World
-from deltarig.sim.reception import UNCORRECTED, Reception
 from deltarig.sim.scene import (
     EAST_M_PER_DEG,
     NORTH_M_PER_DEG,
@@ -53,7 +52,7 @@ class Town:
         if size < 3:
             raise ValueError(f"a town of {size} blocks each way has no block to ride round; the least is 3")
         self.seed, self.plan = seed, Plan(seed, size, bare)
-        self.blocks = [Block(seed, self.plan, *corners) for corners in self.plan.blocks]
+        self.blocks = [Block(self.plan, *corners) for corners in self.plan.blocks]
         self.sidewalks = [sidewalk for block in self.blocks for sidewalk in block.sidewalks]
         self.solids = [solid for block in self.blocks for solid in block.solids]
         self.length_m = 2 * max(abs(solid.centre_m[0]) for solid in self.solids) + 3 * MAX_RANGE_M
@@ -67,7 +66,7 @@ class Town:
 class TownRide(Scene):
     """A ride of `length_m`, which takes `seconds`: 26 minutes for 3.8 km.
 
-    From about 800 m it takes one street `again`, in the same or the opposite direction; a bare stretch is its second
+    From about 1 km it takes one street `again`, in the same or the opposite direction; a bare stretch is its second
     street. Each `day` has other cars, people, sensor errors and speeds, and by default another route: `route_day`
     takes that of another day. `vibration` and `crowd` scale the road's shaking and the number of things that move.
     """
@@ -93,7 +92,7 @@ class TownRide(Scene):
         way = random.Random(f"{town.seed} route {day if route_day is None else route_day}")
         self.junctions = route.junctions(town.plan, length_m, again, way)
         chance = random.Random(f"{self.seed} riding")
-        line_m = route.path(town.plan, self.junctions, town.seed, chance, from_road=from_road)
+        line_m = route.path(town.plan, self.junctions, chance, from_road=from_road)
         line_m = line_m[: round(length_m / route.STEP_M) + 1]
         line_m[:, 2] = town.world.heights_m(np.add(line_m, (0, 0, 0.6)))
         self._knots = riding.knots(line_m, vibration, chance)
@@ -101,16 +100,9 @@ class TownRide(Scene):
         self._biases = {name: np.array([chance.gauss(0, 1) for _ in range(6)]) for name in BIASES}
         self._near: tuple[tuple[int, ...], Table] | None = None
 
-    def store(
-        self,
-        log_dir: Path,
-        devices: Iterable[str] = ("lidar", "gnss", "imu"),
-        *,
-        reception: Reception = UNCORRECTED,
-        **options: Any,
-    ) -> Path:
+    def store(self, log_dir: Path, devices: Iterable[str] = ("lidar", "gnss", "imu"), **options: Any) -> Path:
         """Store the whole ride. The options are those of `store_ride`."""
-        return store_ride(log_dir, self.seconds, devices, scene=self, reception=reception, **options)
+        return store_ride(log_dir, self.seconds, devices, scene=self, **options)
 
     def world_from_body(self, stamps_ns: ArrayLike) -> np.ndarray:
         """The true pose [..., 4, 4] at stamps of the stored ride."""
@@ -150,6 +142,12 @@ class TownRide(Scene):
         return self.town.world.table.joined(Table.of(cars.solids))
 
     @cached_property
+    def _sights_m(self) -> np.ndarray:
+        """East, north, and the distance from which each of those may be seen."""
+        radius_m = np.hypot(*np.abs(self._standing.axes_m[:, :2]).sum(axis=2).T)
+        return np.array([*self._standing.solids[:, 9:11].T, radius_m + MAX_RANGE_M + NEAR_M])
+
+    @cached_property
     def _movers(self) -> Movers:
         return Movers(self.town.blocks, self._crowd, random.Random(f"{self.seed} movers"))
 
@@ -157,11 +155,14 @@ class TownRide(Scene):
         """The solids that may be seen from a pose."""
         cell = tuple(round(metres / NEAR_M) for metres in pose[:2, 3])
         if not self._near or self._near[0] != cell:
-            away_m = np.hypot(*(self._standing.solids[:, 9:11] - np.multiply(cell, NEAR_M)).T)
-            rows = np.flatnonzero(away_m < MAX_RANGE_M + 200)
-            away_m = away_m[rows] - np.abs(self._standing.axes_m[rows, :2]).sum(axis=(1, 2))
-            self._near = cell, self._standing.rows(rows[away_m < MAX_RANGE_M + NEAR_M])
+            east_m, north_m, sight_m = self._sights_m
+            in_sight = (east_m - cell[0] * NEAR_M) ** 2 + (north_m - cell[1] * NEAR_M) ** 2 < sight_m**2
+            self._near = cell, self._standing.rows(np.flatnonzero(in_sight))
         return self._near[1].joined(self._movers.table(time_s, pose, scan_s))
+
+    def cast(self, time_s: float, directions: ArrayLike, offset_m: ArrayLike) -> Hits:
+        (pose,) = poses_at(self._knots, np.array([time_s], float), tuple(np.asarray(offset_m, float)))
+        return World(self.town.world.street, self._in_range(time_s, pose)).cast(pose[:3, 3], pose[:3, :3], directions)
 
     def sweep(self, scan: int, scan_hz: float, directions: np.ndarray, offset_m: ArrayLike) -> list[Hits]:
         times_s = (scan + np.arange(len(directions)) / len(directions)) / scan_hz

@@ -14,11 +14,11 @@ from scipy.ndimage import gaussian_filter1d
 from deltarig.sim.town.plan import Node, Plan
 
 Again = Literal["same", "opposite"]
-Street = tuple[Node, Node]
 
 STEP_M = 0.05
 ROUNDING_M, WEAVE_M = 1.3, 0.07  # the smoothing of corners; the rms of the line about the walkway's
-TRIES = 3000
+SHORTCUT_M = 10.0  # by which a junction may shorten the way
+TRIES = 3000  # of walks, for a kilometre
 
 
 def junctions(plan: Plan, length_m: float, again: Again, chance: random.Random) -> list[Node]:
@@ -30,9 +30,10 @@ def junctions(plan: Plan, length_m: float, again: Again, chance: random.Random) 
                 ways.setdefault(here, []).append(there)
 
     def flaws(nodes: list[Node]) -> tuple[bool, bool, int]:
-        whole = list(pairwise(nodes[: max(2, len(nodes) - 2)]))  # the ride may end within the last two
-        seconds = (street if again == "same" else street[::-1] for street in whole)
-        repeats = any(street in whole[:index] for index, street in enumerate(seconds))
+        streets = list(pairwise(nodes))
+        seconds = streets if again == "same" else [street[::-1] for street in streets]
+        index = next((index for index, street in enumerate(seconds) if street in streets[:index]), None)
+        repeats = index is not None and _along_m(_corners(plan, nodes[: index + 2]))[-1] < length_m
         bare = [min(a[0], b[0]) == plan.bare_column and a[1] == b[1] for a, b in pairwise(nodes)]
         misses_bare = bool(plan.bare) and bare[:2] != [False, True]
         return misses_bare, not repeats, len(nodes) - len(set(map(frozenset, pairwise(nodes))))
@@ -52,15 +53,12 @@ def _walk(plan: Plan, ways: dict[Node, list[Node]], length_m: float, chance: ran
         taken[frozenset((here, there))] += 1
         nodes.append(there)
         left_m -= sum(abs(lines[a].at_m - lines[b].at_m) for lines, a, b in zip(plan.lines, here, there, strict=True))
-        left_m += 10
+        left_m += SHORTCUT_M
     return nodes
 
 
-def path(plan: Plan, nodes: list[Node], seed: int, chance: random.Random, *, from_road: bool) -> np.ndarray:
-    """The line of the wheels [N, 3] in the world, every `STEP_M` on the map and at the height of the road's crown.
-
-    Each street is ridden on the sidewalk that `seed` gives it, whichever the direction; or in the road's middle.
-    """
+def _corners(plan: Plan, nodes: list[Node], *, from_road: bool = False) -> np.ndarray:
+    """The places on the plan where a walk turns. Each street has one side that is ridden, whichever the direction."""
 
     def corner(node: Node, signs: list[int]) -> list[float]:
         lines = (each[index] for each, index in zip(plan.lines, node, strict=True))
@@ -70,7 +68,7 @@ def path(plan: Plan, nodes: list[Node], seed: int, chance: random.Random, *, fro
     signs = None  # at which of a junction's corners it arrived
     for here, there in pairwise(nodes):
         axis = 0 if here[1] == there[1] else 1
-        leaving = [random.Random(f"{seed} side {sorted((here, there))}").choice((-1, 1))] * 2
+        leaving = [random.Random(f"{plan.seed} side {sorted((here, there))}").choice((-1, 1))] * 2
         leaving[axis] = there[axis] - here[axis]
         if signs:  # across one street at a time
             signs[1 - axis] = leaving[1 - axis]
@@ -78,13 +76,24 @@ def path(plan: Plan, nodes: list[Node], seed: int, chance: random.Random, *, fro
         signs = leaving.copy()
         signs[axis] *= -1
         places += [corner(here, leaving), corner(there, signs)]
-    line = gaussian_filter1d(_evenly(np.array(places)), ROUNDING_M / STEP_M, axis=0, mode="nearest")
+    return np.array(places)
+
+
+def path(plan: Plan, nodes: list[Node], chance: random.Random, *, from_road: bool) -> np.ndarray:
+    """The line of the wheels [N, 3] in the world, every `STEP_M` on the map and at the height of the road's crown."""
+    line = gaussian_filter1d(
+        _evenly(_corners(plan, nodes, from_road=from_road)), ROUNDING_M / STEP_M, axis=0, mode="nearest"
+    )
     noise = np.random.default_rng(chance.getrandbits(64)).standard_normal(line.shape)
     sigma = 2.5 / STEP_M
     line += gaussian_filter1d(noise, sigma, axis=0) * WEAVE_M * math.sqrt(2 * sigma * math.sqrt(math.pi))
     return _evenly(plan.world_m(line))[round(chance.uniform(4, 12) / STEP_M) :]
 
 
+def _along_m(line: np.ndarray) -> np.ndarray:
+    return np.cumsum([0, *np.hypot(*np.diff(line[:, :2], axis=0).T)])
+
+
 def _evenly(line: np.ndarray) -> np.ndarray:
-    along_m = np.cumsum([0, *np.hypot(*np.diff(line[:, :2], axis=0).T)])
+    along_m = _along_m(line)
     return np.column_stack([np.interp(np.arange(0, along_m[-1], STEP_M), along_m, axis) for axis in line.T])

@@ -18,6 +18,7 @@ from deltarig.offline.importing import START_NS, import_ride, open_files
 from deltarig.offline.trajectory import inputs, ppk, stored
 from deltarig.offline.trajectory.pos import read_pos
 from deltarig.offline.trajectory.roughness import roughness
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import NORTH_M_PER_DEG, Scene, rotation
 from deltarig.sim.stored import store_ride
 from helpers.commands import facts, refused
@@ -39,7 +40,7 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def ride(tmp_path):
-    return store_ride(tmp_path / "log", 8, ["gnss", "imu"])
+    return store_ride(tmp_path / "log", 8, ["gnss", "imu"], reception=RTK)
 
 
 def solution(path, north_m=1.0, late_s=0, quality=1):

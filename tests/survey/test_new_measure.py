@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from deltarig.sim.barriers import BarrierScene
+from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
 from deltarig.survey.measures import MEASURES
 
@@ -35,7 +36,7 @@ def survey(tmp_path_factory):
     table = source / "measures.py"
     table.write_text(table.read_text("utf-8").replace("MEASURES = {\n", "MEASURES = {\n" + row + SPEED_ROW), "utf-8")
 
-    ride = store_ride(folder / "log", 5, ["lidar", "gnss", "imu"], scene=BarrierScene(1, 4))
+    ride = store_ride(folder / "log", 5, ["lidar", "gnss", "imu"], scene=BarrierScene(1, 4), reception=RTK)
     (folder / "limits.toml").write_text("unevenness_mm = 0.1")
     command = [sys.executable, "-m", "deltarig.cli", "survey", ride, "--out", "out", "--limits", "limits.toml"]
     subprocess.run(command, cwd=folder, env={**os.environ, "PYTHONPATH": str(folder)}, check=True)

@@ -17,6 +17,7 @@ from deltarig.pages.survey_page import page
 from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
 from deltarig.sim.barriers import BarrierScene
 from deltarig.sim.hazards import HazardScene
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, START_LAT_DEG, START_LON_DEG, rotation
 from deltarig.sim.stored import store_ride
 from deltarig.survey import pictures
@@ -139,7 +140,7 @@ def test_a_long_barrier_is_listed_once():
 
 def test_a_street_on_a_hill_is_scored_against_its_truth(tmp_path):
     scene, tally = HazardScene(2), Tally()
-    ride = open_ride(store_ride(tmp_path, 12.5, ["lidar", "gnss", "imu"], scene=scene))
+    ride = open_ride(store_ride(tmp_path, 12.5, ["lidar", "gnss", "imu"], scene=scene, reception=RTK))
     tally_street(tally, scene, clouds(ride, quietly))
     figures = tally.figures()
     assert figures["slope_percent, p95"] < 0.6
@@ -234,7 +235,7 @@ def test_a_limit_that_cannot_be_meant_is_refused(tmp_path, line):
 
 
 def test_a_zone_that_is_seen_from_outside_is_left_out(tmp_path, monkeypatch):
-    store_ride(tmp_path / "log", 5, ["lidar", "gnss", "imu"], scene=BarrierScene(1, 8))
+    store_ride(tmp_path / "log", 5, ["lidar", "gnss", "imu"], scene=BarrierScene(1, 8), reception=RTK)
 
     def sides(out):
         deltarig("survey", tmp_path / "log", "--out", out)
@@ -260,7 +261,7 @@ def test_a_rides_name_stays_text():
 
 def test_the_command_finds_a_gate_that_is_too_narrow(tmp_path):
     scene, out, limits = BarrierScene(0, 4), tmp_path / "out", tmp_path / "limits.toml"
-    ride = store_ride(tmp_path / "log", 8, ["lidar", "gnss", "imu", "camera"], scene=scene, fps=2)
+    ride = store_ride(tmp_path / "log", 8, ["lidar", "gnss", "imu", "camera"], scene=scene, fps=2, reception=RTK)
     limits.write_text("clear_width = 1")
     assert "did you mean 'clear_width_m'" in refused("survey", ride, "--out", out, "--limits", limits)
     limits.write_bytes(b"\xef\xbb\xbfclear_width_m = 1\r\n")

@@ -7,6 +7,7 @@ from deltarig.offline import open_ride
 from deltarig.offline.geometry import depth_to_points, heights_m
 from deltarig.pages.survey_folder import write_survey
 from deltarig.sim.clutter import ClutteredScene
+from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
 from deltarig.survey import stereo
 from deltarig.survey.limits import Limits
@@ -15,7 +16,7 @@ from helpers.support import real_data
 
 def test_a_ride_with_no_lidar_gives_obstacles_and_no_barriers(tmp_path):
     scene = ClutteredScene(7)
-    ride = open_ride(store_ride(tmp_path, 7, ["camera", "gnss", "imu"], scene=scene, fps=5))
+    ride = open_ride(store_ride(tmp_path, 7, ["camera", "gnss", "imu"], scene=scene, fps=5, reception=RTK))
     findings, (note,) = write_survey([ride], tmp_path / "survey", Limits())
     assert "from stereo" in note
     assert {each.kind for each in findings} == {"obstacle"}

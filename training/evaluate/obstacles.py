@@ -20,6 +20,7 @@ from deltarig.offline.progress import quietly
 from deltarig.places.obstacles.discover import Filter
 from deltarig.places.obstacles.photos import PhotoAnalyser, PhotoObstacle, PhotoView, obstacles, pictures
 from deltarig.sim.clutter import ClutteredScene
+from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
 from deltarig.survey import stereo
 from deltarig.survey.stretches import STRETCH_M
@@ -97,7 +98,9 @@ def tally_stereo(seeds: Iterable[int], model_file: Path | None = None) -> Tally:
     for scene in map(ClutteredScene, seeds):
         length_m, reported = scene.street.length_m, []
         with TemporaryDirectory() as scratch:
-            ride = open_ride(store_ride(Path(scratch), RIDE_S, ["camera", "gnss", "imu"], scene=scene, fps=FPS))
+            ride = open_ride(
+                store_ride(Path(scratch), RIDE_S, ["camera", "gnss", "imu"], scene=scene, fps=FPS, reception=RTK)
+            )
             for stretch, sides in stereo.sidewalks(ride, quietly, model_file):
                 if STRETCH_M < stretch.distance_m < STRETCH_M + length_m:
                     middle_m = scene.state((int(stretch.stamps_ns[1]) - START_NS) / 1e9).position_m[:2]

@@ -17,6 +17,7 @@ from deltarig.offline.progress import quietly
 from deltarig.perception.model import load_model
 from deltarig.sim.barriers import BarrierScene, BarrierStreet
 from deltarig.sim.hazards import HazardScene
+from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
 from deltarig.survey.measures import Measure
 from deltarig.survey.plan import measure
@@ -52,7 +53,9 @@ def score_survey(data: Path | None, public: str, model_file: Path | None) -> Sco
 
 def _ridden(scene: BarrierScene) -> Iterator[tuple[Stretch, Cloud]]:
     with TemporaryDirectory() as log_dir:
-        yield from clouds(open_ride(store_ride(Path(log_dir), SECONDS, ["lidar", "gnss", "imu"], scene=scene)), quietly)
+        yield from clouds(
+            open_ride(store_ride(Path(log_dir), SECONDS, ["lidar", "gnss", "imu"], scene=scene, reception=RTK)), quietly
+        )
 
 
 def tally_street(tally: Tally, scene: BarrierScene, stretches: Iterable[tuple[Stretch, Cloud]]) -> None:
