@@ -8,6 +8,7 @@ from deltarig.core.errors import InputError
 from deltarig.drivers.ublox import driver as ublox
 from deltarig.drivers.ublox import ubx
 from deltarig.drivers.ublox.files import open_ubx
+from deltarig.sim.reception import RTK
 from deltarig.sim.scene import Scene
 from deltarig.sim.serial_line import SerialLine
 from deltarig.sim.ublox import SimGnss
@@ -75,7 +76,7 @@ def has_raw(session):
 
 @pytest.mark.parametrize("baud", [None, 38_400])
 def test_a_factory_receiver_is_configured_and_follows_the_scene(scene, tmp_path, baud):
-    with running(SimGnss(scene, tmp_path, baud=baud)) as device, reading(device.settings()) as session:
+    with running(SimGnss(scene, tmp_path, baud=baud, reception=RTK)) as device, reading(device.settings()) as session:
         wait_for(lambda: has_raw(session))
     assert (device.values["CFG_RATE_MEAS"], device.line.baud) == (500, baud and 115_200)
     fix, utc = records_of(session, "gnss_fix")[-1].message, records_of(session, "gnss_time")[-1].message

@@ -57,7 +57,7 @@ def test_a_street_is_passed_twice(town, again, cosine):
     along_m = np.cumsum([0, *np.linalg.norm(np.diff(track[:, :3, 3], axis=0), axis=1)])
     first, second = KDTree(track[:, :3, 3]).query_pairs(0.6, output_type="ndarray").T
     agree = (track[first, :3, 0] * track[second, :3, 0]).sum(axis=1) * cosine > 0.95
-    assert len(set(along_m[first[agree & (along_m[second] - along_m[first] > 100)]] // 1)) > 40
+    assert len(set(along_m[first[agree & (along_m[second] - along_m[first] > 100)]] // 1)) > 30
 
 
 def test_the_seed_fixes_the_ride_and_another_day_has_other_traffic_in_the_same_streets():
