@@ -31,8 +31,8 @@ from deltarig.offline.readers.stereo import match_depth_mm
 from deltarig.offline.ride import Ride
 from deltarig.sim import camera
 from deltarig.sim.ouster_packets import MOUNT
-from deltarig.sim.scene import Scene
 from deltarig.sim.reception import RTK
+from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
 from deltarig.sim.town import Town, TownRide
 from deltarig.survey.findings import survey_ride
