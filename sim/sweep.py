@@ -15,8 +15,8 @@ from deltarig.kernels.jit import kernel
 from deltarig.sim.raycast import MAX_RANGE_M, Array, Hits, Table, _has_leaf, _into_unit, _meet
 from deltarig.sim.street_parts import BOX, LEAVES, WEDGE
 
-SECTOR = 64  # columns that share one outline of each solid
-STEEPEST = 0.45  # no ray of a sector has a greater y / x or z / x about its middle
+SECTOR = 128  # columns that share one outline of each solid
+STEEPEST = 0.6  # no ray of a sector has a greater y / x or z / x about its middle
 RING_M = 0.015806  # from the axis to where the beams leave; a range counts from the axis
 
 Outline = tuple[float, float, float, float]

@@ -33,6 +33,13 @@ class Lowered(NamedTuple):
     end_m: float
 
 
+class Lot(NamedTuple):
+    start_m: np.ndarray  # the ends of its front, in the world
+    end_m: np.ndarray
+    drive_m: float  # so much of its start is a driveway
+    built_up: float  # the chance that its house stands on the sidewalk
+
+
 class Block(Builder):
     """`bays` are the poses [4, 4] in which cars may park."""
 
@@ -42,7 +49,7 @@ class Block(Builder):
         self.sidewalks: list[Sidewalk] = []
         self.bays: list[np.ndarray] = []
         self.rails: list[Rails] = []  # of each side and the corner after it, anticlockwise
-        self._lots: list[tuple[np.ndarray, np.ndarray, float, float]] = []
+        self._lots: list[Lot] = []
         self.bare = plan.bare if low[0] == plan.bare_column else None
         self._asphalt = Material(ROAD, uniform(0.1, 0.2), (78, 80, 85))
         self._paving = Material(SIDEWALK, uniform(0.15, 0.4), (176, 170, 160), SLABS)
@@ -117,9 +124,9 @@ class Block(Builder):
         if not self.bare:
             self._furnish(rails, at_m, lowered, has_parking=line.half_m >= PARKING_M)
             built_up = chance.random()
-            for (a, b), ends in zip(pairwise(lots_m), pairwise(rails.back[bounds]), strict=True):
+            for (a, b), (start_m, end_m) in zip(pairwise(lots_m), pairwise(rails.back[bounds]), strict=True):
                 drive_m = next((each.end_m - a for each in drives if a < each.start_m < b), 0.0)
-                self._lots.append((*ends, drive_m, built_up))
+                self._lots.append(Lot(start_m, end_m, drive_m, built_up))
         return cuts
 
     def _shares(self, count: int) -> np.ndarray:
