@@ -44,12 +44,12 @@ class Evidence:
     def __init__(
         self, ride: Recording, progress: Progress = quietly, may_use: Callable[[int], bool] = lambda _: True
     ) -> None:
-        self._ride, self._progress, self._source = ride, progress, PlainSource(ride)
+        self._ride, self._progress = ride, progress
         self.lidars = [name for name, stream in ride.streams.items() if stream.role == "lidar"]
         self._moments = {name: Moments(ride, name, may_use) for name in self.lidars}
         self._views: dict[tuple[str, int], PictureAndScan] = {}
-        self._pictures = cache(lambda camera: Pictures(self._source, camera))
-        self._imu = cache(lambda stream, span_ns: read_imu(ride, stream, span_ns))
+        self._pictures = cache(partial(Pictures, PlainSource(ride)))
+        self._imu = cache(partial(read_imu, ride))
 
     def moments(self, lidar: str, count: int = MOMENTS) -> list[Moment]:
         return self._moments[lidar].spread(count, self._progress)

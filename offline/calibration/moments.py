@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +50,7 @@ class Moments:
     def __init__(self, ride: Recording, lidar: str, may_use: Callable[[int], bool] = lambda _: True) -> None:
         self._ride, self._scans, self._may_use = ride, Scans(PlainSource(ride), lidar), may_use
         self.own_imu = stream_name("lidar_imu", lidar)
-        self.at = cache(self._at)
+        self._found: dict[int, Moment | None] = {}  # not `cache`, whose circle would keep the scans in memory
 
     def spread(self, count: int, progress: Progress) -> list[Moment]:
         """Find up to so many at which the scooter was moving, no two with a scan in common, in order of time."""
@@ -73,7 +72,13 @@ class Moments:
         later = self.at(moment.number + 2 * round(LATER_S / period_s / 2))
         return later if later and 0 < later.stamp_ns - moment.stamp_ns < 2e9 * LATER_S else None
 
-    def _at(self, index: int) -> Moment | None:
+    def at(self, index: int) -> Moment | None:
+        """Return the moment that begins with a scan."""
+        if index not in self._found:
+            self._found[index] = self._match(index)
+        return self._found[index]
+
+    def _match(self, index: int) -> Moment | None:
         """Match a scan with the next. None where the scooter stood, or the scans do not tell how it moved."""
         if index + 1 >= len(self._scans):
             return None
@@ -86,13 +91,7 @@ class Moments:
             return None
         stamp_ns = second.stamp_ns
         imu = read_imu(self._ride, self.own_imu, (first.stamp_ns, 2 * stamp_ns - first.stamp_ns))
-        around, after = (
-            each._replace(
-                xyz_m=imu.steadied(each.xyz_m, stamp_ns, each.time_s),
-                normals=imu.steadied(each.normals, stamp_ns, each.time_s),
-            )
-            for each in (surfaces(xyz_m, time_s), surfaces(*later))
-        )
+        around, after = (_steadied(surfaces(*each), imu, stamp_ns) for each in ((xyz_m, time_s), later))
         match = motion_between(around, after)
         if not match or np.linalg.norm(match[0].velocity_m_s) < LEAST_SPEED_M_S:
             return None
@@ -107,3 +106,8 @@ def _thinned(scan: Scan, stamp_ns: int) -> tuple[np.ndarray, np.ndarray]:
     points = scan.points()
     step = len(points) // POINTS | 1
     return points[::step, :3], (scan.point_stamps_ns()[::step] - stamp_ns) / 1e9
+
+
+def _steadied(patches: Surfaces, imu: ImuSamples, stamp_ns: int) -> Surfaces:
+    xyz_m, normals = (imu.steadied(each, stamp_ns, patches.time_s) for each in (patches.xyz_m, patches.normals))
+    return patches._replace(xyz_m=xyz_m, normals=normals)
