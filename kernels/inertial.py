@@ -205,3 +205,16 @@ def filter_forward(
         for i in range(6):
             track[nodes[node], i], track[nodes[node], 6 + i % 4] = state[i], q[i % 4]
     return cost, q
+
+
+@kernel()
+def attitudes(time_s: Floats, rate_rad_s: Floats, longest_step_s: float) -> Floats:
+    """Add up N x 3 rates of turn to N quaternions. There is no turn at the first sample, nor over a longer step."""
+    found, q = np.empty((len(time_s), 4)), (0.0, 0.0, 0.0, 1.0)
+    for sample in range(len(time_s)):
+        step_s = time_s[sample] - time_s[max(sample - 1, 0)]
+        if 0 < step_s <= longest_step_s:
+            x, y, z = (rate_rad_s[sample - 1] + rate_rad_s[sample]) * step_s / 2
+            q = _product(q, _turn(x, y, z))
+        found[sample] = q
+    return found

@@ -18,7 +18,7 @@ from deltarig.offline.trajectory.inputs import Motion
 from deltarig.offline.trajectory.smoother import Stretch
 from deltarig.offline.trajectory.spline import REACH_S, Fixes, accuracy_m, smooth
 from deltarig.offline.trajectory.spool import blockwise, gathered
-from deltarig.offline.trajectory.track import ROW, Trajectory, runs, within
+from deltarig.offline.trajectory.track import ROW, SURE_SIGMAS, Trajectory, runs, within
 
 BRIDGED_NS, FUSED_BRIDGED_NS = 5 * SECOND_NS, 60 * SECOND_NS  # the longest outage, without an IMU and with one
 IMU_GAP_NS, LEAST_STRETCH_NS = SECOND_NS // 2, 2 * SECOND_NS
@@ -43,9 +43,7 @@ def estimate(
     """`fixes` are rows of `inputs.FIX`, in order of time."""
     rig, zero_ns = rig or Rig(), int(fixes["stamp_ns"][0])
     placed = fixes[np.isfinite(fixes["sigma"][:, 0])]
-    origin = Origin(*placed["geodetic"][0].tolist())
-    values = np.c_[origin.to_world(fixes["geodetic"]), fixes["velocity_m_s"]]
-    curve, weighed = smooth(Fixes((fixes["stamp_ns"] - zero_ns) / 1e9, values, fixes["sigma"]))
+    origin, curve, weighed = in_world(fixes, zero_ns)
 
     def spans(bridged_ns: int) -> np.ndarray:
         reaching = runs(placed["stamp_ns"], bridged_ns) + np.array([-1, 1]) * round(REACH_S * 1e9)
@@ -56,7 +54,7 @@ def estimate(
     fused_ns = [zero_ns + np.round(each.time_s[[0, -1]] * 1e9).astype(np.int64) for each in stretches if fused]
     fused_spans, plain_spans = np.array(fused_ns, np.int64).reshape(-1, 2), spans(_bridged_ns(placed))
     plain_ns = np.unique(np.concatenate([np.r_[first:last:PLAIN_STEP_NS, last] for first, last in plain_spans]))
-    plain = _plain_rows(curve, weighed, (plain_ns - zero_ns) / 1e9, rig, fused.model.delay_s if fused else 0.0)
+    plain = plain_rows(curve, weighed, (plain_ns - zero_ns) / 1e9, rig.antenna_m, fused.model.delay_s if fused else 0.0)
     alone = ~within(fused_spans, plain_ns)
     between = np.split(plain[alone], np.searchsorted(plain_ns[alone], fused_spans[:, 0]))
 
@@ -86,7 +84,7 @@ def estimate(
         blockwise(np.copy, rows["position_m"]),
         blockwise(lambda some: some.astype(float), rows["velocity_m_s"]),
         blockwise(np.copy, rows["quaternion"]),
-        blockwise(lambda ns, some: np.maximum(some, claimed(ns)), stamps_ns, rows["accuracy_m"]),
+        blockwise(lambda ns, some: SURE_SIGMAS / 2**0.5 * np.maximum(some, claimed(ns)), stamps_ns, rows["accuracy_m"]),
         distance_m,
         covered,
         origin,
@@ -100,6 +98,13 @@ def _bridged_ns(fixes: np.ndarray) -> int:
     """Tell how long a time between fixes is no outage. A handheld keeps only a point every ten seconds or so."""
     usual_ns = np.median(np.diff(fixes["stamp_ns"])) if len(fixes) > 1 else 0
     return int(np.clip(3 * usual_ns, BRIDGED_NS, FUSED_BRIDGED_NS))
+
+
+def in_world(fixes: np.ndarray, zero_ns: int) -> tuple[Origin, CubicHermiteSpline, Fixes]:
+    """Return the world's origin, the smoothest curve through the fixes, and the fixes as that curve weighs them."""
+    origin = Origin(*fixes["geodetic"][np.isfinite(fixes["sigma"][:, 0])][0].tolist())
+    values = np.c_[origin.to_world(fixes["geodetic"]), fixes["velocity_m_s"]]
+    return origin, *smooth(Fixes((fixes["stamp_ns"] - zero_ns) / 1e9, values, fixes["sigma"]))
 
 
 def _steps_m(fixes: Fixes, covered_ns: np.ndarray, stamps_ns: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -187,7 +192,7 @@ def _standing(time_s: np.ndarray, velocity_m_s: np.ndarray, fixes: Fixes) -> np.
     return np.asarray(np.interp(time_s, grid_s, slow) > 0.5)
 
 
-def _plain_rows(curve: CubicHermiteSpline, fixes: Fixes, time_s: np.ndarray, rig: Rig, delay_s: float) -> np.ndarray:
+def plain_rows(curve: CubicHermiteSpline, fixes: Fixes, time_s: np.ndarray, antenna_m: np.ndarray | None, delay_s: float) -> np.ndarray:
     """Without an IMU the body is taken to be upright, and to face the way that it last went."""
     rows = np.zeros(len(time_s), ROW)
     rows["time_s"] = time_s
@@ -199,5 +204,5 @@ def _plain_rows(curve: CubicHermiteSpline, fixes: Fixes, time_s: np.ndarray, rig
         turns[:, 2] = heading_rad(uniform_filter1d(rows["velocity_m_s"], 5, axis=0, mode="nearest")[last])
     attitude = Rotation.from_rotvec(turns)
     rows["quaternion"] = attitude.as_quat()
-    rows["position_m"] = curve(time_s + delay_s) - (0 if rig.antenna_m is None else attitude.apply(rig.antenna_m))
+    rows["position_m"] = curve(time_s + delay_s) - (0 if antenna_m is None else attitude.apply(antenna_m))
     return rows

@@ -61,6 +61,18 @@ def imus(ride: Records) -> list[Stream]:
     return sorted(usable, key=lambda each: ran_ns[each.name] < NEARLY_ALL * max(ran_ns.values()))
 
 
+def lidar(ride: Records) -> Stream | None:
+    """The one that is named so, or else the first."""
+    found = [each for each in ride.streams.values() if each.role == "lidar" and each.total.readings]
+    return min(found, key=lambda each: (not each.is_aligned, each.name != "lidar"), default=None)
+
+
+def imus_beside(ride: Records, lidar: Stream) -> list[Stream]:
+    """Those that are on a lidar's clock, its own first."""
+    own = [each for each in ride.streams.values() if each.kind in IMU_KINDS and each.sensor == lidar.sensor]
+    return own + [each for each in imus(ride) if lidar.is_aligned and each not in own]
+
+
 def read_motion(ride: Records, stream: Stream) -> Motion:
     """A value that the IMU did not send is NaN."""
     return Motion(*read_columns(ride, stream, (*ACCELERATION, *ANGULAR_RATE)))

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from deltarig.core.errors import InputError
 from deltarig.offline.geometry import Origin
+
+SURE_SIGMAS = 2.45  # of one axis: the radius that holds 95% of errors in two
 
 ROW = np.dtype(
     [
@@ -42,13 +45,20 @@ class Trajectory:
     position_m: np.ndarray
     velocity_m_s: np.ndarray
     quaternion: np.ndarray  # x, y, z, w of world_from_body
-    accuracy_m: np.ndarray  # horizontal, one sigma, if the receiver's own figures are right
+    accuracy_m: np.ndarray  # the truth lies within this, horizontally, 95% of the time
     distance_m: np.ndarray  # along the route; it does not grow at rest, or over what is not covered
     spans_ns: np.ndarray  # K x 2: what is covered
-    origin: Origin
+    origin: Origin | None  # None for a ride with no fixes, whose world is level and begins at the first scan
     source: str
     notes: tuple[str, ...] = ()
     gnss_delay_s: float = 0.0  # how much later the receiver stamps a motion than the IMU, whose clock this follows
+
+    @property
+    def on_earth(self) -> Origin:
+        """The origin, for what needs one. Raises `InputError` if the trajectory is in a local frame."""
+        if self.origin is None:
+            raise InputError("no position: the ride has no GNSS fix, so its trajectory has no place on Earth")
+        return self.origin
 
     def covers(self, stamps_ns: ArrayLike) -> np.ndarray:
         """False in pauses, and in outages too long to bridge."""
@@ -69,7 +79,7 @@ class Trajectory:
 
     def geodetic(self, stamps_ns: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Latitude and longitude in degrees, and metres above the ellipsoid; each in the shape of the stamps."""
-        lat, lon, height = self.origin.to_geodetic(self._position_m(stamps_ns)).T.reshape(3, *np.shape(stamps_ns))
+        lat, lon, height = self.on_earth.to_geodetic(self._position_m(stamps_ns)).T.reshape(3, *np.shape(stamps_ns))
         return lat, lon, height
 
     def _position_m(self, stamps_ns: ArrayLike) -> np.ndarray:

@@ -1,0 +1,126 @@
+"""From odometry, an IMU and fixes to a trajectory. Nothing here reads a ride.
+
+All is worked out for the rig: a frame with the body's axes, at the place of the IMU or else of the lidar.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.spatial.transform import Rotation
+
+from deltarig.core.spans import merged, without
+from deltarig.offline.geometry import Origin, facing, transform
+from deltarig.offline.trajectory import anchors
+from deltarig.offline.trajectory.estimate import BRIDGED_NS, FUSED_BRIDGED_NS, in_world, plain_rows
+from deltarig.offline.trajectory.graph import BRIDGED_S, Graph
+from deltarig.offline.trajectory.imu import Imu
+from deltarig.offline.trajectory.loops import close_loops
+from deltarig.offline.trajectory.nodes import NODE_S, Guide, first_guess, odometry_links
+from deltarig.offline.trajectory.path import Path
+from deltarig.offline.trajectory.spline import REACH_S, Fixes
+from deltarig.offline.trajectory.spool import blockwise
+from deltarig.offline.trajectory.track import ROW, SURE_SIGMAS, Trajectory, runs, within
+
+STEP_NS, STEP_WITH_GYRO_NS = 50_000_000, 10_000_000
+SWEEP_S = 0.25  # around a sweep's middle, that it is taken to cover
+SHARED = 0.5  # of a receiver's error is the same all ride long, and does not average out
+STANDING_M_S, STANDING_S = 0.15, 1.0
+AGREED_M_S, AGREED_SHARE = 0.5, 0.25  # between the speeds by odometry and by the receiver
+
+
+class Earth(NamedTuple):
+    """The fixes in the world's frame, and the track that they give alone."""
+
+    origin: Origin
+    fixes: Fixes
+    guide: Guide
+    antenna_m: np.ndarray  # in the rig's frame
+
+
+def earth(fixes: np.ndarray, antenna_m: np.ndarray, zero_ns: int, span_s: tuple[float, float], has_imu: bool) -> Earth:
+    """Prepare rows of `inputs.FIX`. The guide covers the ride's span, but for outages that are too long to bridge."""
+    origin, curve, weighed = in_world(fixes, zero_ns)
+    bridged_s = (FUSED_BRIDGED_NS if has_imu else BRIDGED_NS) / 1e9
+    spans_s = runs(weighed.time_s[np.isfinite(weighed.sigma[:, 0])], bridged_s) + np.array([-REACH_S, REACH_S])
+    spaced = [np.linspace(first, last, int((last - first) / NODE_S) + 2) for first, last in spans_s.clip(*span_s)]
+    rows = plain_rows(curve, weighed, np.unique(np.concatenate(spaced)), antenna_m, 0.0)
+    poses = np.tile(np.eye(4), (len(rows), 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_quat(rows["quaternion"]).as_matrix(), rows["position_m"]
+    return Earth(origin, weighed, Guide(rows["time_s"], poses, rows["velocity_m_s"], rows["accuracy_m"]), antenna_m)
+
+
+def agree(sweeps: np.ndarray, earth: Earth) -> bool:
+    """Whether odometry and the receiver tell of the same speeds, as a rule."""
+    time_s, guide = np.array(sweeps["time_s"]), earth.guide
+    both = (sweeps["free"] == 0) & within(runs(earth.fixes.time_s, BRIDGED_S), time_s)
+    if not both.any():
+        return True
+    by_receiver_m_s = np.interp(time_s[both], guide.time_s, np.linalg.norm(guide.velocity_m_s[:, :2], axis=1))
+    apart_m_s = abs(np.linalg.norm(sweeps["velocity_m_s"][both], axis=1) - by_receiver_m_s)
+    unsure_m_s = np.median(np.minimum(2 * earth.fixes.sigma[:, 3], earth.fixes.sigma[:, 0] / 2))
+    return bool(np.median(apart_m_s - AGREED_SHARE * by_receiver_m_s) < AGREED_M_S + unsure_m_s)
+
+
+def solve(
+    sweeps: np.ndarray, imu: Imu | None, earth: Earth | None, body_m: np.ndarray, zero_ns: int, pauses_ns: np.ndarray
+) -> Trajectory:
+    """Return the body's trajectory, with no source or notes. `body_m` is its place in the rig's frame."""
+    gyro, late_s = imu.gyro if imu else None, 0.0
+    graph = Graph(first_guess(sweeps, imu, earth.guide if earth else None), imu)
+    graph.link(odometry_links(sweeps, graph.nodes))
+
+    def tie(fixes: Fixes | None) -> Path:
+        before = Path(sweeps, graph.nodes, gyro)
+        graph.solve(anchors.anchors(fixes, graph.nodes, before, earth.antenna_m) if earth and fixes else None)
+        return Path(sweeps, graph.nodes, gyro)
+
+    fixes = earth.fixes if earth else None
+    path = tie(fixes)
+    graph.link(close_loops(sweeps, graph.nodes))
+    if earth:
+        late_s = anchors.delay_s(earth.fixes, path, earth.antenna_m)
+        fixes = anchors.honest(earth.fixes._replace(time_s=earth.fixes.time_s - late_s), path, earth.antenna_m)
+    path = tie(fixes)
+
+    sigma_m, node_s = graph.sigma_m(), graph.nodes["time_s"]
+    if fixes:
+        has_place = np.isfinite(fixes.sigma[:, 0])
+        sigma_m = np.hypot(sigma_m, SHARED * np.median(fixes.sigma[has_place, 0]))
+    spans_ns = zero_ns + np.round((runs(node_s, BRIDGED_S) + np.array([-SWEEP_S, SWEEP_S])) * 1e9).astype(np.int64)
+    step_ns = STEP_WITH_GYRO_NS if gyro else STEP_NS
+    stamps_ns = np.concatenate([np.r_[first:last:step_ns, last] for first, last in spans_ns])
+    covered = np.array(merged(without(spans_ns.tolist(), pauses_ns.tolist())), np.int64).reshape(-1, 2)
+    rows = blockwise(partial(_rows, path, body_m), (stamps_ns - zero_ns) / 1e9)
+    if not earth:
+        rows["position_m"] -= path.point(node_s[:1], body_m)[0, :3]
+    return Trajectory(
+        stamps_ns,
+        np.array(rows["position_m"]),
+        rows["velocity_m_s"].astype(float),
+        np.array(rows["quaternion"]),
+        SURE_SIGMAS * np.interp(rows["time_s"], node_s, sigma_m),
+        _distance_m(stamps_ns, rows, covered, round(STANDING_S * 1e9 / step_ns)),
+        covered,
+        earth.origin if earth else None,
+        "",
+        (),
+        late_s,
+    )
+
+
+def _rows(path: Path, body_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
+    rows = np.zeros(len(time_s), ROW)
+    rows["time_s"], rows["quaternion"] = time_s, path.attitude(time_s).as_quat()
+    rows["position_m"], rows["velocity_m_s"] = np.hsplit(path.point(time_s, body_m), 2)
+    return rows
+
+
+def _distance_m(stamps_ns: np.ndarray, rows: np.ndarray, covered_ns: np.ndarray, window: int) -> np.ndarray:
+    """Add up the speed. It is taken over a second, so that neither shaking nor standing adds any way."""
+    speed_m_s = np.linalg.norm(uniform_filter1d(rows["velocity_m_s"][:, :2].astype(float), window, axis=0), axis=1)
+    counted = (speed_m_s[1:] > STANDING_M_S) & within(covered_ns, stamps_ns[:-1] + np.diff(stamps_ns) // 2)
+    return np.r_[0, np.cumsum(speed_m_s[1:] * np.diff(rows["time_s"]) * counted)]
