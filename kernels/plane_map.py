@@ -17,6 +17,7 @@ THICKEST_M, THICKEST_SHARE = 0.025, 0.02  # rms about the plane: a lidar's noise
 NARROWEST_SHARE = 0.12  # rms across the plane. One line of a scan is narrower, and shows no plane
 LEAST_FLATNESS = 3.0  # of that width to the thickness
 KEY_BITS = 20
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 @kernel(inline="always")
@@ -116,3 +117,22 @@ def planes_at(keys: np.ndarray, voxels: np.ndarray, xyz_m: np.ndarray, since: fl
                 found[point, 4] = voxels[row, VARIANCE]
                 break
     return found
+
+
+@kernel()
+def spread(xyz_m: np.ndarray, count: int, nearest_m: float, even_m: float, furthest_m: float) -> np.ndarray:
+    """Choose at most `count` of N x 3 points, each as likely as its range up to `even_m`. Returns their numbers."""
+    total, sums = 0.0, np.empty(len(xyz_m))
+    for point in range(len(xyz_m)):
+        range_m = np.sqrt(xyz_m[point, 0] ** 2 + xyz_m[point, 1] ** 2 + xyz_m[point, 2] ** 2)
+        if nearest_m < range_m < furthest_m:
+            total += min(range_m, even_m)
+        sums[point] = total
+    chosen, taken, place, wanted = np.empty(count, np.int64), 0, 0, 0.0
+    for point in range(len(xyz_m)):
+        if sums[point] > wanted and taken < count:
+            chosen[taken], taken = point, taken + 1
+            while wanted < sums[point]:
+                place += 1
+                wanted = (place + place * GOLDEN_RATIO % 1) * total / count  # uneven, or it would follow the columns
+    return chosen[:taken]

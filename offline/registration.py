@@ -16,7 +16,6 @@ NOISE_M = 0.03  # of a point about its plane, beside the plane's own thickness
 FAR_SCALES_M, NEAR_SCALES_M = (1.0, 1.0, 0.5, 0.5, 0.25), (0.15, 0.08, 0.05)  # the misfit that counts, step by step
 FACING, LEAST_FACING = 0.5, 6.0  # a way is pinned down by this many points whose surfaces face it by this much
 FITS_M = 0.05
-GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Rows(NamedTuple):
@@ -89,16 +88,7 @@ def stepped(map_from_cloud: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 def thinned(xyz_m: np.ndarray, count: int) -> np.ndarray:
     """Choose about `count` of a scan's N x 3 points, spread evenly over what it saw. Returns their numbers."""
-    range_m = np.sqrt(np.einsum("ij,ij->i", xyz_m, xyz_m))
-    shares = np.minimum(range_m, EVEN_M) * ((range_m > NEAREST_M) & (range_m < FURTHEST_M))
-    total = np.cumsum(shares)
-    if not len(total) or not total[-1]:
-        return np.zeros(0, np.int64)
-    places = np.arange(count)
-    chosen = np.searchsorted(
-        total, ((places + (places + 1) * GOLDEN_RATIO % 1) * total[-1] / count).astype(total.dtype)
-    )
-    return np.asarray(chosen[np.diff(chosen, prepend=-1) > 0])
+    return plane_map.spread(xyz_m, count, NEAREST_M, EVEN_M, FURTHEST_M)
 
 
 def _pinned(slopes: np.ndarray, trust: np.ndarray) -> tuple[np.ndarray, int]:

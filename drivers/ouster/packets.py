@@ -41,7 +41,9 @@ class Scan(NamedTuple):
 
     def pixel_stamp_ns(self) -> np.ndarray:
         """H x W int64: when each pixel of the images was measured; zero where no packet came."""
-        return np.stack([np.roll(self.column_stamp_ns, shift) for shift in self.shifts])
+        width = len(self.column_stamp_ns)
+        rolled = np.lib.stride_tricks.sliding_window_view(np.tile(self.column_stamp_ns, 2), width)
+        return np.asarray(rolled[np.negative(self.shifts) % width])
 
 
 def warm_up(sensor: Sensor) -> None:

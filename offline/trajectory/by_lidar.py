@@ -13,9 +13,9 @@ from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 
 from deltarig.core.spans import merged, without
-from deltarig.offline.geometry import Origin, facing, transform
+from deltarig.offline.geometry import Origin
 from deltarig.offline.trajectory import anchors
-from deltarig.offline.trajectory.estimate import BRIDGED_NS, FUSED_BRIDGED_NS, in_world, plain_rows
+from deltarig.offline.trajectory.estimate import FUSED_BRIDGED_NS, bridged_ns, in_world, plain_rows
 from deltarig.offline.trajectory.graph import BRIDGED_S, Graph
 from deltarig.offline.trajectory.imu import Imu
 from deltarig.offline.trajectory.loops import close_loops
@@ -44,7 +44,7 @@ class Earth(NamedTuple):
 def earth(fixes: np.ndarray, antenna_m: np.ndarray, zero_ns: int, span_s: tuple[float, float], has_imu: bool) -> Earth:
     """Prepare rows of `inputs.FIX`. The guide covers the ride's span, but for outages that are too long to bridge."""
     origin, curve, weighed = in_world(fixes, zero_ns)
-    bridged_s = (FUSED_BRIDGED_NS if has_imu else BRIDGED_NS) / 1e9
+    bridged_s = (FUSED_BRIDGED_NS if has_imu else bridged_ns(fixes)) / 1e9
     spans_s = runs(weighed.time_s[np.isfinite(weighed.sigma[:, 0])], bridged_s) + np.array([-REACH_S, REACH_S])
     spaced = [np.linspace(first, last, int((last - first) / NODE_S) + 2) for first, last in spans_s.clip(*span_s)]
     rows = plain_rows(curve, weighed, np.unique(np.concatenate(spaced)), antenna_m, 0.0)

@@ -113,12 +113,17 @@ class _Sensors:
             self.notes.append("there is no IMU to tell which way is up, so slopes are not known")
         made = by_lidar.solve(sweeps, imu, earth, -rig_m, self._zero_ns, self._pauses_ns)
         others = [*([stream.name] if stream else []), *([self._fixes_name] if earth else [])]
-        return replace(made, source=f"{lidar.name} fused with {' and '.join(others)}" if others else f"{lidar.name} alone")
+        return replace(
+            made, source=f"{lidar.name} fused with {' and '.join(others)}" if others else f"{lidar.name} alone"
+        )
 
     def _follow(self, lidar: Stream) -> tuple[np.ndarray, Stream | None, Imu | None]:
         """Run odometry with the first IMU that turns as the lidar does. Its own is the best, for its clock and mount."""
         for stream in inputs.imus_beside(self._ride, lidar):
-            body_from_imu, (stamp_ns, values) = self._mounts.body_from(stream.name), inputs.read_motion(self._ride, stream)
+            body_from_imu, (stamp_ns, values) = (
+                self._mounts.body_from(stream.name),
+                inputs.read_motion(self._ride, stream),
+            )
             sound = np.isfinite(values).all(axis=1)
             if sound.sum() < 2:
                 continue
@@ -131,6 +136,9 @@ class _Sensors:
         return self._odometry(lidar, self._mounts.body_from(lidar.name)[:3, 3], None), None, None
 
     def _odometry(self, lidar: Stream, rig_m: np.ndarray, imu: Imu | None) -> np.ndarray:
-        gyro, rig_from_lidar = imu.gyro if imu else None, transform(np.eye(3), -rig_m) @ self._mounts.body_from(lidar.name)
+        gyro, rig_from_lidar = (
+            imu.gyro if imu else None,
+            transform(np.eye(3), -rig_m) @ self._mounts.body_from(lidar.name),
+        )
         sweeps = read_sweeps(self._ride.records(lidar.name), rig_from_lidar, gyro, self._zero_ns)
         return gathered(chain([np.zeros(0, POSE)], odometry(sweeps, gyro)))

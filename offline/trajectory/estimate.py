@@ -45,14 +45,14 @@ def estimate(
     placed = fixes[np.isfinite(fixes["sigma"][:, 0])]
     origin, curve, weighed = in_world(fixes, zero_ns)
 
-    def spans(bridged_ns: int) -> np.ndarray:
-        reaching = runs(placed["stamp_ns"], bridged_ns) + np.array([-1, 1]) * round(REACH_S * 1e9)
+    def spans(longest_ns: int) -> np.ndarray:
+        reaching = runs(placed["stamp_ns"], longest_ns) + np.array([-1, 1]) * round(REACH_S * 1e9)
         return np.asarray(np.clip(reaching, min(ride_ns[0], zero_ns), max(ride_ns[1], fixes["stamp_ns"][-1] + 1)))
 
     stretches = list(_stretches(motion, spans(FUSED_BRIDGED_NS), zero_ns, curve, weighed)) if motion else []
     fused = fuse(stretches, curve, rig) if stretches else None
     fused_ns = [zero_ns + np.round(each.time_s[[0, -1]] * 1e9).astype(np.int64) for each in stretches if fused]
-    fused_spans, plain_spans = np.array(fused_ns, np.int64).reshape(-1, 2), spans(_bridged_ns(placed))
+    fused_spans, plain_spans = np.array(fused_ns, np.int64).reshape(-1, 2), spans(bridged_ns(placed))
     plain_ns = np.unique(np.concatenate([np.r_[first:last:PLAIN_STEP_NS, last] for first, last in plain_spans]))
     plain = plain_rows(curve, weighed, (plain_ns - zero_ns) / 1e9, rig.antenna_m, fused.model.delay_s if fused else 0.0)
     alone = ~within(fused_spans, plain_ns)
@@ -94,7 +94,7 @@ def estimate(
     )
 
 
-def _bridged_ns(fixes: np.ndarray) -> int:
+def bridged_ns(fixes: np.ndarray) -> int:
     """Tell how long a time between fixes is no outage. A handheld keeps only a point every ten seconds or so."""
     usual_ns = np.median(np.diff(fixes["stamp_ns"])) if len(fixes) > 1 else 0
     return int(np.clip(3 * usual_ns, BRIDGED_NS, FUSED_BRIDGED_NS))
@@ -192,7 +192,9 @@ def _standing(time_s: np.ndarray, velocity_m_s: np.ndarray, fixes: Fixes) -> np.
     return np.asarray(np.interp(time_s, grid_s, slow) > 0.5)
 
 
-def plain_rows(curve: CubicHermiteSpline, fixes: Fixes, time_s: np.ndarray, antenna_m: np.ndarray | None, delay_s: float) -> np.ndarray:
+def plain_rows(
+    curve: CubicHermiteSpline, fixes: Fixes, time_s: np.ndarray, antenna_m: np.ndarray | None, delay_s: float
+) -> np.ndarray:
     """Without an IMU the body is taken to be upright, and to face the way that it last went."""
     rows = np.zeros(len(time_s), ROW)
     rows["time_s"] = time_s

@@ -41,7 +41,9 @@ class Imu:
     def feels_gravity(self) -> bool:
         """Whether the mean force is gravity's, and about along the rig's z."""
         force = self.values[:, :3].mean(axis=0)
-        return bool(GRAVITY_M_S2[0] < np.linalg.norm(force) < GRAVITY_M_S2[1] and unit(force)[2] > np.cos(MOST_LEAN_RAD))
+        return bool(
+            GRAVITY_M_S2[0] < np.linalg.norm(force) < GRAVITY_M_S2[1] and unit(force)[2] > np.cos(MOST_LEAN_RAD)
+        )
 
     @cached_property
     def _runs_s(self) -> np.ndarray:
@@ -77,7 +79,10 @@ def aligned(imu: Imu, sweeps: np.ndarray) -> Imu | None:
     if pairs.sum() < 3:
         return imu
     first, second = numbers[pairs], later[pairs]
-    seen, felt = Rotation.from_matrix(sweeps["pose"][:, :3, :3]), Gyro(imu.time_s, imu.values[:, 3:], HOLE_S).attitude(time_s)
+    seen, felt = (
+        Rotation.from_matrix(sweeps["pose"][:, :3, :3]),
+        Gyro(imu.time_s, imu.values[:, 3:], HOLE_S).attitude(time_s),
+    )
     step_s = (time_s[second] - time_s[first])[:, None]
     seen_rad, felt_rad = ((each[first].inv() * each[second]).as_rotvec() for each in (seen, felt))
     felt_rad -= np.median((felt_rad - seen_rad) / step_s, axis=0) * step_s  # its bias

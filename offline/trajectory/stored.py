@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from deltarig.core.errors import InputError
-from deltarig.core.streams import RECEIVER_KINDS, STEPS
-from deltarig.core.withholding import PAUSED
 from deltarig.offline import calibration, derived, given
 from deltarig.offline.geometry import Origin
 from deltarig.offline.recording import Recording
-from deltarig.offline.storage import Stream
 from deltarig.offline.trajectory import spool
 from deltarig.offline.trajectory.track import Trajectory
 
@@ -34,7 +30,9 @@ def load(ride: Recording) -> Trajectory:
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as stored:
         origin, source, notes, delay_s = json.loads(str(stored["words"]))
         arrays = {name: stored[name] for name in stored if name != "words"}
-        return Trajectory(**arrays, origin=origin and Origin(*origin), source=source, notes=tuple(notes), gnss_delay_s=delay_s)
+        return Trajectory(
+            **arrays, origin=origin and Origin(*origin), source=source, notes=tuple(notes), gnss_delay_s=delay_s
+        )
     from deltarig.offline.trajectory.choosing import work_out
 
     made = work_out(ride, mounts)

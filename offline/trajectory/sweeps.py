@@ -16,7 +16,7 @@ from deltarig.offline.registration import thinned
 from deltarig.offline.trajectory.gyro import Gyro
 from deltarig.offline.trajectory.odometry import MAPPED_POINTS, Sweep
 
-STEP_S, STEP_WITH_GYRO_S = 0.07, 0.17  # at least, between the scans that are used
+STEP_S, STEP_WITH_GYRO_S = 0.07, 0.27  # at least, between the scans that are used
 MOMENTS = 64  # of a sweep, at which the gyroscope's attitude is taken
 
 
@@ -33,7 +33,7 @@ def _used(records: Iterable[Record], gyro: Gyro | None, zero_ns: int) -> Iterato
     for record in records:
         time_s = (record.stamp_ns - zero_ns) / 1e9
         step_s = STEP_WITH_GYRO_S if gyro and gyro.covers(time_s) else STEP_S
-        if passed and time_s - used_s > 2 * STEP_WITH_GYRO_S:
+        if passed and time_s - used_s > 1.5 * STEP_WITH_GYRO_S:
             yield passed
         passed = record
         if time_s - used_s >= step_s:
