@@ -16,7 +16,7 @@ def trajectory(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fuse a ride's GNSS and IMU, and say how good the result is."""
+    """Fuse a ride's lidar, IMU and GNSS, and say how good the result is."""
     import numpy as np
 
     from deltarig.offline import open_ride
@@ -35,7 +35,7 @@ def trajectory(
         print_json(
             {
                 "source": track.source,
-                "origin": track.origin._asdict(),
+                "origin": track.origin and track.origin._asdict(),
                 "distance_m": distance_m,
                 "covered_s": covered_s,
                 "gaps_s": gaps_s,

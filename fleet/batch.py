@@ -26,7 +26,6 @@ from deltarig.offline.recording import Recording, open_recording
 from deltarig.offline.ride import Ride
 
 CONNECT_S = 10
-NEED_A_POSITION = "dataset", "geojson"
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ def _export(path: Path, form: str, order: Order, report: Report) -> None:
         anonymize=order.anonymize,
     )
     stored = open_ride(path)
-    if form in NEED_A_POSITION and not stored.damage and not stored.has_position:
+    if not stored.damage and _lacks_a_route(stored, form):
         report.notes.append(f"no {form}, as the ride has no position")
         return
     ride = public(stored, order.zones)
@@ -177,3 +176,10 @@ def run(rides: Sequence[Path], order: Order, workers: int | None = None, schedul
         for future in as_completed(futures, loop=client.loop):
             fault = future.exception()  # a fault of ours, or a ride that has killed several workers in turn
             yield Report(futures[future].name, errors=[f"it failed: {fault!r}"]) if fault else future.result()
+
+
+def _lacks_a_route(ride: Ride, form: str) -> bool:
+    """A map needs a place on Earth; a data set can do with a local frame."""
+    if form == "geojson":
+        return not ride.has_position
+    return form == "dataset" and not ride.has_trajectory

@@ -51,6 +51,12 @@ class Contents(PlainSource):
         return load(self.recording)
 
     @cached_property
+    def lidar_trajectory(self) -> Trajectory:
+        from deltarig.offline.trajectory.stored import load
+
+        return load(self.recording, with_fixes=False)
+
+    @cached_property
     def videos(self) -> list[AlignedVideo]:
         from deltarig.offline.align import load
 

@@ -12,7 +12,7 @@ from deltarig.core.errors import InputError
 from deltarig.core.messages_pb2 import Event, Loss
 from deltarig.core.records import Record
 from deltarig.core.spans import ALWAYS, Span, Spans
-from deltarig.core.streams import KINDS
+from deltarig.core.streams import KINDS, RECEIVER_KINDS
 from deltarig.offline.readers.camera import Depths, Pictures
 from deltarig.offline.readers.frames import Frame, Frames
 from deltarig.offline.readers.lidar import Masks, Scans
@@ -49,6 +49,8 @@ class Supply(Source, Protocol):
     def calibration(self) -> Calibration: ...
     @property
     def trajectory(self) -> Trajectory: ...
+    @property
+    def lidar_trajectory(self) -> Trajectory: ...
     @property
     def videos(self) -> list[AlignedVideo]: ...
     def records(self, stream: str, window_ns: Span, arrived_ns: Span) -> Iterator[Record]: ...
@@ -247,11 +249,22 @@ class Ride:
 
     @property
     def trajectory(self) -> Trajectory:
-        """The body's trajectory. Raises `InputError` if the ride has no position at all."""
+        """The body's trajectory. Raises `InputError` if neither a lidar nor a receiver tells of one."""
         return self._supply.trajectory
 
     @property
+    def lidar_trajectory(self) -> Trajectory:
+        """The same without the fixes, in a local frame: for scans that are not on the receiver's clock."""
+        return self._supply.lidar_trajectory
+
+    @property
     def has_position(self) -> bool:
+        """Whether it has a trajectory with a place on Earth."""
+        has_receiver = any(stream.kind in RECEIVER_KINDS for stream in self._supply.streams.values())
+        return has_receiver and self.has_trajectory and self.trajectory.origin is not None
+
+    @property
+    def has_trajectory(self) -> bool:
         try:
             return len(self.trajectory.stamps_ns) > 0
         except InputError:

@@ -83,6 +83,8 @@ def _checked(ride: Ride) -> list[str]:
     stream, track = ride.stream_of("camera" if by_stereo else "lidar").name, ride.trajectory
     if not ride.is_aligned(stream):
         raise InputError(f"{ride.path}: its {stream} readings had no date, so they are not in step with its route")
-    if "fused" not in track.source:
+    if track.origin is None:
+        raise InputError(f"{ride.path}: no position: the ride has no GNSS fix")
+    if not track.has_imu:
         raise InputError(f"{ride.path}: a survey needs an IMU to take out the lean, and the route is {track.source}")
     return mount_notes(ride, [stream]) + hiding_notes(ride) + picture_notes(ride)

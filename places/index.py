@@ -66,7 +66,7 @@ def searchable(rides: Sequence[Ride]) -> tuple[list[Ride], list[str]]:
             ride = public(whole, zones)
             if not ride.is_aligned(ride.pictures().stream):
                 raise InputError(f"{ride.path}: its pictures had no date, so they are not in step with its route")
-            _ = ride.trajectory
+            _ = ride.trajectory.on_earth
         except InputError as error:
             reasons.append(str(error))
         else:

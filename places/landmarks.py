@@ -59,7 +59,7 @@ class SearchResult:
         """Latitude, longitude and height of the middle of the side that was seen."""
         if not (placed_m := [each.world_m for each in self.seen if each.world_m is not None]):
             return None
-        return np.asarray(self.seen[0].frame.ride.trajectory.origin.to_geodetic(np.median(placed_m, 0)[None])[0])
+        return np.asarray(self.seen[0].frame.ride.trajectory.on_earth.to_geodetic(np.median(placed_m, 0)[None])[0])
 
 
 def find(album: Album[Frame], sam: Sam, shown: Sequence[MaskedPicture], views: int = VIEWS) -> SearchResult:

@@ -88,9 +88,9 @@ def survey_ride(ride: Ride, number: int, limits: Limits, progress: Progress) -> 
                     measures[name] = _spread(np.asarray(values[during], float))
             y_m = (found.band.right_m + found.band.left_m) / 2 if found else 0.0
             ends_m = moved(stretch.world_from_stretch, np.array([(x * STRETCH_M, y_m, 0) for x in (-0.5, 0, 0.5)]))
-            rows.append(row := Row(number, stretch.distance_m, side, track.origin.to_geodetic(ends_m), measures))
+            rows.append(row := Row(number, stretch.distance_m, side, track.on_earth.to_geodetic(ends_m), measures))
             if found:
-                findings += _findings(row, stretch, found, limits, track.origin, 2 * accuracy_m)
+                findings += _findings(row, stretch, found, limits, track.on_earth, accuracy_m)
     return rows, findings
 
 

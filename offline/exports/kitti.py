@@ -93,7 +93,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
 
 def _frames(ride: Ride, scans: Iterable[Scan], sensors: Sensors) -> Iterator[Frame]:
     lidar, camera, radar = sensors
-    track = ride.trajectory if ride.is_aligned(lidar) and ride.has_position else None
+    track = ride.trajectory if ride.is_aligned(lidar) and ride.has_trajectory else None
     pictures = ride.whole.pictures(camera) if camera else None  # the nearest may lie just outside the range
     echoes = ride.whole.radar(radar) if radar else None
     breaks, last_ns = 0, 0

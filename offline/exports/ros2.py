@@ -46,7 +46,7 @@ class Topics:
     def mounts(self, streams: Iterable[str], time_ns: int) -> Message:
         """The trajectory neither jumps nor drifts, so `odom` stays at `map`."""
         calibration = self.ride.calibration
-        transforms = {ODOM: (WORLD, np.eye(4))} if self.ride.has_position else {}
+        transforms = {ODOM: (WORLD, np.eye(4))} if self.ride.has_trajectory else {}
         for stream in (self.ride.streams[name] for name in streams):
             if stream.kind not in ("camera", "depth"):
                 transforms[_name(stream.name)] = BODY, calibration.body_from(stream.name)
@@ -152,7 +152,7 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
         return notes
     if not ride.utc:
         notes.append("the ride has no date, so times are on the unit's monotonic clock")
-    poses = [topics.poses()] if ride.has_position else []
+    poses = [topics.poses()] if ride.has_trajectory else []
     notes += ride.trajectory.notes if poses else ["the ride has no position, so there is no /odom or /tf"]
     duration_ns = max(ride.span_ns[1] - ride.span_ns[0], 1)
 

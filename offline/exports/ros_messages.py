@@ -14,6 +14,7 @@ from deltarig.offline.exports import images
 from deltarig.offline.exports.rosbag import new
 from deltarig.offline.geometry import projection
 from deltarig.offline.readers.lidar import Scan
+from deltarig.offline.trajectory.track import SURE_SIGMAS
 
 JPEG_QUALITY = 92
 # PCL finds a field only by both name and type. All but `t` are LIO-SAM's PointXYZIRT; `t` is as Ouster's driver has it.
@@ -45,7 +46,7 @@ def odometry(link: Any, velocity_m_s: np.ndarray, rate_rad_s: np.ndarray, accura
     """Only the horizontal position has a variance."""
     at = link.transform.translation
     pose = new("geometry_msgs/Pose", new("geometry_msgs/Point", at.x, at.y, at.z), link.transform.rotation)
-    covariance = np.diag([accuracy_m**2 / 2] * 2 + [0.0] * 4).ravel()
+    covariance = np.diag([(accuracy_m / SURE_SIGMAS) ** 2] * 2 + [0.0] * 4).ravel()
     twist = new("geometry_msgs/Twist", _vector(velocity_m_s), _vector(rate_rad_s))
     return new(
         "nav_msgs/Odometry",

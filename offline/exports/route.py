@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from deltarig.core.errors import InputError
 from deltarig.core.streams import RECEIVER_KINDS
 from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.ride import Ride
@@ -27,6 +28,8 @@ def route_table(ride: Ride, every_m: float = 2, progress: Progress = quietly) ->
     A layer is null where its stream has nothing near. Raises InputError for a ride with no position.
     """
     track = ride.trajectory
+    if track.origin is None:
+        raise InputError(f"{ride.path}: no position: the ride has no GNSS fix")
     stamps_ns, parts = _points(ride, every_m)
     lat_deg, lon_deg, _ = track.geodetic(stamps_ns)
 

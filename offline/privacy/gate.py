@@ -57,7 +57,7 @@ class Gate:
 
     def _look_out(self) -> Sight:
         try:
-            _ = self._contents.trajectory
+            _ = self._contents.trajectory.on_earth
         except InputError as error:
             cause = "it has no position, so all of it may lie in a privacy zone"
             raise InputError(f"{self._contents.recording.path}: {cause}") from error
@@ -117,6 +117,12 @@ class Gate:
         if track is None:
             raise InputError(f"{self._contents.recording.path}: all of this lies in a privacy zone")
         return track
+
+    @property
+    def lidar_trajectory(self) -> Trajectory:
+        if self.hidden_ns():
+            raise InputError(f"{self._contents.recording.path}: scans with no date may be of a privacy zone")
+        return self._contents.lidar_trajectory
 
     @property
     def calibration(self) -> Calibration:

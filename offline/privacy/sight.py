@@ -42,7 +42,7 @@ class Sight:
             near_ns = fixes["stamp_ns"][named_m <= np.where(fixes["is_wrong"], POINTS.sees_m, 0)].tolist()
             if spans_inside(self._track, own_m - POINTS.sees_m, contents.recording.span_ns, near_ns):
                 self.circles.append(circle)
-        origin = self._track.origin
+        origin = self._track.on_earth
         centres = [np.array([[circle.lat_deg, circle.lon_deg, origin.height_m]]) for circle in self.circles]
         self._discs = [
             (origin.to_world(at)[0, :2], each.radius_m) for at, each in zip(centres, self.circles, strict=True)
@@ -99,7 +99,7 @@ class Sight:
         return min(int(np.searchsorted(self._track.stamps_ns, stamp_ns)), len(self._track.stamps_ns) - 1)
 
     def _doubt_m(self, stamp_ns: int) -> float:
-        return SLACK_M + 2 * float(self._track.accuracy_m[self._row(stamp_ns)])
+        return SLACK_M + float(self._track.accuracy_m[self._row(stamp_ns)])
 
     def _least_clearance_m(self, stamp_ns: int) -> float:
         """Without a position, the scooter is taken to have gone straight at the circle from where it last had one."""
@@ -121,7 +121,7 @@ class Sight:
         if self._clearance_of_wrong_fixes_m(stamp_ns) <= POINTS.sees_m:
             return None
         is_rolling = np.hypot(*track.velocity_m_s[self._row(stamp_ns), :2]) > STEERING_M_S
-        has_compass = "fused" in track.source and track.distance_m[-1] > LEAST_RIDE_M
+        has_compass = track.has_imu and track.distance_m[-1] > LEAST_RIDE_M
         if not (is_rolling or has_compass):
             return None
         return np.asarray(track.pose(stamp_ns) @ calibration.body_from(sensor))

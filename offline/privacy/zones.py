@@ -82,8 +82,8 @@ def _from_its_start(track: Trajectory) -> Trajectory:
     from scipy.spatial.transform import Rotation
 
     start_m = track.position_m[0]
-    origin = Origin(*track.origin.to_geodetic(start_m[None])[0].tolist())
-    turn = Rotation.from_matrix(origin.axes().T @ track.origin.axes())  # north and up are not quite the same there
+    origin = Origin(*track.on_earth.to_geodetic(start_m[None])[0].tolist())
+    turn = Rotation.from_matrix(origin.axes().T @ track.on_earth.axes())  # north and up are not quite the same there
     return replace(
         track,
         origin=origin,

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from deltarig.core.spans import merged, without
 from deltarig.offline.geometry import Origin
 from deltarig.offline.trajectory import anchors
-from deltarig.offline.trajectory.estimate import FUSED_BRIDGED_NS, bridged_ns, in_world, plain_rows
+from deltarig.offline.trajectory.estimate import FUSED_BRIDGED_NS, RIDING_M_S, bridged_ns, in_world, plain_rows
 from deltarig.offline.trajectory.graph import BRIDGED_S, Graph
 from deltarig.offline.trajectory.imu import Imu
 from deltarig.offline.trajectory.loops import close_loops
@@ -27,6 +27,7 @@ from deltarig.offline.trajectory.track import ROW, SURE_SIGMAS, Trajectory, runs
 
 STEP_NS, STEP_WITH_GYRO_NS = 50_000_000, 10_000_000
 SWEEP_S = 0.25  # around a sweep's middle, that it is taken to cover
+EARLY_S = 0.005  # a scan's first points may be this much older than its stamp
 SHARED = 0.5  # of a receiver's error is the same all ride long, and does not average out
 STANDING_M_S, STANDING_S = 0.15, 1.0
 AGREED_M_S, AGREED_SHARE = 0.5, 0.25  # between the speeds by odometry and by the receiver
@@ -51,6 +52,13 @@ def earth(fixes: np.ndarray, antenna_m: np.ndarray, zero_ns: int, span_s: tuple[
     poses = np.tile(np.eye(4), (len(rows), 1, 1))
     poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_quat(rows["quaternion"]).as_matrix(), rows["position_m"]
     return Earth(origin, weighed, Guide(rows["time_s"], poses, rows["velocity_m_s"], rows["accuracy_m"]), antenna_m)
+
+
+def share_seen(sweeps: np.ndarray, earth: Earth) -> float:
+    """Tell how much of the riding odometry followed."""
+    riding_s = earth.guide.time_s[np.linalg.norm(earth.guide.velocity_m_s, axis=1) > RIDING_M_S]
+    followed_s = runs(np.array(sweeps["time_s"]), NODE_S) + np.array([-NODE_S, NODE_S])
+    return float(within(followed_s, riding_s).mean()) if len(riding_s) else 1.0
 
 
 def agree(sweeps: np.ndarray, earth: Earth) -> bool:
@@ -90,7 +98,8 @@ def solve(
     if fixes:
         has_place = np.isfinite(fixes.sigma[:, 0])
         sigma_m = np.hypot(sigma_m, SHARED * np.median(fixes.sigma[has_place, 0]))
-    spans_ns = zero_ns + np.round((runs(node_s, BRIDGED_S) + np.array([-SWEEP_S, SWEEP_S])) * 1e9).astype(np.int64)
+    spans_s = np.maximum(runs(node_s, BRIDGED_S) + np.array([-SWEEP_S, SWEEP_S]), -EARLY_S)
+    spans_ns = zero_ns + np.round(spans_s * 1e9).astype(np.int64)
     step_ns = STEP_WITH_GYRO_NS if gyro else STEP_NS
     stamps_ns = np.concatenate([np.r_[first:last:step_ns, last] for first, last in spans_ns])
     covered = np.array(merged(without(spans_ns.tolist(), pauses_ns.tolist())), np.int64).reshape(-1, 2)
@@ -109,6 +118,7 @@ def solve(
         "",
         (),
         late_s,
+        imu is not None,
     )
 
 

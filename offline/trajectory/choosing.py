@@ -17,31 +17,34 @@ from deltarig.offline.geometry import transform
 from deltarig.offline.recording import Recording
 from deltarig.offline.storage import Stream
 from deltarig.offline.trajectory import inputs, ppk
-from deltarig.offline.trajectory.estimate import RIDING_M_S, estimate
+from deltarig.offline.trajectory.estimate import estimate
 from deltarig.offline.trajectory.fusion import Rig
 from deltarig.offline.trajectory.imu import Imu, aligned
 from deltarig.offline.trajectory.odometry import POSE, odometry
 from deltarig.offline.trajectory.spool import gathered
 from deltarig.offline.trajectory.sweeps import read_sweeps
-from deltarig.offline.trajectory.track import Trajectory, runs, within
+from deltarig.offline.trajectory.track import Trajectory
 
 LEAST_SEEN = 0.5  # of the riding; with less, the filter without a lidar does better
 LEAST_PINNED = 0.1  # of the sweeps
 
 
-def work_out(ride: Recording, mounts: Calibration) -> Trajectory:
+def work_out(ride: Recording, mounts: Calibration, with_fixes: bool = True) -> Trajectory:
     """Raises `InputError` if neither a lidar nor a receiver tells where the ride went."""
-    sensors = _Sensors(ride, mounts)
+    sensors = _Sensors(ride, mounts, with_fixes)
     made = sensors.by_lidar() or sensors.by_fixes()
     return replace(made, notes=tuple(dict.fromkeys([*sensors.notes, *made.notes])))
 
 
 class _Sensors:
-    def __init__(self, ride: Recording, mounts: Calibration) -> None:
+    def __init__(self, ride: Recording, mounts: Calibration, with_fixes: bool) -> None:
         self._ride, self._mounts, self._zero_ns = ride, mounts, ride.span_ns[0]
         self._fixes, self.notes = inputs.read_fixes_and_notes(ride)
+        if not with_fixes:
+            self._fixes, self.notes = self._fixes[:0], []
         self._receiver, self._fixes_name = inputs.receiver(ride), "GNSS"
-        if solution := given.newest(ride.path, given.PPK):
+        solution = given.newest(ride.path, given.PPK)
+        if solution and with_fixes:
             self._fixes, self._fixes_name = ppk.merged(ride, self._fixes, solution), "PPK"
         for each in ride.streams.values():
             if len(self._fixes) and not each.is_aligned and each.kind in inputs.IMU_KINDS:
@@ -54,9 +57,10 @@ class _Sensors:
     def _pauses_ns(self) -> np.ndarray:
         ride = self._ride
         sensed = {each.name for each in ride.streams.values() if each.kind not in STEPS}  # a result's gap is wider
-        paused = [each for each in ride.withheld if each.stage == PAUSED and each.stream in sensed]
-        erased = [cut.tally for cut in ride.cuts if cut.kind not in STEPS]
-        return np.array([(each.first_ns, each.last_ns) for each in (*paused, *erased)], np.int64).reshape(-1, 2)
+        paused = (each for each in ride.withheld if each.stage == PAUSED and each.stream in sensed)
+        spans_ns = [(each.first_ns, each.last_ns) for each in paused]
+        spans_ns += [(cut.tally.first_ns, cut.tally.last_ns) for cut in ride.cuts if cut.kind not in STEPS]
+        return np.array(spans_ns, np.int64).reshape(-1, 2)
 
     def by_fixes(self) -> Trajectory:
         """Estimate the trajectory from the fixes, and the first IMU that can be fused with them."""
@@ -98,8 +102,7 @@ class _Sensors:
             antenna_m = (self._mounts.body_from(lidar.name) if antenna is None else antenna)[:3, 3] - rig_m
             span_s = 0.0, (self._ride.span_ns[1] - self._zero_ns) / 1e9
             earth = by_lidar.earth(self._fixes, antenna_m, self._zero_ns, span_s, imu is not None)
-            riding_s = earth.guide.time_s[np.linalg.norm(earth.guide.velocity_m_s, axis=1) > RIDING_M_S]
-            if len(riding_s) and within(runs(np.array(sweeps["time_s"]), 1.0) + [-1, 1], riding_s).mean() < LEAST_SEEN:
+            if by_lidar.share_seen(sweeps, earth) < LEAST_SEEN:
                 self.notes.append(f"{lidar.name} missed most of the ride, and is left out")
                 return None
             if not by_lidar.agree(sweeps, earth):
@@ -118,7 +121,7 @@ class _Sensors:
         )
 
     def _follow(self, lidar: Stream) -> tuple[np.ndarray, Stream | None, Imu | None]:
-        """Run odometry with the first IMU that turns as the lidar does. Its own is the best, for its clock and mount."""
+        """Run odometry with the first IMU that turns as the lidar does. Its own comes first."""
         for stream in inputs.imus_beside(self._ride, lidar):
             body_from_imu, (stamp_ns, values) = (
                 self._mounts.body_from(stream.name),

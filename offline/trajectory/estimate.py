@@ -91,6 +91,7 @@ def estimate(
         f"{names[0]} fused with {names[1]}" if fused else f"{names[0]} alone",
         tuple(_notes(fused, motion is not None, bool(stretches), distance_m[-1] > 0, names[1])),
         float(fused.model.delay_s) if fused else 0.0,
+        fused is not None,
     )
 
 

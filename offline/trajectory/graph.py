@@ -79,7 +79,7 @@ class Graph:
 
     def _motion(self, imu: Imu | None) -> Iterator[Any]:
         time_s, poses = self.nodes["time_s"], self.nodes["pose"]
-        felt, coasting = _inertia(*imu.noise) if imu else None, _inertia(*COASTING_NOISE)
+        felt, coasting = _inertia(*imu.noise if imu else COASTING_NOISE), _inertia(*COASTING_NOISE)
         for node in range(len(time_s)):
             yield gtsam.PriorFactorVector(V(node), np.zeros(3), _sigmas([VAGUE_M_S] * 3))
         for node, step_s in enumerate(np.diff(time_s)):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from deltarig.offline.geometry import moved, transform
-from deltarig.offline.registration import Match, PlaneMap
+from deltarig.offline.registration import PlaneMap
 from deltarig.offline.trajectory.nodes import NO_SWEEP, Link
 from deltarig.offline.trajectory.odometry import MEMORY_M, SHARED_ERROR
 
@@ -33,7 +33,7 @@ def close_loops(sweeps: np.ndarray, nodes: np.ndarray) -> list[Link]:
         link = places.link(earlier, later, last, search=last is None and misses % SEARCH_EVERY == 0)
         misses = 0 if link else misses + 1
         found.append(link)
-    believed = {}
+    believed: dict[int, Link] = {}
     for one, other in pairwise(found):
         if one and other and np.linalg.norm((places.guess(*other[:2], one) - other.step)[:3, 3]) < AGREE_M:
             believed |= {one.second: one, other.second: other}
@@ -73,7 +73,7 @@ class _Places:
         if search:
             guesses = [transform(np.eye(3), [x, y, 0]) @ guess for x, y in product(SEARCH_M, SEARCH_M)]
             guess = planes.match(cloud[::CLOUD_SWEEPS], guesses).map_from_cloud
-        match: Match = planes.match(cloud, [guess])
+        match = planes.match(cloud, [guess])
         if match.rows.free or match.rows.fitting < LEAST_FITTING * len(cloud):
             return None
         covariance = np.linalg.inv(match.rows.information / SHARED_ERROR) + np.diag(FLOOR**2)

@@ -52,6 +52,7 @@ class Trajectory:
     source: str
     notes: tuple[str, ...] = ()
     gnss_delay_s: float = 0.0  # how much later the receiver stamps a motion than the IMU, whose clock this follows
+    has_imu: bool = False  # without one, which way is up is only a guess
 
     @property
     def on_earth(self) -> Origin:

@@ -125,9 +125,9 @@ def _is_segmented(ride: Ride) -> bool:
 def _route(ride: Ride, progress: Progress) -> tuple[dict[str, Any] | None, list[str]]:
     try:
         trajectory = ride.trajectory
+        table = route_table(ride, max(EVERY_M, trajectory.distance_m[-1] / MOST_POINTS), progress)
     except InputError as error:
         return None, [f"There is no map ({cause(ride, error)})."]
-    table = route_table(ride, max(EVERY_M, trajectory.distance_m[-1] / MOST_POINTS), progress)
     if not len(table):
         return None, ["The ride has too few positions for a map."]
     route = route_data(table, ride.span_ns[0])

@@ -17,7 +17,7 @@ def advice(module):
     ("module", "extra", "library"),
     [
         ("cv2", "desk", "opencv-python-headless"),
-        ("kiss_icp", "desk", "kiss-icp"),
+        ("gtsam", "desk", "gtsam"),
         ("distributed", "desk", "dask[distributed]"),
         ("rerun", "view", "rerun-sdk"),
         ("torch", "train", "torch"),

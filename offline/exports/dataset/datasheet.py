@@ -33,7 +33,7 @@ def datasheet(ride: Ride, samples: Rows, clips: Rows, options: Options, notes: l
 
 
 def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list[str]) -> Iterator[str]:
-    lat_deg, lon_deg, _ = ride.trajectory.origin
+    origin = ride.trajectory.origin
     accuracy_m = np.percentile([row["accuracy_m"] for row in samples], [50, 95])
     facts = {
         "Unit": ride.unit or "unknown",
@@ -42,7 +42,7 @@ def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list
         "Samples": f"{len(samples)}, one every {spacing_m:g} m",
         "Positions": ride.trajectory.source,
         "Their accuracy, by its own estimate": f"{accuracy_m[0]:.2f} m at the median, {accuracy_m[1]:.2f} m at p95",
-        "Origin of the local frame": f"{lat_deg:.7f}, {lon_deg:.7f}",
+        "Origin of the local frame": f"{origin.lat_deg:.7f}, {origin.lon_deg:.7f}" if origin else "the first scan",
         "Sounds": ", ".join(f"{n} {label}" for label, n in Counter(row["label"] for row in clips).most_common())
         or "none",
         "Made by": f"deltarig {version('deltarig')}",

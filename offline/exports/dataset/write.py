@@ -88,10 +88,11 @@ def _time(ride: Ride, stamp_ns: int) -> Cells:
 
 
 def _place(ride: Ride, stamp_ns: int) -> Cells:
-    at_ns = np.array([stamp_ns])
-    place = zip(("lat_deg", "lon_deg", "height_m"), ride.trajectory.geodetic(at_ns), (9, 9, 3), strict=True)
-    known = ride.trajectory.covers(at_ns)[0]
-    return {name: round(float(value[0]), digits) if known else None for name, value, digits in place}
+    names, route = ("lat_deg", "lon_deg", "height_m"), ride.trajectory
+    if route.origin is None or not route.covers(stamp_ns):
+        return dict.fromkeys(names)
+    place = zip(names, route.geodetic(stamp_ns), (9, 9, 3), strict=True)
+    return {name: round(float(value), digits) for name, value, digits in place}
 
 
 def _state(ride: Ride, stamp_ns: int) -> Cells:

@@ -12,9 +12,9 @@ import numpy as np
 from pyproj import CRS, Transformer
 
 from deltarig.core.errors import InputError
-from deltarig.offline.exports.mapping.odometry import Lidar, world_from_lidar
+from deltarig.offline.exports.mapping.clouds import Cloud, clouds
 from deltarig.offline.exports.mapping.voxels import PAINT_M, Voxels
-from deltarig.offline.geometry import Origin, moved
+from deltarig.offline.geometry import Origin
 from deltarig.offline.privacy import public
 from deltarig.perception.sidewalk_classes import CLASSES
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from deltarig.offline.export import Options
     from deltarig.offline.progress import Progress
     from deltarig.offline.ride import Ride
+    from deltarig.offline.trajectory import Trajectory
 
 RANGE_M = 30.0
 PICTURE_EVERY_M = 2.0
@@ -34,16 +35,15 @@ LOCAL = 'LOCAL_CS["deltarig: the scooter at its first scan",LOCAL_DATUM["none",0
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
     ride = public(ride, hide=["faces"])
     stream, notes = ride.stream_of("lidar"), list(ride.calibration.notes)
-    trajectory = ride.trajectory if stream.is_aligned and ride.has_position else None
-    if not trajectory:
+    track = ride.trajectory if stream.is_aligned else ride.lidar_trajectory
+    if track.origin is None:
         notes.append("the scans have no position, so the map is in a local frame: the scooter's, at the first scan")
     if not ride.calibration.is_known(stream.name):
         notes.append(f"{stream.name} has no mount, so it is taken to be level and to face forward")
-    lidar, camera = Lidar(ride, trajectory), _camera(ride) if stream.is_aligned else None
-    origin = trajectory.origin if trajectory else None
+    origin, camera = track.origin, _camera(ride) if stream.is_aligned else None
     header, count, classified = _header(origin), 0, False
     with laspy.open(out / "map.laz", "w", header=header) as file:
-        for points in _points(lidar, camera, options.progress):
+        for points in _points(ride, track, camera, options.progress):
             if len(points):
                 file.write_points(_records(points, header, origin))
                 count, classified = count + len(points), classified or bool((points["label"] >= 0).any())
@@ -61,34 +61,30 @@ def _camera(ride: Ride) -> str | None:
     return next((name for name in cameras if ride.calibration.lens(name) and ride.calibration.is_known(name)), None)
 
 
-def _points(lidar: Lidar, camera: str | None, progress: Progress) -> Iterator[np.ndarray]:
+def _points(ride: Ride, track: Trajectory, camera: str | None, progress: Progress) -> Iterator[np.ndarray]:
     """Yield the map a part at a time, as the scooter leaves each behind."""
-    poses, voxels, last_m = world_from_lidar(lidar, progress), Voxels(), np.full(3, np.inf)
-    views: deque[tuple[int, np.ndarray, np.ndarray]] = deque()  # each waits until the lidar has passed what it shows
-    for pose, (scan, xyz_m, chosen) in zip(poses, lidar.clouds(RANGE_M, "mapping", progress), strict=True):
-        labels = np.full(len(xyz_m), -1) if scan.mask is None else scan.mask[chosen]
-        world_m = moved(pose, xyz_m)
+    voxels, last_m = Voxels(), np.full(3, np.inf)
+    views: deque[Cloud] = deque()  # each waits until the lidar has passed what it shows
+    for cloud in clouds(ride, track, RANGE_M, progress):
+        scan, lidar_m, world_m, chosen = cloud
+        labels = np.full(len(world_m), -1) if scan.mask is None else scan.mask[chosen]
         voxels.add(world_m, scan.range_mm[chosen] / 1000, scan.reflectivity[chosen], labels)
-        if np.linalg.norm(pose[:3, 3] - last_m) >= PICTURE_EVERY_M:
-            last_m = pose[:3, 3]
-            views.append((scan.stamp_ns, pose, world_m))
-            while len(views) > PAINT_M / PICTURE_EVERY_M or np.linalg.norm(views[0][1][:3, 3] - last_m) > PAINT_M:
-                _paint(voxels, lidar, camera, *views.popleft())
+        if np.linalg.norm(lidar_m - last_m) >= PICTURE_EVERY_M:
+            last_m = lidar_m
+            views.append(cloud)
+            while len(views) > PAINT_M / PICTURE_EVERY_M or np.linalg.norm(views[0].lidar_m - last_m) > PAINT_M:
+                _paint(voxels, ride, track, camera, views.popleft())
             yield voxels.take_beyond(last_m, RANGE_M + PICTURE_EVERY_M)
     for view in views:
-        _paint(voxels, lidar, camera, *view)
+        _paint(voxels, ride, track, camera, view)
     yield voxels.take_beyond(np.zeros(3), -1)
 
 
-def _paint(
-    voxels: Voxels, lidar: Lidar, camera: str | None, stamp_ns: int, pose: np.ndarray, scan_m: np.ndarray
-) -> None:
-    picture = lidar.ride.pictures(camera).near(stamp_ns, PICTURE_REACH_NS) if camera else None
+def _paint(voxels: Voxels, ride: Ride, track: Trajectory, camera: str | None, view: Cloud) -> None:
+    picture = ride.pictures(camera).near(view.scan.stamp_ns, PICTURE_REACH_NS) if camera else None
     if camera and picture:
-        body, calibration = pose @ np.linalg.inv(lidar.body_from_lidar), lidar.ride.calibration
-        if track := lidar.trajectory:
-            body = body @ np.linalg.inv(track.pose(stamp_ns)) @ track.pose(picture.stamp_ns)
-        voxels.paint(picture, np.linalg.inv(body @ calibration.body_from(camera)), calibration, scan_m)
+        world_from_camera = track.pose(picture.stamp_ns) @ ride.calibration.body_from(camera)
+        voxels.paint(picture, np.linalg.inv(world_from_camera), ride.calibration, view.world_m)
 
 
 def _utm(origin: Origin) -> CRS:
