@@ -27,7 +27,6 @@ from deltarig.offline.trajectory.track import ROW, SURE_SIGMAS, Trajectory, runs
 
 STEP_NS, STEP_WITH_GYRO_NS = 50_000_000, 10_000_000
 SWEEP_S = 0.25  # around a sweep's middle, that it is taken to cover
-EARLY_S = 0.005  # a scan's first points may be this much older than its stamp
 SHARED = 0.5  # of a receiver's error is the same all ride long, and does not average out
 STANDING_M_S, STANDING_S = 0.15, 1.0
 AGREED_M_S, AGREED_SHARE = 0.5, 0.25  # between the speeds by odometry and by the receiver
@@ -98,7 +97,7 @@ def solve(
     if fixes:
         has_place = np.isfinite(fixes.sigma[:, 0])
         sigma_m = np.hypot(sigma_m, SHARED * np.median(fixes.sigma[has_place, 0]))
-    spans_s = np.maximum(runs(node_s, BRIDGED_S) + np.array([-SWEEP_S, SWEEP_S]), -EARLY_S)
+    spans_s = np.maximum(runs(node_s, BRIDGED_S) + np.array([-SWEEP_S, SWEEP_S]), 0)
     spans_ns = zero_ns + np.round(spans_s * 1e9).astype(np.int64)
     step_ns = STEP_WITH_GYRO_NS if gyro else STEP_NS
     stamps_ns = np.concatenate([np.r_[first:last:step_ns, last] for first, last in spans_ns])

@@ -99,7 +99,7 @@ class _Sensors:
         rig_m, earth = self._mounts.body_from((stream or lidar).name)[:3, 3], None
         if len(self._fixes):
             antenna = self._mount(self._receiver)
-            antenna_m = (self._mounts.body_from(lidar.name) if antenna is None else antenna)[:3, 3] - rig_m
+            antenna_m = -rig_m if antenna is None else antenna[:3, 3] - rig_m
             span_s = 0.0, (self._ride.span_ns[1] - self._zero_ns) / 1e9
             earth = by_lidar.earth(self._fixes, antenna_m, self._zero_ns, span_s, imu is not None)
             if by_lidar.share_seen(sweeps, earth) < LEAST_SEEN:
@@ -109,7 +109,7 @@ class _Sensors:
                 self.notes.append(f"{lidar.name} does not move as the receiver does, and is left out: check its clock")
                 return None
             if antenna is None and self._receiver:
-                self.notes.append(f"{self._receiver.sensor} has no mount, so its antenna is taken to be at the lidar")
+                self.notes.append(f"{self._receiver.sensor} has no mount, so its antenna is taken to be on the ground")
         else:
             self.notes.append("the ride has no GNSS fix, so its frame is a local one, which begins at the first scan")
         if imu is None:

@@ -58,10 +58,13 @@ def off_m(track):
 
 
 @pytest.mark.parametrize("imu", ["imu", "lidar_imu"])
-def test_the_track_follows_the_simulated_truth(stored_ride, imu, monkeypatch):
+@pytest.mark.parametrize("by_lidar", [False, True])
+def test_the_track_follows_the_simulated_truth(stored_ride, imu, by_lidar, monkeypatch):
     monkeypatch.setattr(inputs, "IMU_KINDS", (imu,))
+    if not by_lidar:
+        monkeypatch.setattr(inputs, "lidar", lambda _: None)
     track = open_ride(stored_ride).trajectory
-    assert track.source == f"GNSS fused with {imu}"
+    assert track.source == (f"lidar fused with {imu} and GNSS" if by_lidar else f"GNSS fused with {imu}")
     assert track.covers(STAMPS_NS).all()
     assert abs(off_m(track)).max() < 0.06
     true = [rotation(*state.attitude_rad) for state in STATES]
@@ -84,7 +87,7 @@ def test_a_second_load_is_from_the_cache_and_a_damaged_one_is_made_again(ride, t
     (file,) = (tmp_path / "cache").iterdir()
     file.write_bytes(file.read_bytes()[:500])
     assert open_ride(ride).has_position
-    monkeypatch.delattr(stored, "work_out")
+    monkeypatch.delattr("deltarig.offline.trajectory.choosing.work_out")
     again = open_ride(ride).between(2, 3).trajectory
     assert (again.pose(STAMPS_NS) == first.pose(STAMPS_NS)).all()
     assert (again.origin, again.source, again.notes) == (first.origin, first.source, first.notes)

@@ -190,9 +190,9 @@ def test_kitti_begins_a_sequence_where_scans_or_pictures_stop(ride, tmp_path):
 
 
 def test_a_ride_with_no_position_gets_no_made_up_poses(ride, tmp_path):
-    lidar = rewritten(ride, tmp_path / "log", lambda stream, s: stream == "lidar" and s < 0.2)
+    lidar = rewritten(ride, tmp_path / "log", lambda stream, s: stream == "lidar" and s < 0.1)
     made, (note,) = export(lidar, "kitti", tmp_path / "kitti")
-    assert [path.name for path in made] == ["sequences"] and "sequence 11 (2 scans) has no position" in note
+    assert [path.name for path in made] == ["sequences"] and "sequence 11 (1 scans) has no position" in note
     assert len(export(lidar, "ros2", tmp_path / "ros2")[1]) == 2
     assert set(read_bag(tmp_path / "ros2")) == {"/lidar/points", "/tf_static", "times"}
     with pytest.raises(InputError):
