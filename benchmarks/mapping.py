@@ -12,7 +12,6 @@ from scipy.spatial import KDTree
 
 from deltarig.offline import open_ride
 from deltarig.offline.export import export
-from deltarig.offline.exports.mapping.odometry import Lidar, world_from_lidar
 from deltarig.offline.importing import START_NS
 from deltarig.offline.progress import quietly
 from deltarig.sim import scene as sim
@@ -44,17 +43,11 @@ def surface(scene: sim.Scene, seconds: float) -> tuple[np.ndarray, np.ndarray]:
 def measure(seed: int, seconds: float, scratch: Path) -> float:
     scene = sim.Scene(seed)
     ride = open_ride(store_ride(scratch, seconds, ["lidar", "camera", "gnss", "imu"], scene=scene, reception=RTK))
-    lidar, track = Lidar(ride, ride.trajectory), ride.trajectory
-    stamps_ns = np.array([scan.stamp_ns for scan in lidar.scans("", quietly)])
+    track, stamps_ns = ride.trajectory, np.array([scan.stamp_ns for scan in ride.scans()])
     true_m = np.array([scene.state((each - START_NS) / 1e9).position_m for each in stamps_ns])
-    bodies = world_from_lidar(lidar, quietly) @ np.linalg.inv(lidar.body_from_lidar)
-    for name, poses in (("trajectory", track.pose(stamps_ns)), ("map", bodies)):
-        error_m = in_scene(*track.origin.to_geodetic(poses[:, :3, 3]).T) - true_m
-        offset_m = error_m.mean(axis=0)
-        spread_m = np.sqrt(error_m.var(axis=0).sum())
-        print(
-            f"seed {seed}, {name}'s poses: offset {np.linalg.norm(offset_m):.2f} m, and {spread_m:.3f} m rms about it"
-        )
+    error_m = in_scene(*track.geodetic(stamps_ns)) - true_m
+    offset_m, spread_m = error_m.mean(axis=0), np.sqrt(error_m.var(axis=0).sum())
+    print(f"seed {seed}, poses: offset {np.linalg.norm(offset_m):.2f} m, and {spread_m:.3f} m rms about it")
     cloud = laspy.read(export(ride, "laz", scratch / "map")[0][0])
     lat_deg, lon_deg = Transformer.from_crs(cloud.header.parse_crs(), 4326).transform(*cloud.xyz[::10].T[:2])
     points, colours = surface(scene, seconds)

@@ -25,7 +25,12 @@ class Rows(NamedTuple):
     misfit_m: np.ndarray
     slopes: np.ndarray  # N x 6: of the misfit, for a step. They are zero along the ways that are not pinned down
     weights: np.ndarray
-    free: int  # how many such ways there are, of six
+    free_ways: np.ndarray  # 6 x 6: the projection onto those ways
+
+    @property
+    def free(self) -> int:
+        """How many of the six ways are not pinned down."""
+        return round(np.trace(self.free_ways))
 
     @property
     def information(self) -> np.ndarray:
@@ -61,10 +66,12 @@ class PlaneMap:
         planes = planes[points]
         normals, misfit_m = planes[:, :3] @ map_from_cloud[:3, :3], planes[:, 3]
         trust = 1 / (1 + (misfit_m / scale_m) ** 2) ** 2
-        turning, free_turns = _pinned(np.cross(xyz_m[points], normals), trust)
-        shifting, free_shifts = _pinned(normals, trust)
-        weights = trust / (NOISE_M**2 + planes[:, 4])
-        return Rows(points, misfit_m, np.hstack([turning, shifting]), weights, free_turns + free_shifts)
+        turning, free_ways = np.cross(xyz_m[points], normals), np.zeros((6, 6))
+        free_ways[:3, :3], free_ways[3:, 3:] = _free_ways(turning, trust), _free_ways(normals, trust)
+        slopes = np.hstack([turning, normals])
+        if free_ways.any():
+            slopes -= slopes @ free_ways
+        return Rows(points, misfit_m, slopes, trust / (NOISE_M**2 + planes[:, 4]), free_ways)
 
     def match(self, xyz_m: np.ndarray, guesses: Sequence[np.ndarray], near: bool = False) -> Match:
         """Fit a cloud from each guess of `map_from_cloud`, and return the best.
@@ -91,12 +98,10 @@ def thinned(xyz_m: np.ndarray, count: int) -> np.ndarray:
     return plane_map.spread(xyz_m, count, NEAREST_M, EVEN_M, FURTHEST_M)
 
 
-def _pinned(slopes: np.ndarray, trust: np.ndarray) -> tuple[np.ndarray, int]:
-    """Take out of N x 3 slopes the ways that only the noise of the planes faces, such as along a bare corridor."""
+def _free_ways(slopes: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Return the projection onto the ways that only the noise of N x 3 slopes faces, such as along a bare corridor."""
     ways = np.linalg.eigh(slopes.T * trust @ slopes)[1]
     along = (slopes @ ways) ** 2
     facing = trust @ (along > FACING**2 * (along @ np.ones((3, 1))))
-    pinned = ways[:, facing >= LEAST_FACING]
-    if pinned.shape[1] == 3:
-        return slopes, 0
-    return slopes @ (pinned @ pinned.T), 3 - pinned.shape[1]
+    free = ways[:, facing < LEAST_FACING]
+    return np.asarray(free @ free.T)

@@ -80,18 +80,18 @@ def solve(
     graph = Graph(first_guess(sweeps, imu, earth.guide if earth else None), imu)
     graph.link(odometry_links(sweeps, graph.nodes))
 
-    def tie(fixes: Fixes | None) -> Path:
+    def tie(fixes: Fixes | None, is_near: bool) -> Path:
         before = Path(sweeps, graph.nodes, gyro)
-        graph.solve(anchors.anchors(fixes, graph.nodes, before, earth.antenna_m) if earth and fixes else None)
+        graph.solve(anchors.anchors(fixes, graph.nodes, before, earth.antenna_m) if earth and fixes else None, is_near)
         return Path(sweeps, graph.nodes, gyro)
 
     fixes = earth.fixes if earth else None
-    path = tie(fixes)
+    path = tie(fixes, is_near=False)
     graph.link(close_loops(sweeps, graph.nodes))
     if earth:
         late_s = anchors.delay_s(earth.fixes, path, earth.antenna_m)
         fixes = anchors.honest(earth.fixes._replace(time_s=earth.fixes.time_s - late_s), path, earth.antenna_m)
-    path = tie(fixes)
+    path = tie(fixes, is_near=True)
 
     sigma_m, node_s = graph.sigma_m(), graph.nodes["time_s"]
     if fixes:

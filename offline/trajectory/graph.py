@@ -53,12 +53,16 @@ class Graph:
             noise = gtsam.noiseModel.Gaussian.Covariance(covariance)
             self._factors.append(gtsam.BetweenFactorPose3(X(first), X(second), gtsam.Pose3(step), noise))
 
-    def solve(self, anchors: Anchors | None) -> None:
-        """Without anchors, the first node keeps its place and heading."""
+    def solve(self, anchors: Anchors | None, is_near: bool) -> None:
+        """Without anchors, the first node keeps its place and heading.
+
+        Only where the nodes are near their places can a fix that disagrees be set aside. Until then it pulls a little.
+        """
+        doubt = gtsam.noiseModel.mEstimator.Cauchy if is_near else gtsam.noiseModel.mEstimator.Huber
         self._solved = gtsam.NonlinearFactorGraph()
         held = [VAGUE_RAD, VAGUE_RAD, VAGUE_RAD, *[VAGUE_M] * 3] if anchors else [VAGUE_RAD, VAGUE_RAD, *[1e-4] * 4]
         first = gtsam.PriorFactorPose3(X(0), gtsam.Pose3(self.nodes["pose"][0]), _sigmas(held))
-        for factor in (first, *self._factors, *(_fixes(anchors) if anchors else ())):
+        for factor in (first, *self._factors, *(_fixes(anchors, doubt) if anchors else ())):
             self._solved.add(factor)
         settings = gtsam.LevenbergMarquardtParams()
         settings.setlambdaInitial(1e-8)
@@ -113,18 +117,18 @@ class Graph:
             yield gtsam.PriorFactorPose3(X(node), upright, _sigmas([*sigma, *[VAGUE_M] * 3]))
 
 
-def _fixes(anchors: Anchors) -> Iterator[Any]:
+def _fixes(anchors: Anchors, doubt: Any) -> Iterator[Any]:
     for node, antenna_m, values, sigma, alike in zip(*anchors, strict=True):
         if np.isfinite(sigma[0]):
-            yield gtsam.GPSFactorArm(X(node), values[:3], antenna_m, _robust(sigma[:3], alike[0]))
+            yield gtsam.GPSFactorArm(X(node), values[:3], antenna_m, _robust(sigma[:3], alike[0], doubt))
         if np.isfinite(sigma[3]):
-            yield gtsam.PriorFactorVector(V(node), values[3:], _robust(sigma[3:], alike[3]))
+            yield gtsam.PriorFactorVector(V(node), values[3:], _robust(sigma[3:], alike[3], doubt))
 
 
-def _robust(sigma: np.ndarray, alike: float) -> Any:
+def _robust(sigma: np.ndarray, alike: float, doubt: Any) -> Any:
     """Weigh a measurement as one of `alike`, but doubt it by its own sigma."""
-    doubt = gtsam.noiseModel.mEstimator.Cauchy.Create(OUTLIER_SIGMAS / alike**0.5)
-    return gtsam.noiseModel.Robust.Create(doubt, _sigmas(np.minimum(sigma * alike**0.5, VAGUE_M)))
+    shared = _sigmas(np.minimum(sigma * alike**0.5, VAGUE_M))
+    return gtsam.noiseModel.Robust.Create(doubt.Create(OUTLIER_SIGMAS / alike**0.5), shared)
 
 
 def _sigmas(sigma: Any) -> Any:

@@ -13,7 +13,7 @@ from deltarig.offline.geometry import transform, turn, unit
 from deltarig.offline.trajectory.imu import Imu
 
 NODE_S = 0.95  # at least, between nodes
-UNKNOWN = np.repeat([0.05, 1.0], 3)  # a sweep's turn and shift, along ways that its surfaces tell nothing of
+UNKNOWN = np.repeat([0.05, 3.0], 3)  # a sweep's turn and shift, along ways that its surfaces tell nothing of
 DRIFT = np.repeat([5e-5, 1.5e-3], 3)  # of odometry, in radians and metres per root metre of travel
 NO_SWEEP = -1
 
@@ -49,7 +49,8 @@ def first_guess(sweeps: np.ndarray, imu: Imu | None, guide: Guide | None) -> np.
     for run in sweep_runs(sweeps):
         time_s = sweeps["time_s"][run]
         spaced_s = np.linspace(time_s[0], time_s[-1], max(2, int(np.ptp(time_s) / NODE_S) + 1))
-        chosen = np.unique(np.interp(spaced_s, time_s, run).round().astype(np.int64))
+        coasting = run[sweeps["free"][run] > 0]  # here odometry cannot lead from node to node
+        chosen = np.union1d(np.interp(spaced_s, time_s, run).round().astype(np.int64), coasting)
         nodes = np.zeros(len(chosen), NODE)
         nodes["time_s"], nodes["sweep"] = sweeps["time_s"][chosen], chosen
         nodes["pose"] = _level(time_s, sweeps["pose"][run], imu) @ sweeps["pose"][chosen]

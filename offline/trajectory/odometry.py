@@ -25,7 +25,8 @@ LONGEST_STEP_S = 1.0  # after a longer hole in the scans, odometry begins again
 FIRST_SPEEDS_M_S = 0, 5, 10, 15, 20, 25, 30
 OPENING_SWEEPS = 4
 SHARED_ERROR = 10.0  # points of one surface share its error, so this many count as one
-TURN, SHIFT, RATE, VELOCITY = (slice(first, first + 3) for first in range(0, 12, 3))
+COASTING_SIGMA = 0.005  # along a way that nothing pins down, the pose is held to what was foreseen, or it would wander
+TURN, SHIFT = slice(0, 3), slice(3, 6)
 # What changes unforeseen, per root second: the turn, the place, and the rates of each.
 WALK_WITH_GYRO, WALK_WITHOUT = np.repeat([0.005, 0.02, 0.002, 0.7], 3), np.repeat([0.02, 0.02, 0.3, 0.7], 3)
 FIRST_SIGMA = np.repeat([1e-4, 1e-3, 0.05, 0.5], 3)
@@ -116,7 +117,7 @@ class Follower:
         has_gyro = self._gyro is not None and self._gyro.covers(sweep.time_s)
         self._foresee(sweep.time_s, WALK_WITH_GYRO if has_gyro else WALK_WITHOUT)
         self._sweep = sweep
-        self._correct(NEAR_SCALES_M if has_gyro else FAR_SCALES_M[-2:] + NEAR_SCALES_M)
+        self._correct(NEAR_SCALES_M if has_gyro and not self._rows.free else FAR_SCALES_M[-2:] + NEAR_SCALES_M)
         step_m = float(np.linalg.norm(self.pose[:3, 3] - self._mapped_at_m))
         if step_m >= MAPPED_EVERY_M or self._is_young:
             self._travelled_m, self._mapped_at_m = self._travelled_m + step_m, self.pose[:3, 3]
@@ -155,7 +156,9 @@ class Follower:
             after_s = self._sweep.after_s[::MATCHED_EVERY][rows.points, None]
             slopes = np.hstack([rows.slopes, rows.slopes * after_s])
             weighted = slopes.T * (rows.weights / SHARED_ERROR)
-            information = prior + weighted @ slopes
-            step = np.linalg.solve(information, -weighted @ rows.misfit_m - prior @ error)
+            held = prior.copy()
+            held[:6, :6] += rows.free_ways / COASTING_SIGMA**2
+            information = held + weighted @ slopes
+            step = np.linalg.solve(information, -weighted @ rows.misfit_m - held @ error)
             self.pose, self.rates, error = stepped(self.pose, step), self.rates + step[6:], error + step
         self._covariance = np.linalg.inv(information)
