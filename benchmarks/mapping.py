@@ -13,7 +13,6 @@ from scipy.spatial import KDTree
 from deltarig.offline import open_ride
 from deltarig.offline.export import export
 from deltarig.offline.importing import START_NS
-from deltarig.offline.progress import quietly
 from deltarig.sim import scene as sim
 from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride

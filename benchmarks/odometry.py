@@ -35,7 +35,9 @@ def judged(name: str, ride: TownRide, devices: tuple[str, ...] = ALL, reception:
         line += f"; passes at most {100 * between_m:.1f} cm apart"
     if len(errors.on_earth_m):
         within = np.mean(errors.on_earth_m <= errors.stated_m)
-        line += f"; {np.median(errors.on_earth_m):.2f} m off, stating {np.median(errors.stated_m):.2f}, true {within:.0%}"
+        line += (
+            f"; {np.median(errors.on_earth_m):.2f} m off, stating {np.median(errors.stated_m):.2f}, true {within:.0%}"
+        )
     print(line, flush=True)
     return in_10_m < MOST_IN_10_M and tilt_deg < MOST_TILT_DEG and between_m < MOST_BETWEEN_M and within >= LEAST_WITHIN
 
@@ -64,7 +66,9 @@ def cost(seed: int, length_m: float) -> bool:
     truth = TownRide(Town(seed), length_m)
     path = stored(f"long-{seed}-{length_m:g}", truth)
     with tempfile.TemporaryDirectory() as cache:
-        timed(DELTARIG, "trajectory", stored(f"short-{seed}", TownRide(Town(seed), 20)), XDG_CACHE_HOME=cache)  # compiles
+        timed(
+            DELTARIG, "trajectory", stored(f"short-{seed}", TownRide(Town(seed), 20)), XDG_CACHE_HOME=cache
+        )  # compiles
         wall_s, cpu_s, peak_mb = timed(DELTARIG, "trajectory", path, XDG_CACHE_HOME=cache)
     print(f"{truth.seconds / 60:.0f} minutes: {wall_s:.0f} s, {cpu_s:.0f} s of CPU, {peak_mb:.0f} MB", flush=True)
     ride, peer, peer_s, poses, ends_ns = open_ride(path), KissICP(load_config(None)), 0.0, [], []
@@ -76,7 +80,9 @@ def cost(seed: int, length_m: float) -> bool:
         poses.append(peer.last_pose)
         ends_ns.append(stamps_ns.max())  # to which it moves a scan's points
     mount, true = ride.calibration.body_from("lidar"), truth.world_from_body(ends_ns)
-    ours_m, peer_m = (np.mean(drift_m(each, true @ mount, 100)) for each in (ride.pose(ends_ns) @ mount, np.array(poses)))
+    ours_m, peer_m = (
+        np.mean(drift_m(each, true @ mount, 100)) for each in (ride.pose(ends_ns) @ mount, np.array(poses))
+    )
     print(f"KISS-ICP: {peer_s:.0f} s, so ours takes {wall_s / peer_s:.2f} of that")
     print(f"mean drift in 100 m: ours {ours_m:.3f} m, KISS-ICP {peer_m:.3f} m")
     return wall_s < min(MOST_S, peer_s / 2) and peak_mb < MOST_MB and ours_m <= peer_m

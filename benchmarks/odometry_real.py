@@ -110,7 +110,9 @@ def kerb_distances(ride: Ride, file: Path) -> str:
 
     def steps_m(fit: np.ndarray, off_m: float = 0.0) -> np.ndarray:
         turned = turn([0, 0, np.radians(fit[2])])[:2, :2].T
-        sides_m = [(points_m - middle_m + across * (off_m + side)) @ turned + middle_m + fit[:2] for side in (-SIDE_M, SIDE_M)]
+        sides_m = [
+            (points_m - middle_m + across * (off_m + side)) @ turned + middle_m + fit[:2] for side in (-SIDE_M, SIDE_M)
+        ]
         cells = [((each - (edges_m[0][0], edges_m[1][0])) / CELL_M - 0.5).T for each in sides_m]
         one_m, other_m = (map_coordinates(heights_m, each, order=1, cval=np.nan) for each in cells)
         step_m = np.nan_to_num(abs(one_m - other_m))
@@ -140,7 +142,9 @@ def main() -> int:
     data = parser.parse_args().data
     with tempfile.TemporaryDirectory() as name:
         scratch, packed = Path(name), data / "drives" / DRIVE
-        drive = Path(subprocess.check_output([sys.executable, data / "drives/unpack.py", packed, scratch], text=True).strip())
+        drive = Path(
+            subprocess.check_output([sys.executable, data / "drives/unpack.py", packed, scratch], text=True).strip()
+        )
         shutil.copytree(drive / "oxts", scratch / "oxts")
         ride = imported(drive, scratch / "rides")
         scans = list(ride.scans())

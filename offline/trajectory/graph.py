@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import gtsam
 import numpy as np
 from gtsam.symbol_shorthand import B, V, X
+from scipy.sparse import csc_array, diags_array, eye_array
+from scipy.sparse.linalg import norm, splu
 
 from deltarig.kernels.inertial import GRAVITY_M_S2
 from deltarig.offline.geometry import facing, transform
@@ -20,9 +22,10 @@ NODES_PER_BIAS = 10
 BIAS, BIAS_WALK = np.repeat([0.2, 0.02], 3), np.repeat([3e-4, 5e-5], 3)  # m/s2 and rad/s; the walk is per root second
 COASTING_NOISE = 2.0, 0.5  # without an IMU, the rig is taken to go straight on, and to be this unsure of it
 UPRIGHT_RAD, FACING_RAD = np.radians(1), np.radians(10)
-VAGUE_RAD, VAGUE_M, VAGUE_M_S = 3.0, 1e4, 30.0
+VAGUE_RAD, VAGUE_M, VAGUE_M_S = 3.0, 1e3, 30.0
 OUTLIER_SIGMAS = 3.0
-ACCURACY_EVERY = 5  # nodes
+ACCURACY_EVERY = 10  # nodes
+ROUNDING = 1e-15
 
 
 class Anchors(NamedTuple):
@@ -65,6 +68,7 @@ class Graph:
         for factor in (first, *self._factors, *(_fixes(anchors, doubt) if anchors else ())):
             self._solved.add(factor)
         settings = gtsam.LevenbergMarquardtParams()
+        settings.setLinearSolverType("MULTIFRONTAL_QR")
         settings.setlambdaInitial(1e-8)
         settings.setRelativeErrorTol(1e-4)
         self._values = gtsam.LevenbergMarquardtOptimizer(self._solved, self._values, settings).optimize()
@@ -72,14 +76,24 @@ class Graph:
         self.nodes["velocity_m_s"] = [self._values.atVector(V(number)) for number in range(len(self.nodes))]
 
     def sigma_m(self) -> np.ndarray:
-        """Return each node's horizontal sigma, along the way in which it is least sure."""
-        marginals, time_s = gtsam.Marginals(self._solved, self._values), self.nodes["time_s"]
+        """Return each node's horizontal sigma, along the way in which it is least sure.
+
+        GTSAM's own marginals refuse a graph whose sigmas differ as widely as ours can, so SciPy inverts it.
+        """
+        time_s = self.nodes["time_s"]
+        rows, columns, values = self._solved.linearize(self._values).sparseJacobian_()
+        slopes = csc_array((values, (rows.astype(int) - 1, columns.astype(int) - 1)))[:, :-1]  # the last is the misfit
+        scale = diags_array(1 / norm(slopes, axis=0))
+        factors = splu(((slopes @ scale).T @ (slopes @ scale) + ROUNDING * eye_array(scale.shape[0])).tocsc())
         holes = np.flatnonzero(np.diff(time_s) > BRIDGED_S)
         asked = np.unique(np.r_[: len(time_s) : ACCURACY_EVERY, holes, holes + 1, len(time_s) - 1])
-        own = np.array([marginals.marginalCovariance(X(number))[3:, 3:] for number in asked])
-        level = self.nodes["pose"][asked, :2, :3]
-        widest_m2 = np.linalg.eigvalsh(level @ own @ level.swapaxes(1, 2))[:, -1]
-        return np.interp(time_s, time_s[asked], np.sqrt(abs(widest_m2)))
+        widest_m2 = []
+        for node in asked:
+            level = np.zeros((scale.shape[0], 2))
+            first = scale.shape[0] - 6 * (len(time_s) - node) + 3  # the poses' columns come last, each turn first
+            level[first : first + 3] = self.nodes["pose"][node, :2, :3].T
+            widest_m2.append(np.linalg.eigvalsh((scale @ level).T @ factors.solve(scale @ level))[-1])
+        return np.interp(time_s, time_s[asked], np.sqrt(np.abs(widest_m2)))
 
     def _motion(self, imu: Imu | None) -> Iterator[Any]:
         time_s, poses = self.nodes["time_s"], self.nodes["pose"]

@@ -42,7 +42,10 @@ def errors_of(track, town_ride):
     stamps_ns = stamps_ns[track.covers(stamps_ns)]
     poses, truth = track.pose(stamps_ns), town_ride.world_from_body(stamps_ns)
     tilt_deg = np.degrees(np.linalg.norm(np.cross(poses[:, 2, :3], truth[:, 2, :3]), axis=1))
-    along_m, pairs = travelled_m(truth), 10 * KDTree(truth[::10, :2, 3]).query_pairs(SAME_PLACE_M, output_type="ndarray")
+    along_m, pairs = (
+        travelled_m(truth),
+        10 * KDTree(truth[::10, :2, 3]).query_pairs(SAME_PLACE_M, output_type="ndarray"),
+    )
     pairs = pairs[np.diff(along_m[pairs])[:, 0] > OTHER_PASS_M]
     on_earth_m = np.zeros(0)
     if track.origin:

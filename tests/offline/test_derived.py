@@ -16,7 +16,7 @@ from deltarig.offline import derived, given, listing, open_ride
 from deltarig.offline.derived import Recipe
 from deltarig.offline.info import outline
 from deltarig.offline.process import process
-from deltarig.offline.trajectory import stored
+from deltarig.offline.trajectory import choosing, stored
 from deltarig.sim.stored import store_ride
 from helpers.rides import contents, write_ride
 
@@ -140,7 +140,7 @@ def test_what_was_read_before_an_erasure_is_not_cached_after_it(tmp_path):
 
         return both
 
-    with patch.object(stored, "work_out", then_erasing(stored.work_out)), pytest.raises(ChangedError):
+    with patch.object(choosing, "work_out", then_erasing(choosing.work_out)), pytest.raises(ChangedError):
         stored.load(open_ride(path).recording)
     assert cached_files() == []
     (path / folder.ERASED_FILE).unlink()

@@ -279,7 +279,7 @@ def test_a_ppk_file_loses_only_the_erased_epochs(path, tmp_path):
     ppk.attach(ride.recording, tmp_path / "a.pos")
     left = heading + "".join(line for at_s, line in lines.items() if not 2 < at_s < 4)
     assert [each.read_bytes().decode() for each in given.versions(path, given.PPK)] == [left, left]
-    assert ride.trajectory.source.startswith("PPK")
+    assert ride.trajectory.source.endswith("PPK")
 
 
 def test_a_ride_that_was_open_gives_one_clear_error(path):

@@ -1,4 +1,4 @@
-"""The 3D map: its place on Earth, its colours and classes, and its odometry."""
+"""The 3D map: its place on Earth, its colours and classes."""
 
 import laspy
 import numpy as np
@@ -9,9 +9,7 @@ from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
 from deltarig.offline.export import export
 from deltarig.offline.exports.mapping import laz
-from deltarig.offline.exports.mapping.odometry import Lidar, tied, world_from_lidar
 from deltarig.offline.exports.mapping.voxels import Voxels
-from deltarig.offline.progress import quietly
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.sim.scene import Scene
 from helpers.commands import deltarig
@@ -36,7 +34,7 @@ def test_real_scans_with_no_position_get_a_local_frame(tmp_path):
     stem = "ouster/OS-1-128_v2.3.0_1024x10_lb_n3"
     files = ["--pcap", real_data(f"{stem}.pcap"), "--metadata", real_data(f"{stem}.json")]
     ride = open_ride(deltarig("import", "--out", tmp_path, *files).stdout.strip())
-    poses = world_from_lidar(Lidar(ride, None), quietly)
+    poses = ride.pose([scan.stamp_ns for scan in ride.scans()]) @ ride.calibration.body_from("lidar")
     published_m = np.loadtxt(real_data(f"{stem}_poses_kitti.txt"))[:, [3, 7, 11]]
     assert (np.linalg.inv(poses[0]) @ poses)[:, :3, 3] == pytest.approx(published_m, abs=0.06)
     (path,), notes = export(ride, "laz", tmp_path / "out")
@@ -47,15 +45,6 @@ def test_real_scans_with_no_position_get_a_local_frame(tmp_path):
 def test_a_ride_without_scans_is_refused(stored_ride, tmp_path):
     with pytest.raises(InputError, match="no lidar"):
         export(open_ride(stored_ride).only("imu"), "laz", tmp_path / "out")
-
-
-def test_tying_takes_out_the_odometrys_drift_and_the_guides_noise():
-    true = np.tile(np.eye(4), (400, 1, 1))
-    true[:, 0, 3] = np.arange(400) / 2
-    drifting, noisy = true.copy(), true.copy()
-    drifting[:, 1, 3] += np.arange(400) / 200
-    noisy[:, :3, 3] += np.random.default_rng(0).normal(0, 0.2, (400, 3))
-    assert abs(tied(drifting, noisy) - true).max() < 0.15
 
 
 def test_what_is_hidden_and_people_get_no_colour(stored_ride):
