@@ -24,6 +24,7 @@ from lidar_common import DELTARIG
 DRIVE = "kitti_raw_0005"
 CUBE_M, WALL_RANGE_M, WALL_ABOVE_M = 0.6, (3, 25), -1.2
 LEAST_IN_A_SCAN, LEAST_IN_ALL, THICKEST_M, NARROWEST_M, MOST_RISE = 15, 100, 0.03, 0.1, 0.2
+GRIDS = 4
 MOST_CM = 2.5, 4.0
 WANDER_M, JUMP_M, JUMP_S = 2.0, 10.0, (5, 10)
 CELL_M, KERB_REACH_M, SIDE_M, LEAST_STEP_M = 0.1, 12.0, 0.2, 0.03
@@ -52,9 +53,12 @@ def wall_points(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
 
 
 def thickness_cm(scans: list[Scan], walls: list[np.ndarray], place: Placer) -> np.ndarray:
-    """The median cube and the 90th percentile, with all scans laid over each other."""
-    _, counts, rms_m, _ = cubes(np.concatenate([place(k, scan)[walls[k]] for k, scan in enumerate(scans)]))
-    return 100 * np.percentile(rms_m[counts >= LEAST_IN_ALL, 0], [50, 90])
+    """The median cube and the 90th percentile, with all scans laid over each other, on several grids of cubes."""
+    xyz_m, found_m = np.concatenate([place(number, scan)[walls[number]] for number, scan in enumerate(scans)]), []
+    for shift_m in np.random.default_rng(0).uniform(0, CUBE_M, (GRIDS, 3)):
+        _, counts, rms_m, _ = cubes(xyz_m + shift_m)
+        found_m += rms_m[counts >= LEAST_IN_ALL, 0].tolist()
+    return 100 * np.percentile(found_m, [50, 90])
 
 
 def by_trajectory(ride: Ride) -> Placer:
@@ -104,7 +108,7 @@ def kerb_distances(ride: Ride, file: Path) -> str:
         ground.append(place(0, scan)[(xyz_m[:, 2] < -1.3) & (np.hypot(*xyz_m.T[:2]) < 1.5 * KERB_REACH_M)])
     x_m, y_m, z_m = np.concatenate(ground).T
     edges_m = [np.arange(each.min(), each.max(), CELL_M) for each in (x_m, y_m)]
-    heights_m = binned_statistic_2d(x_m, y_m, z_m, "mean", edges_m).statistic
+    heights_m = binned_statistic_2d(x_m, y_m, z_m, "median", edges_m).statistic  # not moved by what drove past
     points_m, across = surveyed_kerbs(file, ride)
     middle_m = points_m.mean(axis=0)
 
@@ -118,7 +122,10 @@ def kerb_distances(ride: Ride, file: Path) -> str:
         step_m = np.nan_to_num(abs(one_m - other_m))
         return step_m * (step_m < 0.2)  # what is higher is a car or a wall
 
-    fit = brute(lambda fit: -steps_m(fit).sum(), [slice(-3, 3, 0.15), slice(-3, 3, 0.15), slice(-3, 3, 0.3)])
+    fit = brute(
+        lambda fit: -steps_m(fit).clip(max=2 * LEAST_STEP_M).sum(),
+        [slice(-3, 3, 0.15), slice(-3, 3, 0.15), slice(-3, 3, 0.3)],
+    )
     offs_m = np.arange(-0.6, 0.61, 0.02)
     profiles_m = np.array([steps_m(fit, off_m) for off_m in offs_m])
     found = profiles_m.max(axis=0) > LEAST_STEP_M

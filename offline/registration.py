@@ -14,7 +14,7 @@ NEAREST_M, FURTHEST_M = 1.5, 60.0  # nearer returns may be of the rider, who mov
 EVEN_M = 25.0  # up to this range, near points are thinned more than far ones
 NOISE_M = 0.03  # of a point about its plane, beside the plane's own thickness
 FAR_SCALES_M, NEAR_SCALES_M = (1.0, 1.0, 0.5, 0.5, 0.25), (0.15, 0.08, 0.05)  # the misfit that counts, step by step
-FACING, LEAST_FACING = 0.5, 6.0  # a way is pinned down by this many points whose surfaces face it by this much
+FACING, LEAST_FACING = 0.5, 3.0  # a way is pinned down by this many points whose surfaces face it by this much
 FITS_M = 0.05
 
 
@@ -73,16 +73,18 @@ class PlaneMap:
             slopes -= slopes @ free_ways
         return Rows(points, misfit_m, slopes, trust / (NOISE_M**2 + planes[:, 4]), free_ways)
 
-    def match(self, xyz_m: np.ndarray, guesses: Sequence[np.ndarray], near: bool = False) -> Match:
-        """Fit a cloud from each guess of `map_from_cloud`, and return the best.
+    def match(self, xyz_m: np.ndarray, guesses: Sequence[np.ndarray]) -> Match:
+        """Fit a cloud from each guess of `map_from_cloud`, which may be a metre and a few degrees off.
 
-        A guess may be a metre and a few degrees off, or a tenth of that if it is `near`.
+        Returns the best fit that is pinned down, or else the first.
         """
-        scales_m = NEAR_SCALES_M if near else FAR_SCALES_M + NEAR_SCALES_M
-        return max((self._fit(xyz_m, guess, scales_m) for guess in guesses), key=lambda match: match.rows.fitting)
+        matches = [self._fit(xyz_m, guess) for guess in guesses]
+        return max(
+            (each for each in matches if not each.rows.free), key=lambda each: each.rows.fitting, default=matches[0]
+        )
 
-    def _fit(self, xyz_m: np.ndarray, map_from_cloud: np.ndarray, scales_m: Sequence[float]) -> Match:
-        for scale_m in scales_m:
+    def _fit(self, xyz_m: np.ndarray, map_from_cloud: np.ndarray) -> Match:
+        for scale_m in FAR_SCALES_M + NEAR_SCALES_M:
             rows = self.rows(xyz_m, map_from_cloud, scale_m)
             step = np.linalg.solve(rows.information + np.eye(6), -rows.slopes.T @ (rows.weights * rows.misfit_m))
             map_from_cloud = stepped(map_from_cloud, step)

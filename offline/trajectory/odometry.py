@@ -81,7 +81,7 @@ def _first_rates(opening: list[Sweep], gyro: Gyro | None) -> np.ndarray:
     planes.add(first.xyz_m)
     step_s, turned = second.time_s - first.time_s, _turned(gyro, first.time_s, second.time_s)
     guesses = [transform(turned, [speed * step_s, 0, 0]) for speed in FIRST_SPEEDS_M_S]
-    step = planes.match(second.xyz_m[::MATCHED_EVERY], guesses).map_from_cloud
+    step = planes.match(second.xyz_m, guesses).map_from_cloud
     rates = np.r_[_rotation_vector(turned.T @ step[:3, :3]), step[:3, 3]] / step_s
     follower = Follower(first, rates, gyro)
     for sweep in opening[1:]:
