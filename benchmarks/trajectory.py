@@ -1,4 +1,4 @@
-"""The trajectory: over outages cut into a real walk, against the simulator's truth, and its cost on a long ride."""
+"""The trajectory without a lidar: over outages cut into a real walk, and against the simulator's truth."""
 
 import argparse
 import struct
@@ -24,12 +24,9 @@ from deltarig.offline.trajectory.stored import load
 from deltarig.sim.reception import RTK
 from deltarig.sim.scene import Scene, rotation
 from deltarig.sim.stored import store_ride
-from desk_rides import timed, usual_ride
-from lidar_common import DELTARIG
 from real_arrivals import IMU_DRIFT, TAG_HEADER_BYTES, tagged
 
 OUTAGE_S, FIRST_S, EVERY_S = 10, 15, 10
-MOST_S, MOST_MB = 10, 400
 
 
 def tag_start_ns(path: Path) -> int:
@@ -131,29 +128,15 @@ def simulated(scratch: Path) -> bool:
     return bool((figures[0] < figures[-1]).all())
 
 
-def cost(ride: Path, scratch: Path) -> bool:
-    """The command, from its start to its end. The first of three runs compiles the kernel."""
-    took = []
-    for name in ("first ever", "a new ride", "again"):
-        for file in scratch.glob("deltarig/trajectories/*.npz") if name != "again" else ():
-            file.unlink()
-        wall_s, cpu_s, peak_mb = timed(DELTARIG, "trajectory", ride, XDG_CACHE_HOME=scratch)
-        took.append(wall_s < MOST_S and peak_mb < MOST_MB)
-        print(f"{name}: {wall_s:.1f} s, {cpu_s:.1f} s of CPU, {peak_mb:.0f} MB")
-    return took[1]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["walk", "simulated", "cost"], help="walk, simulated, cost")
+    parser.add_argument("parts", nargs="*", default=["walk", "simulated"], help="walk, simulated")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of real captures")
-    parser.add_argument("--ride", type=Path, help="for `cost`, in place of a simulated ride of 26 minutes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         parts = {
             "walk": lambda: walk(options.data, Path(scratch)),
             "simulated": lambda: simulated(Path(scratch)),
-            "cost": lambda: cost(options.ride or usual_ride(), Path(scratch)),
         }
         met = [parts[name]() for name in options.parts]
     sys.exit(not all(met))

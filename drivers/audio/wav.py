@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
 
-from deltarig.core.clock import SECOND_NS
+from deltarig.core.clock import DAY_NS, SECOND_NS
 
 UNKNOWN_SIZE = 0xFFFFFFFF  # in a header: see the ds64 chunk, or read to the end
 FIRST_CHUNK_AT, CHUNK_HEADER = 12, struct.Struct("<4sI")
@@ -18,7 +18,6 @@ CHUNK_NAME = re.compile(rb"[\w ]{4}")
 APPENDED_TAG = re.compile(rb"ID3[\x02-\x04]\0|APETAGEX|TAG.{125}\Z", re.DOTALL)
 NOT_PADDING = re.compile(rb"[^\0]")
 BROADCAST = struct.Struct("<320x10s8sQ")  # of the bext chunk: date, time of day, and samples since midnight
-DAY_NS = 86_400 * SECOND_NS
 CLOCKS_AGREE_NS = 60 * SECOND_NS
 
 

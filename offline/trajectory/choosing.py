@@ -111,7 +111,7 @@ class _Sensors:
             if antenna is None and self._receiver:
                 self.notes.append(f"{self._receiver.sensor} has no mount, so its antenna is taken to be on the ground")
         else:
-            self.notes.append("the ride has no GNSS fix, so its frame is a local one, which begins at the first scan")
+            self.notes.append("the scans have no position, so they are in a local frame, which begins at the first")
         if imu is None:
             self.notes.append("there is no IMU to tell which way is up, so slopes are not known")
         made = by_lidar.solve(sweeps, imu, earth, -rig_m, self._zero_ns, self._pauses_ns)

@@ -34,10 +34,9 @@ LOCAL = 'LOCAL_CS["deltarig: the scooter at its first scan",LOCAL_DATUM["none",0
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
     ride = public(ride, hide=["faces"])
-    stream, notes = ride.stream_of("lidar"), list(ride.calibration.notes)
+    stream = ride.stream_of("lidar")
     track = ride.trajectory if stream.is_aligned else ride.lidar_trajectory
-    if track.origin is None:
-        notes.append("the scans have no position, so the map is in a local frame: the scooter's, at the first scan")
+    notes = [*track.notes, *ride.calibration.notes]
     if not ride.calibration.is_known(stream.name):
         notes.append(f"{stream.name} has no mount, so it is taken to be level and to face forward")
     origin, camera = track.origin, _camera(ride) if stream.is_aligned else None
