@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from deltarig.core.drafts import whole_file
 from deltarig.core.errors import InputError
+from deltarig.perception.files import writing
 
 
 def check_room(out: Path, names: Iterable[str] = ()) -> None:
@@ -26,9 +26,5 @@ def output_file(out: Path, signature: bytes, what: str) -> Iterator[Path]:
         with out.open("rb") as file:
             if file.read(len(signature)) not in (signature, b""):
                 raise InputError(f"{out}: already there, and not a {what}; remove it or choose another name")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with whole_file(out) as draft:
-            yield draft
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written: {error.strerror or error}") from error
+    with writing(out, what) as draft:
+        yield draft
