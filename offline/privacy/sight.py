@@ -72,7 +72,7 @@ class Sight:
         if world_from_sensor is None or not inside.any():
             return np.asarray(inside)
         at_m = moved(world_from_sensor, xyz_m)[..., :2]
-        doubt_m = size_m + self._doubt_m(stamp_ns) + SLACK_RAD * range_m
+        doubt_m = size_m + self._doubt_m(stamp_ns) + self._doubt_rad(stamp_ns) * range_m
         touching = np.zeros_like(inside)
         for centre_m, radius_m in self._discs:
             touching |= np.linalg.norm(at_m - centre_m, axis=-1) <= radius_m + doubt_m
@@ -91,7 +91,7 @@ class Sight:
             if away_m <= radius_m + doubt_m:
                 return np.ones(shape[:2], bool)
             if away_m - radius_m - doubt_m <= reach_m:
-                half_rad = np.arcsin((radius_m + doubt_m) / away_m) + SLACK_RAD
+                half_rad = min(np.arcsin((radius_m + doubt_m) / away_m) + self._doubt_rad(stamp_ns), np.pi)
                 facing |= rays @ (way_m / away_m) >= np.cos(half_rad) * np.hypot(rays[..., 0], rays[..., 1])
         return facing
 
@@ -100,6 +100,11 @@ class Sight:
 
     def _doubt_m(self, stamp_ns: int) -> float:
         return SLACK_M + float(self._track.accuracy_m[self._row(stamp_ns)])
+
+    def _doubt_rad(self, stamp_ns: int) -> float:
+        """A lidar's trajectory knows north only as well as the fixes show it, however far it went without them."""
+        accuracy_deg = self._track.heading_accuracy_deg
+        return float(SLACK_RAD if accuracy_deg is None else max(SLACK_RAD, np.radians(accuracy_deg[self._row(stamp_ns)])))
 
     def _least_clearance_m(self, stamp_ns: int) -> float:
         """Without a position, the scooter is taken to have gone straight at the circle from where it last had one."""

@@ -73,8 +73,8 @@ def cut(track: Trajectory, hidden_ns: Spans) -> Trajectory | None:
     if kept.sum() < 2:
         return None
     ridden_m = np.diff(track.distance_m, prepend=0) * (kept & np.r_[False, kept[:-1]])
-    rows = ("stamps_ns", "position_m", "velocity_m_s", "quaternion", "accuracy_m")
-    left = {name: getattr(track, name)[kept] for name in rows}
+    rows = ("stamps_ns", "position_m", "velocity_m_s", "quaternion", "accuracy_m", "heading_accuracy_deg")
+    left = {name: getattr(track, name)[kept] for name in rows if getattr(track, name) is not None}
     return _from_its_start(replace(track, **left, distance_m=np.cumsum(ridden_m)[kept], spans_ns=spans_ns))
 
 

@@ -30,6 +30,10 @@ SWEEP_S = 0.25  # around a sweep's middle, that it is taken to cover
 SHARED = 0.5  # of a receiver's error is the same all ride long, and does not average out
 STANDING_M_S, STANDING_S = 0.15, 1.0
 AGREED_M_S, AGREED_SHARE = 0.5, 0.25  # between the speeds by odometry and by the receiver
+HEADING_SIGMAS = 1.96  # hold 95% of errors in one dimension
+NOTED_HEADING_DEG, NO_HEADING_DEG = 5.0, 90.0
+NOTED_COASTING_S = 1.0
+ADRIFT_M = 10.0  # a sigma that changes so much over a hole shows that one side of it is tied to nothing
 
 
 class Earth(NamedTuple):
@@ -75,7 +79,7 @@ def agree(sweeps: np.ndarray, earth: Earth) -> bool:
 def solve(
     sweeps: np.ndarray, imu: Imu | None, earth: Earth | None, body_m: np.ndarray, zero_ns: int, pauses_ns: np.ndarray
 ) -> Trajectory:
-    """Return the body's trajectory, with no source or notes. `body_m` is its place in the rig's frame."""
+    """Return the body's trajectory, with no source. `body_m` is its place in the rig's frame."""
     gyro, late_s = imu.gyro if imu else None, 0.0
     graph = Graph(first_guess(sweeps, imu, earth.guide if earth else None), imu)
     graph.link(odometry_links(sweeps, graph.nodes))
@@ -93,7 +97,11 @@ def solve(
         fixes = anchors.honest(earth.fixes._replace(time_s=earth.fixes.time_s - late_s), path, earth.antenna_m)
     path = tie(fixes, is_near=True)
 
-    sigma_m, node_s = graph.sigma_m(), graph.nodes["time_s"]
+    (sigma_m, heading_rad), node_s = graph.sigmas(), graph.nodes["time_s"]
+    heading_deg = np.minimum(HEADING_SIGMAS * np.degrees(heading_rad), 180)
+    notes = [*_coasting_notes(sweeps), *_hole_notes(node_s, sigma_m)]
+    if earth:
+        notes += _heading_notes(heading_deg[graph.nodes["sweep"] != NO_SWEEP])
     if fixes:
         has_place = np.isfinite(fixes.sigma[:, 0])
         sigma_m = np.hypot(sigma_m, SHARED * np.median(fixes.sigma[has_place, 0]))
@@ -115,10 +123,39 @@ def solve(
         covered,
         earth.origin if earth else None,
         "",
-        (),
+        tuple(notes),
         late_s,
         imu is not None,
+        np.interp(rows["time_s"], node_s, heading_deg).astype(np.float32),
     )
+
+
+def _coasting_notes(sweeps: np.ndarray) -> list[str]:
+    """Tell for how long no surfaces led the way: in bare places, and in the holes that are bridged."""
+    steps_s = np.diff(sweeps["time_s"])
+    is_blind = (sweeps["free"][1:] > 0) | (np.diff(sweeps["run"]) > 0)
+    coasted_s = steps_s[is_blind & (steps_s <= BRIDGED_S)].sum()
+    if coasted_s < NOTED_COASTING_S:
+        return []
+    return [f"odometry coasted for {coasted_s:,.0f} s with no scans or too few surfaces, so poses fit less well there"]
+
+
+def _hole_notes(node_s: np.ndarray, sigma_m: np.ndarray) -> list[str]:
+    adrift = (np.diff(node_s) > BRIDGED_S) & (abs(np.diff(sigma_m)) > ADRIFT_M)
+    if not adrift.any():
+        return []
+    cause = "nothing tells where the ride went during a long hole in its scans"
+    return [f"{cause}, so what lies before and after does not fit together; export each part with --start and --end"]
+
+
+def _heading_notes(accuracy_deg: np.ndarray) -> list[str]:
+    """The lidar does not know north. That comes from fixes at several places, or from their velocities."""
+    usual_deg = np.median(accuracy_deg)
+    if usual_deg >= NO_HEADING_DEG:
+        return ["the fixes show too little travel to tell where north is, so the ride may be turned any way"]
+    if usual_deg > NOTED_HEADING_DEG:
+        return [f"the fixes tell where north is only to {usual_deg:.0f} degrees, so the ride may be turned by that"]
+    return []
 
 
 def _rows(path: Path, body_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:

@@ -75,8 +75,8 @@ class Graph:
         self.nodes["pose"] = [self._values.atPose3(X(number)).matrix() for number in range(len(self.nodes))]
         self.nodes["velocity_m_s"] = [self._values.atVector(V(number)) for number in range(len(self.nodes))]
 
-    def sigma_m(self) -> np.ndarray:
-        """Return each node's horizontal sigma, along the way in which it is least sure.
+    def sigmas(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each node's horizontal sigma, along the way in which it is least sure, and that of its heading.
 
         GTSAM's own marginals refuse a graph whose sigmas differ as widely as ours can, so SciPy inverts it.
         """
@@ -85,15 +85,17 @@ class Graph:
         slopes = csc_array((values, (rows.astype(int) - 1, columns.astype(int) - 1)))[:, :-1]  # the last is the misfit
         scale = diags_array(1 / norm(slopes, axis=0))
         factors = splu(((slopes @ scale).T @ (slopes @ scale) + ROUNDING * eye_array(scale.shape[0])).tocsc())
-        holes = np.flatnonzero(np.diff(time_s) > BRIDGED_S)
-        asked = np.unique(np.r_[: len(time_s) : ACCURACY_EVERY, holes, holes + 1, len(time_s) - 1])
-        widest_m2 = []
+        edges = np.flatnonzero((np.diff(time_s) > BRIDGED_S) | np.diff(self.nodes["sweep"] == NO_SWEEP))
+        asked = np.unique(np.r_[: len(time_s) : ACCURACY_EVERY, edges, edges + 1, len(time_s) - 1])
+        variances = []
         for node in asked:
-            level = np.zeros((scale.shape[0], 2))
-            first = scale.shape[0] - 6 * (len(time_s) - node) + 3  # the poses' columns come last, each turn first
-            level[first : first + 3] = self.nodes["pose"][node, :2, :3].T
-            widest_m2.append(np.linalg.eigvalsh((scale @ level).T @ factors.solve(scale @ level))[-1])
-        return np.interp(time_s, time_s[asked], np.sqrt(np.abs(widest_m2)))
+            ways, axes = np.zeros((scale.shape[0], 3)), self.nodes["pose"][node, :3, :3]  # east, north and heading
+            first = scale.shape[0] - 6 * (len(time_s) - node)  # the poses' columns come last, each turn first
+            ways[first : first + 3, 2], ways[first + 3 : first + 6, :2] = axes[2], axes[:2].T
+            covariance = (scale @ ways).T @ factors.solve(scale @ ways)
+            variances.append((np.linalg.eigvalsh(covariance[:2, :2])[-1], covariance[2, 2]))
+        place_m, heading_rad = (np.interp(time_s, time_s[asked], each) for each in np.sqrt(np.abs(variances)).T)
+        return place_m, heading_rad
 
     def _motion(self, imu: Imu | None) -> Iterator[Any]:
         time_s, poses = self.nodes["time_s"], self.nodes["pose"]

@@ -53,6 +53,7 @@ class Trajectory:
     notes: tuple[str, ...] = ()
     gnss_delay_s: float = 0.0  # how much later the receiver stamps a motion than the IMU, whose clock this follows
     has_imu: bool = False  # without one, which way is up is only a guess
+    heading_accuracy_deg: np.ndarray | None = None  # the truth lies within this 95% of the time; None without a lidar
 
     @property
     def on_earth(self) -> Origin:

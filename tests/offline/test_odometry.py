@@ -6,17 +6,19 @@ import numpy as np
 import pytest
 
 from deltarig.core.errors import InputError
+from deltarig.core.settings import Zone
 from deltarig.offline import open_ride
 from deltarig.offline.export import export
 from deltarig.offline.geometry import moved, transform, turn
-from deltarig.offline.importing import import_ride, open_files
+from deltarig.offline.importing import START_NS, import_ride, open_files
+from deltarig.offline.privacy import public
 from deltarig.offline.registration import PlaneMap
 from deltarig.offline.trajectory import by_lidar, choosing, inputs
 from deltarig.offline.trajectory.graph import Graph
 from deltarig.offline.trajectory.loops import close_loops
 from deltarig.offline.trajectory.nodes import first_guess, odometry_links
 from deltarig.sim.reception import Jump, Reception
-from deltarig.sim.town import Town, TownRide
+from deltarig.sim.town import Town, TownRide, geodetic
 from helpers.commands import facts
 from helpers.export_rides import rewritten, scene_s
 from helpers.support import real_data
@@ -54,6 +56,24 @@ def test_fixes_that_wander_and_jump_place_the_ride_and_do_not_bend_it(solved, tr
     assert errors.in_10_m.max() < 0.03
     assert errors.on_earth_m.max() < 2 and 1.5 < np.median(errors.stated_m) < 3  # 95% of a 1 m wander is within 1.7
     assert track.distance_m[-1] == pytest.approx(45, abs=0.5)
+    assert track.heading_accuracy_deg.max() < 5 and not {"north", "coasted"} & set(" ".join(track.notes).split())
+
+
+def test_a_single_fix_tells_no_north_so_a_zone_may_lie_any_way(ride, truth, tmp_path):
+    fix_s = next(at_s for record in ride.records("gnss_fix") if (at_s := scene_s(record.stamp_ns)) > 6)
+    once = rewritten(ride, tmp_path, lambda stream, s: 5 < s < 11.5 if "lidar" in stream else abs(s - fix_s) < 0.2)
+    assert len(inputs.read_fixes(once.recording)) == 1
+    assert once.trajectory.heading_accuracy_deg.min() > 90 and "turned any way" in " ".join(once.trajectory.notes)
+    scan = once.scans().near(round(START_NS + fix_s * 1e9), 10**8)
+    world_from_lidar = truth.world_from_body(scan.stamp_ns) @ once.calibration.body_from("lidar")
+
+    def places(scan):
+        return geodetic(*moved(world_from_lidar, scan.points()[:, :3]).T)[:2]
+
+    lat_deg, lon_deg = (each[abs(np.linalg.norm(scan.points()[:, :3], axis=1) - 25).argmin()] for each in places(scan))
+    shown = public(once, [Zone(lat_deg=lat_deg, lon_deg=lon_deg, radius_m=2, secret="s" * 16)])
+    assert not shown.shows_place(*places(scan)).all()
+    assert shown.shows_place(*places(shown.scans().at(scan.stamp_ns))).all()
 
 
 def test_without_fixes_the_frame_is_local_and_level(ride, truth, tmp_path):
@@ -85,7 +105,18 @@ def test_the_imu_and_the_receiver_lead_through_a_stretch_with_no_features(solved
         seeing = np.eye(6) - np.outer(blind, blind)
         sweep["information"], sweep["free"] = seeing @ sweep["information"] @ seeing, 1
     assert missed_m[-1] > 5
-    assert errors_of(by_lidar.solve(sweeps, *others), truth).in_10_m.max() < 0.5
+    track = by_lidar.solve(sweeps, *others)
+    assert errors_of(track, truth).in_10_m.max() < 0.5
+    assert "odometry coasted for 5 s" in " ".join(track.notes)
+
+
+def test_parts_that_nothing_joins_get_a_note(solved):
+    _, (sweeps, imu, earth, *others) = solved
+    sweeps = sweeps[(sweeps["time_s"] < 5) | (sweeps["time_s"] > 19)]
+    sweeps["run"] += sweeps["time_s"] > 19
+    sweeps["cloud"] = 0  # or the second part would know the street again
+    assert "does not fit together" in " ".join(by_lidar.solve(sweeps, imu, None, *others).notes)
+    assert not by_lidar.solve(sweeps, imu, earth, *others).notes
 
 
 def passed_twice(sweeps, clouds):
