@@ -81,4 +81,6 @@ class Contents(PlainSource):
     def deskewed(self, sensor: str, xyz_m: np.ndarray, stamps_ns: np.ndarray, at_ns: int) -> np.ndarray:
         from deltarig.offline.trajectory.deskew import deskew
 
-        return deskew(xyz_m, stamps_ns, at_ns, self.trajectory, self.calibration.body_from(sensor))
+        in_step = all(each.is_aligned for each in self.streams.values() if each.sensor == sensor)
+        track = self.trajectory if in_step else self.lidar_trajectory  # the receiver's motion is of another moment
+        return deskew(xyz_m, stamps_ns, at_ns, track, self.calibration.body_from(sensor))

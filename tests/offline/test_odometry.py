@@ -1,5 +1,6 @@
 """The trajectory by lidar, on a short ride through a simulated town and on a real drive."""
 
+import json
 from runpy import run_path
 
 import numpy as np
@@ -195,3 +196,15 @@ def test_a_real_drive_that_begins_at_speed_goes_where_its_receiver_went(tmp_path
     true_m = np.loadtxt(drive / "poses_oxts.txt")[[0, 15], 3::4]
     assert ride.trajectory.source == "lidar alone"
     assert np.linalg.norm((last - first)[:3, 3]) == pytest.approx(np.linalg.norm(np.diff(true_m, axis=0)), rel=0.01)
+
+
+def test_scans_with_no_date_are_corrected_by_their_own_motion(ride, tmp_path):
+    def scans(stream, s):
+        return stream == "lidar" and 8 < s < 8.9
+
+    undated = {"lidar": json.dumps(json.loads(next(ride.records("lidar")).channel.info) | {"aligned": False})}
+    alone = rewritten(ride, tmp_path, scans)
+    beside = rewritten(ride, tmp_path, lambda stream, s: scans(stream, s) or ("gnss" in stream and s > 15), info=undated)
+    assert "lidar is not on the ride's clock" in " ".join(beside.trajectory.notes)
+    assert abs(alone.scans()[4].corrected() - alone.scans()[4].points()).max() > 0.1
+    assert beside.scans()[4].corrected() == pytest.approx(alone.scans()[4].corrected(), abs=0.001)
