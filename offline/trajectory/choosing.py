@@ -188,6 +188,9 @@ def _follow(ride: Recording, mounts: Calibration, lidar: Stream, notes: list[str
             continue
         if imu.feels_gravity:
             sweeps = _odometry(ride, mounts, lidar, rig_m, imu)
+            if len(sweeps) and not imu.covers(np.array(sweeps["time_s"])).any():
+                notes.append(f"{stream.name} did not run while {lidar.name} did, and is left out")
+                continue
             if checked := aligned(imu, sweeps):
                 return _Odometry(sweeps, rig_m, checked, stream.name)
         notes.append(f"{stream.name} does not move as {lidar.name} does, and is left out: check its mount")
