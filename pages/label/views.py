@@ -118,8 +118,21 @@ class RideViews:
 
     def track_at(self, *views: LabelView) -> Trajectory | None:
         """Return the trajectory, if it can be believed at all these views."""
-        stamps_ns = [view.reading.stamp_ns for view in views]
-        return self._track if self._track and self._track.covers(stamps_ns).all() else None
+        if all(self.ride.is_aligned(view.stream) for view in views):
+            track = self._track
+        elif all(view.frame.sensor == "lidar" for view in views):
+            track = self._lidar_track
+        else:
+            return None
+        return track if track and track.covers([view.reading.stamp_ns for view in views]).all() else None
+
+    @cached_property
+    def _lidar_track(self) -> Trajectory | None:
+        """Scans with no date are not in step with the receiver, so they go by their own odometry."""
+        try:
+            return self.ride.lidar_trajectory
+        except InputError:
+            return None
 
     @cached_property
     def _track(self) -> Trajectory | None:

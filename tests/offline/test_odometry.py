@@ -18,6 +18,7 @@ from deltarig.offline.trajectory import by_lidar, choosing, inputs
 from deltarig.offline.trajectory.graph import Graph
 from deltarig.offline.trajectory.loops import close_loops
 from deltarig.offline.trajectory.nodes import first_guess, odometry_links
+from deltarig.pages.label.views import MOMENT_NS, RideViews
 from deltarig.sim.reception import Jump, Reception
 from deltarig.sim.town import Town, TownRide, geodetic
 from helpers.commands import facts
@@ -208,6 +209,8 @@ def test_scans_with_no_date_are_corrected_by_their_own_motion(ride, tmp_path):
     assert "lidar is not on the ride's clock" in " ".join(beside.trajectory.notes)
     assert abs(alone.scans()[4].corrected() - alone.scans()[4].points()).max() > 0.1
     assert beside.scans()[4].corrected() == pytest.approx(alone.scans()[4].corrected(), abs=0.001)
+    views = RideViews(beside, tmp_path)
+    assert views.track_at(views.at("lidar", round(beside.scans()[4].stamp_ns / MOMENT_NS))) is beside.lidar_trajectory
 
 
 def test_an_imu_that_ran_at_another_time_tells_no_slopes(ride, tmp_path):
