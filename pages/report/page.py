@@ -131,7 +131,8 @@ def _route(ride: Ride, progress: Progress) -> tuple[dict[str, Any] | None, list[
     if not len(table):
         return None, ["The ride has too few positions for a map."]
     route = route_data(table, ride.span_ns[0])
-    return route | {"source": trajectory.source, "length_m": round(float(trajectory.distance_m[-1]), 1)}, []
+    route |= {"source": trajectory.source, "length_m": round(float(trajectory.distance_m[-1]), 1)}
+    return route, [f"Route: {note}." for note in trajectory.notes]
 
 
 def _cautions(ride: Ride) -> list[str]:

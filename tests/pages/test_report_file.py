@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from deltarig.core.errors import InputError
+from deltarig.core.messages_pb2 import Fix
 from deltarig.offline import open_ride
 from deltarig.offline.align import Placement, stored
 from deltarig.offline.privacy import public
@@ -19,6 +20,7 @@ from deltarig.pages.report.page import write_report
 from deltarig.pages.report.timeline import timeline
 from helpers.align_support import ride_of, write_sound, write_video
 from helpers.commands import deltarig, refused
+from helpers.fix_rides import northwards, ride_of_fixes
 from helpers.report_rig import data_of, eventful_ride
 from helpers.rides import START_NS, write_ride
 
@@ -128,3 +130,9 @@ def test_layers_keep_unknown_apart_from_zero_and_the_route_crosses_the_date_line
     assert route["lon_deg"] == [179.9, 180, 180.1]
     sound, speed = route["layers"]
     assert (sound["names"], sound["values"], speed["values"]) == (["car horn"], [0, None, 0], [0, None, 18])
+
+
+def test_the_page_gives_the_notes_on_its_route(tmp_path):
+    ride = open_ride(ride_of_fixes(tmp_path, [Fix(lat_deg=0, lon_deg=0)] * 5 + northwards(30)))
+    write_report(ride, tmp_path / "report.html")
+    assert "Route: 5 of 35 fixes cannot be true, and are left out." in data_of(tmp_path / "report.html")["notes"]
