@@ -31,16 +31,21 @@ def time_field(points: np.ndarray, clock_ns: int | None, sweep_ns: int = 0) -> t
     return None
 
 
+def way_round(azimuth_rad: np.ndarray) -> int:
+    """Tell how points go once around in their order: 1 for anticlockwise, -1 for clockwise, and 0 if they do not."""
+    if len(azimuth_rad) < 360:
+        return 0
+    parts = np.array([each.mean() for each in np.array_split(np.exp(1j * azimuth_rad), 36)])
+    turned_rad = np.angle(parts[1:] / (parts[:-1] + 1e-12))
+    one_way = (turned_rad > 0).all() or (turned_rad < 0).all()
+    is_one_turn = abs(parts).mean() > 0.9 and 0.8 < abs(turned_rad.sum()) / math.tau < 1.1
+    return int(np.sign(turned_rad[0])) if one_way and is_one_turn else 0
+
+
 def sweep_of(azimuth_rad: np.ndarray, sweep_ns: int) -> Points.Sweep:
     """Describe a turn. Points in the order of firing show its start and direction; else it is clockwise from behind."""
-    sweep = Points.Sweep(duration_ns=sweep_ns, start_rad=math.pi, clockwise=True)
-    if len(azimuth_rad) >= 360:
-        parts = np.array([each.mean() for each in np.array_split(np.exp(1j * azimuth_rad), 36)])
-        turned_rad = np.angle(parts[1:] / (parts[:-1] + 1e-12))
-        one_way = (turned_rad > 0).all() or (turned_rad < 0).all()
-        if one_way and abs(parts).mean() > 0.9 and 0.8 < abs(turned_rad.sum()) / math.tau < 1.1:
-            sweep.start_rad, sweep.clockwise = azimuth_rad[0], bool(turned_rad[0] < 0)
-    return sweep
+    way = way_round(azimuth_rad)
+    return Points.Sweep(duration_ns=sweep_ns, start_rad=azimuth_rad[0] if way else math.pi, clockwise=way <= 0)
 
 
 def by_field(field: Points.TimeField, values: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def play_clouds(series: Series, example: Any, source: Source, start_ns: int) -> 
     log, returns, sweep_ns = PointLog(source, source.name, {"topic": series.topic.name}), _returns_of(example), 0
     if not timing.time_field(returns, None):
         azimuth_rad = np.arctan2(returns["y"], returns["x"])
-        if timing.sweep_of(azimuth_rad, 1) != timing.sweep_of(azimuth_rad[:0], 1) and series.period_ns < SECOND_NS // 4:
+        if timing.way_round(azimuth_rad) and series.period_ns < SECOND_NS // 4:
             sweep_ns = series.period_ns
         outcome = (
             "timed by their azimuth, over a turn that ends at the stamp" if sweep_ns else "not corrected for motion"
