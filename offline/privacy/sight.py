@@ -104,7 +104,9 @@ class Sight:
     def _doubt_rad(self, stamp_ns: int) -> float:
         """A lidar's trajectory knows north only as well as the fixes show it, however far it went without them."""
         accuracy_deg = self._track.heading_accuracy_deg
-        return float(SLACK_RAD if accuracy_deg is None else max(SLACK_RAD, np.radians(accuracy_deg[self._row(stamp_ns)])))
+        if accuracy_deg is None:
+            return float(SLACK_RAD)
+        return float(max(SLACK_RAD, np.radians(accuracy_deg[self._row(stamp_ns)])))
 
     def _least_clearance_m(self, stamp_ns: int) -> float:
         """Without a position, the scooter is taken to have gone straight at the circle from where it last had one."""

@@ -19,7 +19,7 @@ from deltarig.offline.trajectory.estimate import FUSED_BRIDGED_NS, RIDING_M_S, b
 from deltarig.offline.trajectory.graph import BRIDGED_S, Graph
 from deltarig.offline.trajectory.imu import Imu
 from deltarig.offline.trajectory.loops import close_loops
-from deltarig.offline.trajectory.nodes import NODE_S, Guide, first_guess, odometry_links
+from deltarig.offline.trajectory.nodes import NO_SWEEP, NODE_S, Guide, first_guess, odometry_links
 from deltarig.offline.trajectory.path import Path
 from deltarig.offline.trajectory.spline import REACH_S, Fixes
 from deltarig.offline.trajectory.spool import blockwise

@@ -205,7 +205,9 @@ def test_scans_with_no_date_are_corrected_by_their_own_motion(ride, tmp_path):
 
     undated = {"lidar": json.dumps(json.loads(next(ride.records("lidar")).channel.info) | {"aligned": False})}
     alone = rewritten(ride, tmp_path, scans)
-    beside = rewritten(ride, tmp_path, lambda stream, s: scans(stream, s) or ("gnss" in stream and s > 15), info=undated)
+    beside = rewritten(
+        ride, tmp_path, lambda stream, s: scans(stream, s) or ("gnss" in stream and s > 15), info=undated
+    )
     assert "lidar is not on the ride's clock" in " ".join(beside.trajectory.notes)
     assert abs(alone.scans()[4].corrected() - alone.scans()[4].points()).max() > 0.1
     assert beside.scans()[4].corrected() == pytest.approx(alone.scans()[4].corrected(), abs=0.001)
@@ -215,5 +217,7 @@ def test_scans_with_no_date_are_corrected_by_their_own_motion(ride, tmp_path):
 
 def test_an_imu_that_ran_at_another_time_tells_no_slopes(ride, tmp_path):
     spans_s = {"lidar": (8, 8.9), "lidar_imu": (15, 17)}
-    apart = rewritten(ride, tmp_path, lambda stream, s: stream in spans_s and spans_s[stream][0] < s < spans_s[stream][1])
+    apart = rewritten(
+        ride, tmp_path, lambda stream, s: stream in spans_s and spans_s[stream][0] < s < spans_s[stream][1]
+    )
     assert (apart.trajectory.source, apart.trajectory.has_imu) == ("lidar alone", False)
