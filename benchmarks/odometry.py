@@ -1,14 +1,16 @@
 """The trajectory by lidar on simulated rides through towns: its errors, and its cost beside KISS-ICP's."""
 
 import argparse
+import os
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from deltarig.offline import open_ride
+from deltarig.offline import Ride, open_ride
 from deltarig.sim.reception import Jump, Reception
 from deltarig.sim.town import Town, TownRide
 from desk_rides import timed
@@ -59,19 +61,29 @@ def hard(seed: int) -> bool:
 
 
 def cost(seed: int, length_m: float) -> bool:
-    """Ours is the whole command. KISS-ICP, with its defaults and all cores, is not charged for reading the scans."""
+    """Ours is the whole command, with compiled kernels. It includes the check of the mounts."""
+    truth = TownRide(Town(seed), length_m)
+    path, short = stored(f"long-{seed}-{length_m:g}", truth), stored(f"short-{seed}", TownRide(Town(seed), 20))
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, XDG_CACHE_HOME=cache):
+        timed(DELTARIG, "trajectory", short)  # compiles
+        wall_s, cpu_s, peak_mb = timed(DELTARIG, "trajectory", path)
+        print(f"{truth.seconds / 60:.0f} minutes: {wall_s:.0f} s, {cpu_s:.0f} s of CPU, {peak_mb:.0f} MB", flush=True)
+        ride = open_ride(path)
+        track, mount = ride.trajectory, ride.calibration.body_from("lidar")
+    peer_s, poses, ends_ns = by_kiss_icp(ride)
+    true = truth.world_from_body(ends_ns) @ mount
+    ours_m, peer_m = (np.mean(drift_m(each, true, 100)) for each in (track.pose(ends_ns) @ mount, poses))
+    print(f"KISS-ICP: {peer_s:.0f} s, so ours takes {wall_s / peer_s:.2f} of that")
+    print(f"mean drift in 100 m: ours {ours_m:.3f} m, KISS-ICP {peer_m:.3f} m")
+    return wall_s < min(MOST_S, peer_s / 2) and peak_mb < MOST_MB and ours_m <= peer_m
+
+
+def by_kiss_icp(ride: Ride) -> tuple[float, np.ndarray, np.ndarray]:
+    """Its seconds, poses and their stamps. It has its defaults and all cores, and is not charged for reading scans."""
     from kiss_icp.config import load_config
     from kiss_icp.kiss_icp import KissICP
 
-    truth = TownRide(Town(seed), length_m)
-    path = stored(f"long-{seed}-{length_m:g}", truth)
-    with tempfile.TemporaryDirectory() as cache:
-        timed(
-            DELTARIG, "trajectory", stored(f"short-{seed}", TownRide(Town(seed), 20)), XDG_CACHE_HOME=cache
-        )  # compiles
-        wall_s, cpu_s, peak_mb = timed(DELTARIG, "trajectory", path, XDG_CACHE_HOME=cache)
-    print(f"{truth.seconds / 60:.0f} minutes: {wall_s:.0f} s, {cpu_s:.0f} s of CPU, {peak_mb:.0f} MB", flush=True)
-    ride, peer, peer_s, poses, ends_ns = open_ride(path), KissICP(load_config(None)), 0.0, [], []
+    peer, peer_s, poses, ends_ns = KissICP(load_config(None)), 0.0, [], []
     for scan in ride.scans():
         xyz_m, stamps_ns = scan.points()[:, :3].astype(float), scan.point_stamps_ns()
         shares, began_s = (stamps_ns - stamps_ns.min()) / np.ptp(stamps_ns), time.perf_counter()
@@ -79,13 +91,7 @@ def cost(seed: int, length_m: float) -> bool:
         peer_s += time.perf_counter() - began_s
         poses.append(peer.last_pose)
         ends_ns.append(stamps_ns.max())  # to which it moves a scan's points
-    mount, true = ride.calibration.body_from("lidar"), truth.world_from_body(ends_ns)
-    ours_m, peer_m = (
-        np.mean(drift_m(each, true @ mount, 100)) for each in (ride.pose(ends_ns) @ mount, np.array(poses))
-    )
-    print(f"KISS-ICP: {peer_s:.0f} s, so ours takes {wall_s / peer_s:.2f} of that")
-    print(f"mean drift in 100 m: ours {ours_m:.3f} m, KISS-ICP {peer_m:.3f} m")
-    return wall_s < min(MOST_S, peer_s / 2) and peak_mb < MOST_MB and ours_m <= peer_m
+    return peer_s, np.array(poses), np.array(ends_ns)
 
 
 def main() -> int:
