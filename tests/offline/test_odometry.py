@@ -61,9 +61,10 @@ def test_fixes_that_wander_and_jump_place_the_ride_and_do_not_bend_it(solved, tr
     assert track.heading_accuracy_deg.max() < 5 and not {"north", "coasted"} & set(" ".join(track.notes).split())
 
 
-def test_a_single_fix_tells_no_north_so_a_zone_may_lie_any_way(ride, truth, tmp_path):
+def test_a_single_place_tells_no_north_so_a_zone_may_lie_any_way(ride, truth, tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "LEAST_SIGMA_M_S", np.inf)  # as in a bag, whose fixes have no velocity
     fix_s = next(at_s for record in ride.records("gnss_fix") if (at_s := scene_s(record.stamp_ns)) > 6)
-    once = rewritten(ride, tmp_path, lambda stream, s: 5 < s < 11.5 if "lidar" in stream else abs(s - fix_s) < 0.2)
+    once = rewritten(ride, tmp_path, lambda stream, s: abs(s - fix_s) < (0.7 if "lidar" in stream else 0.2))
     assert len(inputs.read_fixes(once.recording)) == 1
     assert once.trajectory.heading_accuracy_deg.min() > 90 and "turned any way" in " ".join(once.trajectory.notes)
     scan = once.scans().near(round(START_NS + fix_s * 1e9), 10**8)
@@ -75,7 +76,7 @@ def test_a_single_fix_tells_no_north_so_a_zone_may_lie_any_way(ride, truth, tmp_
     lat_deg, lon_deg = (each[abs(np.linalg.norm(scan.points()[:, :3], axis=1) - 25).argmin()] for each in places(scan))
     shown = public(once, [Zone(lat_deg=lat_deg, lon_deg=lon_deg, radius_m=2, secret="s" * 16)])
     assert not shown.shows_place(*places(scan)).all()
-    assert shown.shows_place(*places(shown.scans().at(scan.stamp_ns))).all()
+    assert np.linalg.norm(shown.scans().at(scan.stamp_ns).points()[:, :3], axis=1).max() < 22  # in every direction
 
 
 def test_without_fixes_the_frame_is_local_and_level(ride, truth, tmp_path):

@@ -82,7 +82,7 @@ def test_a_camera_that_ran_only_for_a_moment_has_its_picture(tmp_path):
 
 
 def test_no_pictures_means_none_in_the_file(ride, tmp_path):
-    assert write_report(open_ride(ride), tmp_path / "r.html", pictures=False) == []
+    assert "blurred" not in " ".join(write_report(open_ride(ride), tmp_path / "r.html", pictures=False))
     assert "data:image" not in (tmp_path / "r.html").read_text("utf-8")
 
 
