@@ -15,7 +15,7 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation
 
-from deltarig.kernels.inertial import FORCE_BIAS, STATES, TRAVEL
+from deltarig.kernels.inertial import FORCE_BIAS, GRAVITY_M_S2, STATES, TRAVEL
 from deltarig.offline.trajectory.smoother import TILT_RAD, Filter, Model, Smoothed, Start, Stretch
 from deltarig.offline.trajectory.spool import blockwise, release_pages
 from deltarig.offline.trajectory.track import ROW
@@ -30,6 +30,8 @@ SLIPS_M_S = 0.05, 0.2
 DELAY_STEPS_S = np.arange(-0.3, 0.31, 0.06), np.arange(-0.04, 0.041, 0.01)
 CLEARLY = 10.0  # a difference in cost that chance does not explain
 MOUNT_SLACK_RAD, LEAST_TRAVEL_M = np.radians(1.5), 15.0
+CHANGE_S, CHANGE_SIGMAS = 4, 4.0  # a change of velocity is taken over this long, and counts beyond this much noise
+UNTOLD_RAD, STEEPEST_RAD = np.radians(15), np.radians(15)  # a heading's sigma that tells nothing; and a street's slope
 
 
 class Rig(NamedTuple):
@@ -57,11 +59,12 @@ def fuse(stretches: list[Stretch], curve: CubicHermiteSpline, rig: Rig) -> Fused
     moving = _moving(main, curve)
     trial, start = _opening(main, moving, TRIAL_S), _find_start(main, curve, model)
     if moving.any():
-        model = _choose_model(trial, model, start)
+        model = _choose_model(trial, model, start, is_steady=_heading_sigma_rad(trial, curve, model) == np.inf)
         if Filter(trial, replace(model, force_noise=WORST_FORCE_NOISE), start).cost < Filter(trial, model, start).cost:
             return None
     free = Filter(main, model, _find_start(main, curve, model)).smoothed()
-    mount, error_deg = _mount(main, free, moving, given)
+    heading_rad = max(free.yaw_sigma_rad, _heading_sigma_rad(main, curve, model))
+    mount, error_deg = _mount(main, free._replace(yaw_sigma_rad=heading_rad), moving, given)
 
     # From here on all is in the body's frame. With either place unknown, the antenna is taken to be at the IMU.
     antenna_m = np.zeros(3) if rig.antenna_m is None else rig.antenna_m
@@ -70,7 +73,7 @@ def fuse(stretches: list[Stretch], curve: CubicHermiteSpline, rig: Rig) -> Fused
     start = _facing_ahead(_in_body(free, mount), moving)
     rolling = _best(trial.turned(mount), start, model, "slip_m_s", SLIPS_M_S)
     rolled = Filter(main.turned(mount), rolling, start)
-    if moving.any() and rolled.cost < free.cost + CLEARLY:
+    if moving.any() and (heading_rad > UNTOLD_RAD or rolled.cost < free.cost + CLEARLY):
         model = rolling
         if given is None or error_deg:
             left, up = rolled.smoothed().end[TRAVEL:]
@@ -126,11 +129,29 @@ def _best(trial: Stretch, start: Start, model: Model, name: str, values: Iterabl
     return min((replace(model, **{name: value}) for value in values), key=lambda each: Filter(trial, each, start).cost)
 
 
-def _choose_model(trial: Stretch, model: Model, start: Start) -> Model:
-    """The noise comes first: under too little of it, vibration passes for a delay."""
+def _heading_sigma_rad(stretch: Stretch, curve: CubicHermiteSpline, model: Model) -> float:
+    """Tell how well the IMU's heading can be known at best: inf on a straight ride at a steady speed.
+
+    Only a change of velocity that the receiver sees too can show it. The filter takes the IMU's noise for such changes,
+    so its own sigma shrinks on any ride.
+    """
+    fixes = stretch.fixes
+    sigma_m_s = np.where(np.isfinite(fixes.sigma[:, 3]), fixes.sigma[:, 3], fixes.sigma[:, 0])
+    time_s = np.arange(stretch.time_s[0], stretch.time_s[-1] - CHANGE_S)
+    changes = ((curve(time_s + CHANGE_S, 1) - curve(time_s, 1))[:, :2] ** 2).sum(axis=1)
+    of_receiver = 2 * np.median(sigma_m_s) ** 2
+    of_imu = model.force_noise**2 * CHANGE_S + (GRAVITY_M_S2 * model.rate_noise) ** 2 * CHANGE_S**3 / 3
+    seen = np.maximum(changes - CHANGE_SIGMAS**2 * of_receiver, 0).sum() / CHANGE_S
+    return float(np.sqrt((of_receiver + of_imu) / seen)) if seen > 0 else np.inf
+
+
+def _choose_model(trial: Stretch, model: Model, start: Start, is_steady: bool) -> Model:
+    """The noise comes first: under too little of it, vibration passes for a delay. A steady ride shows none."""
     for steps_s in DELAY_STEPS_S:
         model = _best(trial, start, model, "force_noise", FORCE_NOISES)
         model = _best(trial, start, model, "rate_noise", RATE_NOISES)
+        if is_steady:
+            return model
         model = _best(trial, start, model, "delay_s", model.delay_s + steps_s)
     prompt = replace(model, delay_s=0.0)
     return model if Filter(trial, model, start).cost < Filter(trial, prompt, start).cost - CLEARLY else prompt
@@ -155,11 +176,13 @@ def _mount(
     up = stretch.imu[moving if moving.any() else ~moving, :3].mean(0) - free.end[FORCE_BIAS : FORCE_BIAS + 3]
     if np.linalg.norm(travel_m) < 1:
         return _level(up, np.eye(3)[0]), None
-    found = _level(up, travel_m, exact=1)
+    found, slack_rad = _level(up, travel_m, exact=1), MOUNT_SLACK_RAD + 3 * free.yaw_sigma_rad
     if given is None:
         return found, None
+    if free.yaw_sigma_rad > UNTOLD_RAD:  # only gravity can then speak against the mount
+        found, slack_rad = _level(given.apply(up), np.eye(3)[0]) * given, STEEPEST_RAD
     apart_rad = float((found * given.inv()).magnitude())
-    return (found, np.degrees(apart_rad)) if apart_rad > MOUNT_SLACK_RAD + 3 * free.yaw_sigma_rad else (given, None)
+    return (found, np.degrees(apart_rad)) if apart_rad > slack_rad else (given, None)
 
 
 def _in_body(done: Smoothed, body_from_imu: Rotation) -> Smoothed:

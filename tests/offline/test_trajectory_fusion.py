@@ -23,10 +23,10 @@ HERE, START_NS, STEP_S = Origin(-33.9, 151.2, 40.0), 10**12, 0.01
 MOUNT = Rotation.from_euler("xyz", [170, 20, -110], degrees=True)
 
 
-def ridden(seconds=50, wait_s=6, imu_m=(0, 0, 0), antenna_m=(0, 0, 0), delay_s=0.0):
+def ridden(seconds=50, wait_s=6, imu_m=(0, 0, 0), antenna_m=(0, 0, 0), delay_s=0.0, weaving=1, shaking=5):
     random, time_s = np.random.default_rng(1), np.arange(0, seconds, STEP_S)
     going = np.sin(np.clip((time_s - wait_s) / 4, 0, 1) * np.pi / 2) ** 2
-    speed, turning = going * (3 + 0.7 * np.sin(0.6 * time_s)), going * 0.3 * np.sin(0.35 * time_s)
+    speed, turning = going * (3 + weaving * 0.7 * np.sin(0.6 * time_s)), weaving * going * 0.3 * np.sin(0.35 * time_s)
     yaw = 2.5 + cumulative_trapezoid(turning, time_s, initial=0)
     attitude = Rotation.from_euler("xyz", np.c_[-np.arctan(speed * turning / GRAVITY_M_S2), 0 * yaw, yaw])
     position_m = cumulative_trapezoid(attitude.apply([1, 0, 0]) * speed[:, None], time_s, axis=0, initial=0)
@@ -37,7 +37,7 @@ def ridden(seconds=50, wait_s=6, imu_m=(0, 0, 0), antenna_m=(0, 0, 0), delay_s=0
     force = attitude.inv().apply(rate(rate(position_m + attitude.apply(imu_m))) + np.array([0, 0, GRAVITY_M_S2]))
     spin = np.pad((attitude[:-2].inv() * attitude[2:]).as_rotvec() / (2 * STEP_S), ((1, 1), (0, 0)), "edge")
     imu = np.c_[MOUNT.inv().apply(force), MOUNT.inv().apply(spin)] + np.array([0.08, -0.05, 0.1, 4e-3, -3e-3, 5e-3])
-    imu += random.normal(size=imu.shape) * np.repeat([0.02, 0.002], 3) * (1 + 5 * going[:, None])
+    imu += random.normal(size=imu.shape) * np.repeat([0.02, 0.002], 3) * (1 + shaking * going[:, None])
     stamps_ns, antenna = START_NS + np.arange(len(time_s)) * 10**7, position_m + attitude.apply(antenna_m)
     fixes = np.zeros(len(time_s[::50]), FIX)
     fixes["stamp_ns"], fixes["sigma"] = stamps_ns[::50] + round(delay_s * 1e9), 0.03
@@ -83,6 +83,16 @@ def test_lever_arms_come_from_the_mounts_and_a_wrong_angle_is_set_aside(wrong_de
     assert off_m < 0.1
     assert off_deg < 1.5
     assert any("set aside" in note for note in track.notes) == bool(wrong_deg)
+
+
+@pytest.mark.parametrize(("shaking", "rolled_deg"), [(5, 0), (40, 0), (5, 180)])
+def test_a_straight_steady_ride_shows_no_heading_of_the_mount_and_no_delay(shaking, rolled_deg):
+    ride, body_from_imu = ridden(30, wait_s=-10, weaving=0, shaking=shaking), np.eye(4)
+    body_from_imu[:3, :3] = (Rotation.from_euler("x", rolled_deg, degrees=True) * MOUNT).as_matrix()
+    track = estimate(ride.fixes, ride.motion, Rig(body_from_imu, np.zeros(3)))
+    assert np.all(np.less(errors(track, ride), (0.2, 5)))
+    assert track.gnss_delay_s == 0
+    assert any("set aside" in note for note in track.notes) == bool(rolled_deg)
 
 
 @pytest.mark.parametrize("has_imu", [False, True])
