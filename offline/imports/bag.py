@@ -147,4 +147,4 @@ def _left_out(bag: Bag, taken: list[Topic], causes: Mapping[Topic, str]) -> list
     described = bag.of_type(CAMERA_INFO, TRANSFORMS) + [each for each in bag.of_type(TEXT) if "metadata" in each.name]
     others = [topic for topic in bag.topics if topic not in taken and topic not in described]
     listing = ", ".join(f"{topic.name} ({causes.get(topic, topic.type)})" for topic in others)
-    return [f"left out of the bag: {listing}"] if others else []
+    return [f"the bag also has topics that are not imported: {listing}"] if others else []

@@ -50,7 +50,8 @@ def write(ride: Ride, out: Path, options: Options) -> list[str]:
     ]
     # A file that starts with the ride for want of a date would be matched with the wrong places.
     kinds = {name: stream.role for name, stream in ride.streams.items() if ride.is_aligned(name)}
-    notes += [f"{name} is not aligned with the route, so it is left out" for name in ride.streams if name not in kinds]
+    unaligned = (name for name, stream in ride.streams.items() if stream.is_data and name not in kinds)
+    notes += [f"{name} is not aligned with the route, so it is left out" for name in unaligned]
     around = ride.at_all_times().during(ride.span_ns[0] - REACH_NS, ride.span_ns[1] + REACH_NS)  # matches may lie there
     for stream in (name for name, kind in kinds.items() if KINDS[kind].motion):
         for sample, row in zip(samples, nearest_rows(around.batches(stream), stamps_ns), strict=True):
