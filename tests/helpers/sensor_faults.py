@@ -91,6 +91,7 @@ def a_stepping_wall_clock(folder, full):
     (folder / "sitecustomize.py").write_text(SLEEP)
     faked = {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(folder / "offset"), "PYTHONPATH": str(folder)}
     faked |= {"FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
+    faked["FAKETIME_FORCE_MONOTONIC_FIX"] = "0"  # with it, a thread that waits for the GIL spins, and starves the rest
 
     def step(offset_s):
         (folder / "next").write_text(f"{offset_s:+.0f}\n")
