@@ -24,6 +24,7 @@ LEAP_REACH_NS = 20 * SECOND_NS  # any count of leap seconds fits in this; a wron
 BLOCK_NS = 30 * SECOND_NS
 STRAY_S = 0.25
 HELD_MARKS = 10  # fewer on another second are a glitch
+HELD_NS = 2 * SECOND_NS  # and so is a shorter time
 
 GNSS_DELAY_NS = -50_000_000, 500_000_000  # least and most, beyond the receiver's `delay_s`
 MOST_AHEAD_S = 45  # of UTC, for a PTP clock: TAI is 37 s ahead
@@ -85,7 +86,9 @@ class UtcMap:
         stamp_ns, utc_ns, seconds = stamp_ns[fits], utc_ns[fits], seconds[fits]
         right, leap = _leap_seconds(utc_ns, seconds)
         behind_ns = stamp_ns - utc_ns - (seconds - right) * SECOND_NS
-        return cls(Envelope.fit(stamp_ns.tolist(), behind_ns.tolist(), MAX_DRIFT), leap)
+        # A mark that was 0.8 s late passes for one that leapt a second and came early, and would pull the fit with it.
+        trusted = np.isin(seconds, [right, right + leap.seconds if leap else right]) | _is_held(stamp_ns, seconds)
+        return cls(Envelope.fit(stamp_ns[trusted].tolist(), behind_ns[trusted].tolist(), MAX_DRIFT), leap)
 
     def with_pulses(self, marks: Marks, source: str) -> UtcMap | None:
         """This map, set right by PPS edges (which read 0) or a PTP clock; None if they do not agree with it.
@@ -169,6 +172,12 @@ def _whole_seconds(stamp_ns: np.ndarray, behind_ns: np.ndarray) -> tuple[np.ndar
     seconds = np.round(leapt_s)
     astray_s = abs(leapt_s - seconds)
     return seconds.astype(np.int64), astray_s <= max(STRAY_S, astray_s.min())
+
+
+def _is_held(stamp_ns: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Which marks stay on their whole second for a while. Those of a backlog come all at once."""
+    runs = np.split(stamp_ns, np.flatnonzero(np.diff(seconds)) + 1)
+    return np.concatenate([np.full(len(run), np.ptp(run) >= HELD_NS) for run in runs])
 
 
 def _leap_seconds(utc_ns: np.ndarray, seconds: np.ndarray) -> tuple[int, Leap | None]:

@@ -133,3 +133,10 @@ def test_a_ride_is_dated_by_valid_fixes_and_the_pulse_that_agrees(tmp_path):
 
 def test_a_passing_glitch_of_whole_seconds_dates_nothing():
     assert worst_ns(UtcMap.fit(gnss(wrong_ns=-15 * S * (abs(HOUR - 1800) < 10)))) < 31 * MS
+
+
+@pytest.mark.parametrize("rate_hz", [2, 25])
+def test_a_backlog_of_late_marks_moves_no_date(rate_hz):
+    due_ns = np.arange(0, 20 * S, S // rate_hz)
+    utc = UtcMap.fit(pairs(np.maximum(due_ns, 2800 * MS), NOON + due_ns))
+    assert [utc(each) - each - NOON for each in (0, 20 * S)] == pytest.approx([0, 0], abs=MS)
