@@ -47,6 +47,8 @@ class Definition(NamedTuple):
     limit: Any  # a pydantic Field: the default, or None for no judging, and what a limits file may set
     barrier: Kind  # the finding where it fails
     at_least: bool = False  # whether the limit is the least that passes, and not the most
+    worst: bool = False  # whether a piece gets its worst station, and not their median
+    is_rare: bool = False  # whether it exists only at some stations
     # "ground": the function takes a `plan.Ground`, and returns `Measured` or None. "ride": it takes the ride and its
     # route's table, and returns a value for each row. "wheels": the same, but only for the sidewalk that was ridden on.
     source: Literal["ground", "ride", "wheels"] = "ground"
@@ -62,19 +64,19 @@ MEASURES = {
         Kind("Narrow sidewalk", "SurfaceProblem", 2.0), at_least=True),
     "clear_width_m": Definition(
         "clear width", "m", _GROUND + "clear_width", Field(0.9, gt=0, le=10),
-        Kind("Too narrow to pass", "Obstacle", 3.0), at_least=True),
+        Kind("Too narrow to pass", "Obstacle", 3.0), at_least=True, worst=True),
     "headroom_m": Definition(
         "headroom", "m", _GROUND + "headroom", Field(2.25, gt=1.5, le=3),
-        Kind("Low headroom", "Obstacle", 2.0, is_spot=True), at_least=True),
+        Kind("Low headroom", "Obstacle", 2.0, is_spot=True), at_least=True, worst=True),
     "kerb_m": Definition(
         "kerb", "m", _GROUND + "kerb_height", Field(None, gt=0, le=1),
         Kind("High kerb")),
     "step_m": Definition(
         "step", "m", _GROUND + "step", Field(0.03, gt=0, le=1),
-        Kind("Step", "SurfaceProblem", 2.5, is_spot=True)),
+        Kind("Step", "SurfaceProblem", 2.5, is_spot=True), worst=True),
     "crossing_kerb_m": Definition(
         "crossing kerb", "m", _GROUND + "crossing_kerb", Field(0.03, gt=0, le=1),
-        Kind("Kerb with no ramp", "NoCurbRamp", 3.0, is_spot=True)),
+        Kind("Kerb with no ramp", "NoCurbRamp", 3.0, is_spot=True), worst=True, is_rare=True),
     "slope_percent": Definition(  # a limit under 0.2 is a fraction, typed for a percentage
         "slope", "%", _GROUND + "slope", Field(8.3, gt=0.2, le=100),
         Kind("Steep slope", "SurfaceProblem", 1.5)),

@@ -1,0 +1,127 @@
+"""What a ride measured, free of limits: on each side of the street, a station every 25 cm along the route.
+
+Places are in the ride's own world. Pieces and findings are both read off the stations, so no finding depends on where
+a piece happens to begin.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from deltarig.offline.geometry import Origin
+
+STATION_M = 0.25
+SIDES = LEFT, RIGHT = "left", "right"  # of the street, as the rider faces
+
+
+class Presence(IntEnum):
+    """Whether a side of the street has a sidewalk."""
+
+    NOT_SEEN = 0
+    SIDEWALK = 1
+    NO_SIDEWALK = 2
+    CROSSING = 3  # another road joins here
+
+    @property
+    def words(self) -> str:
+        return ("not seen", "yes", "no", "crossing")[self]
+
+
+class Reason(IntEnum):
+    """Why a measure has no value."""
+
+    NONE = 0
+    NOT_SEEN = 1
+    NO_SIDEWALK = 2
+    HIDDEN = 3
+    EDGE_NOT_SEEN = 4
+    TOO_FEW_POINTS = 5
+    SCANS_DISAGREE = 6
+    NO_GRAVITY = 7
+    NOT_SEEN_OVERHEAD = 8
+    NOTHING_THERE = 9
+    NOT_RIDDEN = 10
+    NO_SENSOR = 11
+
+    @property
+    def words(self) -> str:
+        return (
+            "",
+            "no sidewalk was in view",
+            "there is no sidewalk",
+            "something hid the ground",
+            "an edge of the sidewalk was not seen",
+            "too few points fell here",
+            "the scans disagree",
+            "the ride has no IMU to tell which way is up",
+            "the lidar did not see high enough",
+            "there is none here",
+            "the scooter did not ride here",
+            "the ride has no sensor for it",
+        )[self]
+
+
+class Profile(NamedTuple):
+    """One measure at each of N places. NaN is unknown, and a bound may stand alone."""
+
+    values: np.ndarray  # N x 3: the best guess, and the low and high ends of the range that should hold the truth
+    reasons: np.ndarray  # N of `Reason`, where there is no best guess
+    ends_m: np.ndarray  # N x 2 x 3: the two ends of what was measured, such as the sides of a gap. NaN if it has none
+
+    @classmethod
+    def unknown(cls, count: int, reason: Reason | np.ndarray) -> Profile:
+        return cls(np.full((count, 3), np.nan), np.full(count, reason, np.uint8), np.full((count, 2, 3), np.nan))
+
+    def at(self, chosen: slice | np.ndarray) -> Profile:
+        return Profile(*(column[chosen] for column in self))
+
+
+@dataclass
+class Side:
+    """One side of the street, with a row for each station."""
+
+    presence: np.ndarray  # of `Presence`
+    place_m: np.ndarray  # N x 3: the sidewalk's middle; with none, the road's edge, or a guess at that if not seen
+    edges_m: np.ndarray  # N x 2 x 3: the sidewalk's edge towards the road, and its back. NaN where there is none
+    ridden: np.ndarray  # whether the scooter rode on this sidewalk
+    profiles: dict[str, Profile]  # for every name of `MEASURES`
+
+
+class Obstacle(NamedTuple):
+    """A thing that stands on a sidewalk."""
+
+    side: str
+    distance_m: float  # along the route
+    place_m: np.ndarray  # the middle of its foot
+    size_m: tuple[float, float, float]  # along the sidewalk, across it, and up
+
+
+class Ramp(NamedTuple):
+    """A place where the kerb is lowered."""
+
+    side: str
+    distance_m: float
+    place_m: np.ndarray  # the middle of its lip
+    ends_m: np.ndarray  # 2 x 3: the ends of its lip
+    # The best guess, low and high of slope_percent, cross_slope_percent, width_m, lip_m and landing_m.
+    measures: dict[str, tuple[float, float, float]]
+
+
+@dataclass
+class Measures:
+    """All that a survey needs of one ride, but for pictures."""
+
+    origin: Origin | None  # None for a ride with no fixes
+    # N, rising by `STATION_M`: station k lies at (k + 0.5) * STATION_M. There are none where the route is not known.
+    distance_m: np.ndarray
+    accuracy_m: np.ndarray  # N: of the places on Earth, 95% of the time
+    sides: dict[str, Side]
+    obstacles: list[Obstacle] = field(default_factory=list)
+    ramps: list[Ramp] = field(default_factory=list)
+    # M x 3: east, north and the distance along the route of what stands still, one in each 20 cm seen from above.
+    # By these, rides are matched to each other.
+    standing_m: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
