@@ -1,198 +1,187 @@
-"""From rides to rows on a map: sidewalks and findings, merged by place and ranked."""
+"""Read one ride's findings off its stations: barriers, missing sidewalks, obstacles and ramps."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from deltarig.core.streams import resolve
-from deltarig.offline.exports.route import route_table
-from deltarig.offline.geometry import Origin, moved
-from deltarig.offline.progress import Progress
-from deltarig.offline.ride import Ride
-from deltarig.survey import stereo
-from deltarig.survey.limits import FAIL, PASS, UNCERTAIN, Limits
+from deltarig.survey.limits import FAIL, UNCERTAIN, Limits
 from deltarig.survey.measures import MEASURES, Kind, Measure
-from deltarig.survey.plan import Sidewalk, measure
-from deltarig.survey.stretches import STRETCH_M, Stretch, clouds
+from deltarig.survey.sidelines import JUMP_M, headings
+from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Ramp, Side
 
-OBSTACLE, RAMP = "obstacle", "ramp"
-UNSEEN = Measure()
-KINDS = {name: each.barrier for name, each in MEASURES.items()}  # of finding
-KINDS |= {OBSTACLE: Kind("Obstacle", "Obstacle"), RAMP: Kind("Kerb ramp", "CurbRamp", is_spot=True)}
-SAME_SPOT_M, SAME_STRETCH_M = 1.0, 0.6 * STRETCH_M
-AGAIN_M = 3 * STRETCH_M  # a ride that is at a place again after this much has come back to it
+OBSTACLE, RAMP, NO_SIDEWALK = "obstacle", "ramp", "no_sidewalk"
+KINDS = {name: each.barrier for name, each in MEASURES.items()} | {
+    NO_SIDEWALK: Kind("No sidewalk", "NoSidewalk"),
+    OBSTACLE: Kind("Obstacle", "Obstacle", is_spot=True),
+    RAMP: Kind("Kerb ramp", "CurbRamp", is_spot=True),
+}
+LASTING, PASSING, NEW, SEEN_ONCE = "lasting", "passing", "new", "seen once"
 
-
-@dataclass
-class Row:
-    """One side of one stretch."""
-
-    ride: int  # its place among the rides, oldest first
-    distance_m: float
-    side: str
-    line: np.ndarray  # start, middle and end: latitude, longitude, height
-    measures: dict[str, Measure]
-
-    @property
-    def seen(self) -> bool:
-        return not math.isnan(self.measures["cross_slope_percent"].value)
+SPOT_GAP_M, LENGTH_GAP_M = 0.5, 2.0  # a barrier goes on over a gap this long
+SAME_THING_M = 0.6  # along the route, between the places that two stations measured
+LEAST_LENGTH_M, LEAST_MISSING_M = 1.5, 5.0  # of a barrier that is no spot, and of a missing sidewalk
+CAUSE_M = 1.0  # from a barrier to the obstacle that makes it
 
 
-@dataclass
+@dataclass(eq=False)
 class Finding:
-    row: Row
-    kind: str
-    verdict: str  # an obstacle or a ramp by itself has none
-    measure: Measure
-    world_m: np.ndarray  # in its ride's frame
-    place: np.ndarray  # latitude, longitude, height
-    reach_m: float  # the same kind of finding in another ride is the same one, if it is this near
+    """Its places are in the world of its own ride."""
+
+    ride: int  # its number among the rides, oldest first
+    side: str
+    kind: str  # a key of `KINDS`
+    distance_m: float  # along the route
+    world_m: np.ndarray  # on the ground
+    stations: np.ndarray  # the numbers of those that show it
+    marks_m: np.ndarray  # N x 3: where each of them shows it
+    reach_m: tuple[float, float]  # along and across: how far it extends from a mark
+    verdict: str = ""  # only a measure has one
+    measure: Measure = field(default_factory=Measure)
+    ends_m: np.ndarray = field(default_factory=lambda: np.full((2, 3), np.nan))  # of what was measured
     size_m: tuple[float, float, float] = (math.nan,) * 3  # along, across and up, of the obstacle there
+    length_m: float = math.nan  # of a barrier that goes on
+    ramp: dict[str, Measure] = field(default_factory=dict)
     weight: float = 0.0
+    # The rest is filled in when rides are merged, and when evidence is added.
+    place: np.ndarray | None = None  # latitude, longitude and height, if its ride has fixes
     rides: set[int] = field(default_factory=set)  # that found it
-    looked: set[int] = field(default_factory=set)  # that found it, or that saw its place well enough to
-    length_m: float = math.nan  # of a barrier that goes on for more than one stretch
-    jpeg: bytes | None = None
+    looked: set[int] = field(default_factory=set)  # that found it, or saw its place clear
+    twins: list[Finding] = field(default_factory=list, repr=False)  # the same thing, as other passes found it
+    jpeg: bytes | None = field(default=None, repr=False)
+    drawing: bytes | None = field(default=None, repr=False)  # a PNG
 
     @property
-    def is_spot(self) -> bool:
-        return KINDS[self.kind].is_spot or not math.isnan(self.size_m[0])
+    def is_barrier(self) -> bool:
+        return self.kind not in (OBSTACLE, RAMP)
 
     @property
     def status(self) -> str:
-        if max(self.looked) > max(self.rides):
-            return "passing"
-        return "lasting" if len(self.rides) > 1 else "new" if len(self.looked) > 1 else "seen once"
+        last_clear = max(self.looked - self.rides, default=-1)
+        found_since = sum(ride > last_clear for ride in self.rides)
+        if found_since > 1:
+            return LASTING
+        if last_clear < 0:
+            return SEEN_ONCE
+        return NEW if found_since else PASSING
 
 
-def survey_ride(ride: Ride, number: int, limits: Limits, progress: Progress) -> tuple[list[Row], list[Finding]]:
-    track, route, rows = ride.trajectory, route_table(ride, STRETCH_M / 2), []
-    findings: list[Finding] = []
-    route_ns = route["stamp_ns"].to_numpy()
-    of_ride = {name: resolve(each.function)(ride, route) for name, each in MEASURES.items() if each.source != "ground"}
-    by_lidar = ((stretch, measure(cloud, stretch.tilt)) for stretch, cloud in clouds(ride, progress))
-    for stretch, sidewalks in stereo.sidewalks(ride, progress) if stereo.is_needed(ride) else by_lidar:
-        during = slice(*np.searchsorted(route_ns, stretch.stamps_ns[[0, 2]]) + np.array([0, 1]))
-        accuracy_m = float(np.nan_to_num(np.interp(stretch.distance_m, track.distance_m, track.accuracy_m)))
-        for side in ("left", "right"):
-            found, measures = sidewalks.get(side), dict.fromkeys(MEASURES, UNSEEN)
-            if found:
-                measures |= found.measures
-            for name, values in of_ride.items():
-                if MEASURES[name].source == "ride" or (found and found.band.ridden):
-                    measures[name] = _spread(np.asarray(values[during], float))
-            y_m = (found.band.right_m + found.band.left_m) / 2 if found else 0.0
-            ends_m = moved(stretch.world_from_stretch, np.array([(x * STRETCH_M, y_m, 0) for x in (-0.5, 0, 0.5)]))
-            rows.append(row := Row(number, stretch.distance_m, side, track.on_earth.to_geodetic(ends_m), measures))
-            if found:
-                findings += _findings(row, stretch, found, limits, track.on_earth, accuracy_m)
-    return rows, findings
+def findings_of(measures: Measures, ride: int, limits: Limits) -> list[Finding]:
+    """List all that one ride found, in no order. What it came by twice is listed twice."""
+    if not len(measures.distance_m):
+        return []
+    found = [_obstacle(measures, ride, each) for each in measures.obstacles]
+    found += [_ramp(measures, ride, each) for each in measures.ramps]
+    along = headings(measures)
+    for side in measures.sides:
+        found += _missing(measures, ride, side)
+        for name in MEASURES:
+            if getattr(limits, name) is not None:
+                found += _barriers(measures, ride, side, name, limits, along)
+    if measures.origin and found:
+        places = measures.origin.to_geodetic(np.array([each.world_m for each in found]))
+        for finding, place in zip(found, places, strict=True):
+            finding.place = place
+    return found
 
 
-def _spread(values: np.ndarray) -> Measure:
-    values = values[np.isfinite(values)]
-    return Measure(float(np.median(values)), float(values.min()), float(values.max())) if len(values) else Measure()
+def _is_ledge(name: str) -> bool:
+    """Whether a measure is of an edge across the way, which has no length. Two that are near each other are two."""
+    return KINDS[name].is_spot and not MEASURES[name].at_least
 
 
-def _findings(
-    row: Row, stretch: Stretch, found: Sidewalk, limits: Limits, origin: Origin, doubt_m: float
+def _barriers(
+    measures: Measures, ride: int, side: str, name: str, limits: Limits, along: np.ndarray
 ) -> Iterator[Finding]:
-    def at(place: tuple[float, float], kind: str, verdict: str = "", value: Measure = UNSEEN) -> Finding:
-        world_m = moved(stretch.world_from_stretch, np.array([*place, found.z_m]))
-        reach_m = SAME_SPOT_M if kind == OBSTACLE else SAME_STRETCH_M
-        return Finding(row, kind, verdict, value, world_m, origin.to_geodetic(world_m[None])[0], reach_m + doubt_m)
+    """Yield a finding for each run of stations that are past a measure's limit."""
+    own, kind = measures.sides[side], KINDS[name]
+    values, _, ends_m = own.profiles[name]
+    excess, fails = limits.excess(name, values), limits.fails(name, values)
+    past = np.flatnonzero(excess > 0)
+    marks_m = own.place_m.astype(float)
+    marks_m[:, :2] = np.where(np.isnan(ends_m).any(axis=(1, 2))[:, None], marks_m, ends_m.mean(axis=1))[:, :2]
 
-    for name, value in row.measures.items():
-        verdict, limit = limits.verdict(name, value), getattr(limits, name)
-        # A range that reaches past the limit makes a barrier only if the best guess is past it too.
-        guess = limits.verdict(name, Measure(*[value.value] * 3))
-        if verdict == FAIL or (verdict == UNCERTAIN and guess == FAIL):
-            place = found.places.get(name, (0.0, (found.band.right_m + found.band.left_m) / 2))
-            finding, past = at(place, name, verdict, value), (value.high if math.isnan(value.value) else value.value)
-            excess = min(1, abs(past / limit - 1)) if limit else 1
-            finding.weight = KINDS[name].weight * (1 + excess)
-            causes = [each for each in found.obstacles if abs(each.x_m - place[0]) < 1]
-            if causes and MEASURES[name].at_least and MEASURES[name].unit == "m":  # a thing takes up room
-                finding.size_m = max(causes, key=lambda each: each.width_m)[2:]
-            yield finding
-    for thing in found.obstacles:
-        finding = at(thing[:2], OBSTACLE)
-        finding.size_m, finding.weight = thing[2:], thing.width_m
+    gaps_m = _gaps_m(measures, own, past)
+    is_spot = kind.is_spot or MEASURES[name].worst
+    joined = gaps_m <= LENGTH_GAP_M
+    if is_spot:
+        apart_m = np.abs(np.sum(np.diff(marks_m[past, :2], axis=0) * along[past[1:]], axis=1))
+        same_thing = joined & (apart_m < SAME_THING_M)
+        joined = same_thing if _is_ledge(name) else same_thing | (gaps_m <= SPOT_GAP_M)
+
+    for run in np.split(past, np.flatnonzero(~joined) + 1):
+        if len(run) * STATION_M < (STATION_M if is_spot else LEAST_LENGTH_M):
+            continue
+        rivals = run[fails[run]] if fails[run].any() else run
+        equals = rivals[excess[rivals] == excess[rivals].max()]
+        worst = equals[len(equals) // 2]
+        reach_m = (0.1 if _is_ledge(name) else 0.35, 1.0)
+        finding = Finding(
+            ride, side, name, float(measures.distance_m[worst]), marks_m[worst], run, marks_m[run], reach_m
+        )
+        finding.verdict = FAIL if fails[worst] else UNCERTAIN
+        finding.measure, finding.ends_m = Measure(*values[worst].tolist()), ends_m[worst].astype(float)
+        finding.weight = kind.weight * (1 + min(1.0, float(excess[worst]) / abs(getattr(limits, name))))
+        if not kind.is_spot and _length_m(measures, run) >= LEAST_LENGTH_M:
+            finding.length_m = _length_m(measures, run)
+        if MEASURES[name].at_least and MEASURES[name].unit == "m":  # a thing takes up room
+            finding.size_m = _cause(measures, finding)
         yield finding
-    if found.ramp:
-        yield at(found.ramp, RAMP)
 
 
-def merged(rows: Sequence[Row], findings: Sequence[Finding], limits: Limits) -> tuple[list[Row], list[Finding]]:
-    """Each place as the newest ride saw it, and the findings in order of rank."""
-    origin = Origin(*rows[0].line[1])
+def _missing(measures: Measures, ride: int, side: str) -> Iterator[Finding]:
+    """Yield a finding for each length of a side that has no sidewalk, placed halfway."""
+    own = measures.sides[side]
+    bare = np.flatnonzero(own.presence == Presence.NO_SIDEWALK)
+    for run in np.split(bare, np.flatnonzero(_gaps_m(measures, own, bare) > LENGTH_GAP_M) + 1):
+        if len(run) * STATION_M >= LEAST_MISSING_M:
+            middle, marks_m, length_m = len(run) // 2, own.place_m[run].astype(float), _length_m(measures, run)
+            where = float(measures.distance_m[run[middle]]), marks_m[middle], run, marks_m, (0.35, 1.5)
+            yield Finding(ride, side, NO_SIDEWALK, *where, length_m=length_m, weight=length_m)
 
-    def flat_m(places: Sequence[np.ndarray]) -> np.ndarray:
-        return origin.to_world(np.reshape(places, (-1, 3)))[:, :2]
 
-    middles_m = flat_m([row.line[1] for row in rows])
-    stretches, seen = KDTree(middles_m), [row.seen for row in rows]
-    newest = [
-        row
-        for row, own, near in zip(rows, seen, stretches.query_ball_point(middles_m, SAME_STRETCH_M), strict=True)
-        if not any(rows[other].ride > row.ride and (seen[other] or not own) for other in near)
+def _gaps_m(measures: Measures, side: Side, stations: np.ndarray) -> np.ndarray:
+    """Measure what lies between each of these stations and the next. It is endless over a pause or a zone."""
+    gaps_m = np.diff(measures.distance_m[stations]) - STATION_M
+    jumps = np.linalg.norm(np.diff(side.place_m[stations], axis=0), axis=1) > gaps_m + JUMP_M
+    return np.where(jumps, np.inf, gaps_m)
+
+
+def _length_m(measures: Measures, run: np.ndarray) -> float:
+    return float(np.ptp(measures.distance_m[run])) + STATION_M
+
+
+def _cause(measures: Measures, barrier: Finding) -> tuple[float, float, float]:
+    """Return the size of the widest obstacle at a barrier, if there is one."""
+    sizes_m = [
+        each.size_m
+        for each in measures.obstacles
+        if each.side == barrier.side and abs(each.distance_m - barrier.distance_m) < CAUSE_M + each.size_m[0] / 2
     ]
-    if not findings:
-        return newest, []
-    places_m = flat_m([finding.place for finding in findings])
-    owners: dict[int, int] = {}
-    spots = KDTree(places_m)
-    for index in sorted(range(len(findings)), key=lambda at: (-findings[at].row.ride, findings[at].verdict != FAIL)):
-        finding = findings[index]
-        near = spots.query_ball_point(places_m[index], finding.reach_m)
-        later = [owners[each] for each in near if each in owners and findings[each].kind == finding.kind]
-        others = [each for each in later if _is_another_pass(findings[each].row, finding.row)]
-        owners[index] = min(others, key=lambda each: math.dist(places_m[each], places_m[index]), default=index)
-        findings[owners[index]].rides.add(finding.row.ride)
-    kept = sorted(set(owners.values()))
-    for index in kept:
-        finding = findings[index]
-        name = finding.kind if finding.verdict else "clear_width_m" if finding.kind == OBSTACLE else "kerb_m"
-        views: dict[int, list[bool]] = {}
-        for row in (rows[each] for each in stretches.query_ball_point(places_m[index], SAME_STRETCH_M) if seen[each]):
-            value = row.measures[name]
-            clear = limits.verdict(name, value) == PASS if finding.verdict else not math.isnan(value.value)
-            views.setdefault(row.ride, []).append(clear)
-        finding.looked = finding.rides | {ride for ride, clear in views.items() if all(clear)}
-
-    def rank(finding: Finding) -> tuple[bool, bool, bool, float]:
-        return finding.status == "passing", not finding.verdict, finding.verdict != FAIL, -finding.weight
-
-    return newest, _joined(sorted((findings[index] for index in kept), key=rank))
+    return max(sizes_m, key=lambda size_m: size_m[1], default=barrier.size_m)
 
 
-def _is_another_pass(one: Row, other: Row) -> bool:
-    return one.ride != other.ride or abs(one.distance_m - other.distance_m) > AGAIN_M
+def _thing(measures: Measures, ride: int, kind: str, thing: Obstacle | Ramp, reach_m: tuple[float, float]) -> Finding:
+    """Make the finding of an obstacle or a ramp, with the stations that it lies beside."""
+    first, last = np.searchsorted(measures.distance_m, thing.distance_m + np.array([-1, 1]) * reach_m[0])
+    stations = np.arange(max(first - 1, 0), min(last + 1, len(measures.distance_m)))
+    world_m = np.asarray(thing.place_m, float)
+    marks_m = np.tile(world_m, (len(stations), 1))
+    return Finding(ride, thing.side, kind, float(thing.distance_m), world_m, stations, marks_m, reach_m)
 
 
-def _joined(ranked: Sequence[Finding]) -> list[Finding]:
-    """Of a barrier that goes on from one stretch into the next, only the worst part, with the length of all."""
-    by_place = {_place(each): each for each in ranked if each.kind != OBSTACLE}
-    gone: set[int] = set()
-    for worst in (each for each in ranked if each.kind != OBSTACLE and id(each) not in gone):
-        for way in (1, -1):
-            last = worst
-            while (other := by_place.get(_place(last, way))) and _goes_on(last, other):
-                gone.add(id(last := other))
-                if not (worst.is_spot or other.is_spot):
-                    worst.length_m = float(np.nan_to_num(worst.length_m, nan=STRETCH_M)) + STRETCH_M
-    return [each for each in ranked if id(each) not in gone]
+def _obstacle(measures: Measures, ride: int, obstacle: Obstacle) -> Finding:
+    along_m, across_m, height_m = map(float, obstacle.size_m)
+    finding = _thing(measures, ride, OBSTACLE, obstacle, (along_m / 2, across_m / 2))
+    finding.size_m, finding.weight = (along_m, across_m, height_m), across_m
+    return finding
 
 
-def _place(finding: Finding, stretches_on: int = 0) -> tuple[int, str, str, int]:
-    return finding.row.ride, finding.row.side, finding.kind, int(finding.row.distance_m // STRETCH_M) + stretches_on
-
-
-def _goes_on(one: Finding, other: Finding) -> bool:
-    reach_m = 2 * SAME_SPOT_M if one.is_spot or other.is_spot else 2 * STRETCH_M
-    return one.status == other.status and math.dist(one.world_m, other.world_m) < reach_m
+def _ramp(measures: Measures, ride: int, ramp: Ramp) -> Finding:
+    finding = _thing(measures, ride, RAMP, ramp, (math.dist(ramp.ends_m[0], ramp.ends_m[1]) / 2, 0.5))
+    finding.ends_m = np.asarray(ramp.ends_m, float)
+    finding.ramp = {name: Measure(*map(float, values)) for name, values in ramp.measures.items()}
+    return finding

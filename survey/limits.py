@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import create_model, field_validator
 
 from deltarig.core.settings import Table, load_toml
@@ -31,11 +32,26 @@ class Limits(_LimitsFile):
         """Judge a measure by its whole range. None for one that was made, but has no limit."""
         if all(map(math.isnan, measure)):
             return UNKNOWN
-        if (limit := getattr(self, name)) is None:
+        if getattr(self, name) is None:
             return None
-        if MEASURES[name].at_least:
-            return PASS if measure.low >= limit else FAIL if measure.high < limit else UNCERTAIN
-        return PASS if measure.high <= limit else FAIL if measure.low > limit else UNCERTAIN
+        values = np.array(measure)
+        return PASS if self.passes(name, values) else FAIL if self.fails(name, values) else UNCERTAIN
+
+    def passes(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Tell which rows of best guess, low and high keep to a measure's limit with their whole range."""
+        limit = getattr(self, name)
+        return values[..., 1] >= limit if MEASURES[name].at_least else values[..., 2] <= limit
+
+    def fails(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Tell which rows are past the limit with their whole range."""
+        limit = getattr(self, name)
+        return values[..., 2] < limit if MEASURES[name].at_least else values[..., 1] > limit
+
+    def excess(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Measure how far each row is past the limit: by its best guess, or else by the bound that can fail alone."""
+        at_least = MEASURES[name].at_least
+        guess = np.where(np.isnan(values[..., 0]), values[..., 2 if at_least else 1], values[..., 0])
+        return getattr(self, name) - guess if at_least else guess - getattr(self, name)
 
 
 def load_limits(path: Path | None) -> Limits:

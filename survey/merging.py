@@ -1,0 +1,103 @@
+"""From the measures of several rides to one survey: each place once, and each finding once, with its status."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, PASSING, Finding, findings_of
+from deltarig.survey.limits import FAIL, UNCERTAIN, Limits
+from deltarig.survey.matching import Match, matches
+from deltarig.survey.revisits import pair_up, saw_clear, share_seen
+from deltarig.survey.rows import Row, rows_of
+from deltarig.survey.stations import Measures, Presence, Reason
+
+SAME_SIDE_M = 4.0  # two sidewalks that are further apart than this and the match's doubt are two
+RANKS = FAIL, NO_SIDEWALK, UNCERTAIN, OBSTACLE  # of verdicts and kinds; ramps come after them
+
+
+def merged(measures: Sequence[Measures], limits: Limits) -> tuple[list[Row], list[Finding]]:
+    """Return each place as the newest ride that measured it saw it, and the findings in order of rank.
+
+    The rides are given oldest first. One with no origin is matched only to itself.
+    """
+    at_station: dict[tuple[int, int], list[Match]] = defaultdict(list)
+    for match in matches(measures):
+        for station in match.stations.tolist():
+            at_station[match.own.number, station].append(match)
+
+    def matches_at(ride: int, stations: Sequence[int]) -> list[Match]:
+        return list(dict.fromkeys(match for station in stations for match in at_station.get((ride, station), ())))
+
+    has_lidar = [_has_lidar(each) for each in measures]
+    rows = [row for ride, each in enumerate(measures) for row in rows_of(each, ride)]
+    rows.sort(key=lambda row: (row.is_measured, row.presence != Presence.NOT_SEEN, has_lidar[row.ride], row.ride))
+    near_rows = {row: matches_at(row.ride, range(row.stations.start, row.stations.stop)) for row in reversed(rows)}
+    shown_rows = sorted(_each_place_once(near_rows, measures), key=lambda row: (row.ride, row.distance_m, row.side))
+
+    findings = [finding for ride, each in enumerate(measures) for finding in findings_of(each, ride, limits)]
+    findings.sort(key=lambda each: (not has_lidar[each.ride], -each.ride, each.verdict != FAIL, each.distance_m))
+    near = {finding: matches_at(finding.ride, finding.stations.tolist()) for finding in findings}
+    pair_up(findings, near)
+    shown = _each_thing_once(near)
+    for finding in shown:
+        others = {match.other.number for match in near[finding]} - finding.rides
+        clear = {ride for ride in others if saw_clear(finding, _of_ride(near[finding], ride), limits)}
+        finding.looked = finding.rides | clear
+    return shown_rows, sorted(shown, key=_rank)
+
+
+def _has_lidar(measures: Measures) -> bool:
+    return any((side.profiles["clear_width_m"].reasons != Reason.NO_SENSOR).any() for side in measures.sides.values())
+
+
+def _of_ride(near: Sequence[Match], ride: int) -> list[Match]:
+    return [match for match in near if match.other.number == ride]
+
+
+def _rank(finding: Finding) -> tuple[bool, int, float]:
+    sort = finding.verdict or finding.kind
+    return finding.status == PASSING, RANKS.index(sort) if sort in RANKS else len(RANKS), -finding.weight
+
+
+def _each_place_once(near: dict[Row, list[Match]], measures: Sequence[Measures]) -> Iterator[Row]:
+    """Yield the rows, which come best first, unless better ones already cover over half of them."""
+    taken = [{name: np.zeros(len(each.distance_m), bool) for name in each.sides} for each in measures]
+    for row, own_matches in near.items():
+        stations = np.arange(row.stations.start, row.stations.stop)
+        covered = np.zeros(len(stations), bool)
+        for match in own_matches:
+            side, own, other, apart_m = match.counterparts[row.side]
+            is_same = (apart_m < SAME_SIDE_M + match.doubt_m) | (row.presence == Presence.NOT_SEEN)
+            covered |= np.isin(stations, own[is_same & taken[match.other.number][side][other]])
+        if covered.mean() <= 0.5:
+            taken[row.ride][row.side][row.stations] = True
+            yield row
+
+
+def _each_thing_once(near: dict[Finding, list[Match]]) -> list[Finding]:
+    """Choose among the findings, which come best first, those to show. Each gets the rides that found it."""
+
+    def stands_for(one: Finding, other: Finding) -> bool:
+        """Whether one tells all that the other does. A ride that saw only the end of a long barrier does not."""
+        if one.ride == other.ride and one not in other.twins:
+            return False  # one pass found both
+        if math.isnan(other.length_m):
+            return True
+        return one in other.twins and share_seen(other, _of_ride(near[other], one.ride)) > 0.5
+
+    shown: dict[Finding, None] = {}
+    for finding in near:
+        kin = [finding, *finding.twins, *(each for twin in finding.twins for each in twin.twins)]
+        finding.rides = {each.ride for each in kin}
+        rivals = [each for each in dict.fromkeys(kin) if each in shown]
+        if any(stands_for(rival, finding) for rival in rivals):
+            continue
+        for rival in rivals:
+            if rival in finding.twins and stands_for(finding, rival):
+                del shown[rival]
+        shown[finding] = None
+    return list(shown)

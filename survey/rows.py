@@ -1,0 +1,52 @@
+"""A ride's pieces as lines on a map."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from deltarig.survey.measures import Measure
+from deltarig.survey.pieces import pieces
+from deltarig.survey.sidelines import unbroken
+from deltarig.survey.stations import Measures, Presence, Reason
+
+LINE_POINTS = 5
+
+
+@dataclass(eq=False)
+class Row:
+    """One side of one piece."""
+
+    ride: int  # its number among the rides, oldest first
+    side: str
+    distance_m: float  # of its middle
+    stations: slice
+    presence: Presence
+    measures: dict[str, Measure]
+    reasons: dict[str, Reason]  # of the measures that have no best guess
+    line_m: np.ndarray  # LINE_POINTS x 3, in its ride's world
+    line: np.ndarray | None = None  # the same as latitude, longitude and height, if its ride has fixes
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it tells if a wheelchair can pass."""
+        width = self.measures["clear_width_m"]
+        has_none = self.presence in (Presence.NO_SIDEWALK, Presence.CROSSING)
+        return has_none or not (math.isnan(width.value) and math.isnan(width.high))
+
+
+def rows_of(measures: Measures, ride: int) -> list[Row]:
+    rows = []
+    for piece in pieces(measures):
+        # It ends on the next piece's first station, so that the lines meet.
+        places_m = unbroken(measures.sides[piece.side].place_m[piece.stations.start : piece.stations.stop + 1])
+        line_m = places_m[np.linspace(0, len(places_m) - 1, LINE_POINTS).round().astype(int)].astype(float)
+        where = piece.side, float(piece.distance_m), piece.stations
+        rows.append(Row(ride, *where, piece.presence, piece.measures, piece.reasons, line_m))
+    if measures.origin and rows:
+        lines = measures.origin.to_geodetic(np.concatenate([row.line_m for row in rows]))
+        for row, line in zip(rows, lines.reshape(-1, LINE_POINTS, 3), strict=True):
+            row.line = line
+    return rows

@@ -1,0 +1,32 @@
+"""The lines that a ride's stations make along the two sides of the street."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from deltarig.offline.geometry import unit
+from deltarig.survey.stations import Measures
+
+JUMP_M = 10.0  # neighbouring stations that are further apart have a pause or a privacy zone between them
+HEADING_STATIONS = 17
+
+
+def headings(measures: Measures) -> np.ndarray:
+    """Return N x 2 unit vectors along the street. They are medians, since a side steps aside where it is hidden."""
+    count = len(measures.distance_m)
+    if count < 2:
+        return np.tile([1.0, 0.0], (count, 1))
+    steps_m = [np.gradient(side.place_m[:, :2].astype(float), axis=0) for side in measures.sides.values()]
+    return unit(sum(unit(median_filter(each, (HEADING_STATIONS, 1), mode="reflect")) for each in steps_m))
+
+
+def middles_m(measures: Measures) -> np.ndarray:
+    """Return N x 2 places halfway between the sides."""
+    return np.mean([side.place_m[:, :2] for side in measures.sides.values()], axis=0, dtype=float)
+
+
+def unbroken(line_m: np.ndarray) -> np.ndarray:
+    """Return the longest part of a line that has no jump."""
+    jumps = np.linalg.norm(np.diff(line_m, axis=0), axis=1) > JUMP_M
+    return max(np.split(line_m, np.flatnonzero(jumps) + 1), key=len)
