@@ -15,9 +15,11 @@ from the ground under the scooter.
 | No receiver | `store(folder, ["lidar", "imu"])` |
 | A stated mount that is wrong | `store(sensors={"lidar": {"mount": {"xyz_m": [0, 0, 1.264], "rpy_deg": [2, 5, 4]}}})` |
 | A stretch with no features | `Town(seed, bare="corridor")`, or `"field"` |
+| Narrow gaps, steps, low signs, and sides with no sidewalk | `Town(seed, hazards=True)` |
 | A second ride | `TownRide(town, day=1)`; with `route_day=0`, along the first one's streets |
 | The true mounts and biases | `ride.mounts_m` (none is turned), and `ride.bias` |
 | The true edges, widths, slopes, kerbs and ramps | `town.sidewalks` |
+| All that a survey measures, every 10 cm | `truth.truth_near(town, places_m)` |
 """
 
 from deltarig.sim.town.ride import Town, TownRide, geodetic

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -41,18 +41,18 @@ class Lot(NamedTuple):
 
 
 class Block(Builder):
-    """`bays` are the poses [4, 4] in which cars may park."""
+    """`bays` are the poses [4, 4] in which cars may park. The sides whose numbers are `unpaved` have no sidewalk."""
 
-    def __init__(self, plan: Plan, low: Node, high: Node) -> None:
+    def __init__(self, plan: Plan, low: Node, high: Node, unpaved: Collection[int] = ()) -> None:
         super().__init__(random.Random(f"{plan.seed} block {low}"))
-        uniform, self._plan = self.chance.uniform, plan
+        uniform, self._plan, self._unpaved = self.chance.uniform, plan, unpaved
         self.sidewalks: list[Sidewalk] = []
         self.bays: list[np.ndarray] = []
         self.rails: list[Rails] = []  # of each side and the corner after it, anticlockwise
         self._lots: list[Lot] = []
         self.bare = plan.bare if low[0] == plan.bare_column else None
         self._asphalt = Material(ROAD, uniform(0.1, 0.2), (78, 80, 85))
-        self._paving = Material(SIDEWALK, uniform(0.15, 0.4), (176, 170, 160), SLABS)
+        self.paving = Material(SIDEWALK, uniform(0.15, 0.4), (176, 170, 160), SLABS)
         self._grass = Material(BACKGROUND, uniform(0.3, 0.55), (96, 140, 66), GRASS)
         across, along = plan.lines
         lines = along[low[1]], across[high[0]], along[high[1]], across[low[0]]
@@ -82,7 +82,8 @@ class Block(Builder):
         first_m, last_m = before.half_m + CORNER_M, length_m - after.half_m - CORNER_M
         lots_m = first_m + (last_m - first_m) * self._shares(round((last_m - first_m) / chance.uniform(9, 15)))
         crossings_m = [abs(each.at_m - start @ abs(forward)) + way * each.walk_m for each in ending for way in (-1, 1)]
-        lowered = [] if self.bare else self._lowered(lots_m, crossings_m)
+        has_sidewalk = len(self.sidewalks) not in self._unpaved
+        lowered = [] if self.bare or not has_sidewalk else self._lowered(lots_m, crossings_m)
         edges_m = np.ravel([(a - FLARE_M, a, b, b + FLARE_M) for _, a, b in lowered])
         marks_m = np.unique([*lots_m, *edges_m])
         steps = (np.linspace(a, b, math.ceil((b - a) / CUT_M) + 1)[1:] for a, b in pairwise(marks_m))
@@ -113,17 +114,18 @@ class Block(Builder):
         for axis in range(2):  # a lot's front is straight, however the street bends
             rails.back[:, axis] = np.interp(at_m, lots_m, rails.back[bounds, axis])
         verge, middles_m = not self.bare and chance.random() < 0.3, (at_m[1:] + at_m[:-1]) / 2
+        paving = self.paving if has_sidewalk else self._grass
         is_paved = [not verge or _within(lowered, at, FLARE_M) for at in middles_m]
         drives = [each for each in lowered if each.kind == "driveway"]
         yards = [self._asphalt._replace(label=BACKGROUND) if _within(drives, at) else self._grass for at in middles_m]
-        self._ground(rails, [self._paving if paved else self._grass for paved in is_paved], yards)
+        self._ground(rails, [paving if paved else self._grass for paved in is_paved], paving, yards)
         ramps = [rails.ramp(kind, *np.searchsorted(at_m, (a - 1e-6, b - 1e-6))) for kind, a, b in lowered]
-        self.sidewalks.append(rails.sidewalk(ramps, verge=verge))
+        self.sidewalks.append(rails.sidewalk(ramps, has_verge=verge, is_paved=has_sidewalk))
         if self.bare == "corridor":
             self._box(rails.back[0], rails.back[-1], 0.0, 1.0, 7.0, CONCRETE, lean_rad=0.0)
         if not self.bare:
             self._furnish(rails, at_m, lowered, has_parking=line.half_m >= PARKING_M)
-            built_up = chance.random()
+            built_up = chance.random() if has_sidewalk else 0.0
             for (a, b), (start_m, end_m) in zip(pairwise(lots_m), pairwise(rails.back[bounds]), strict=True):
                 drive_m = next((each.end_m - a for each in drives if a < each.start_m < b), 0.0)
                 self._lots.append(Lot(start_m, end_m, drive_m, built_up))
@@ -158,15 +160,18 @@ class Block(Builder):
         if has_ramp:
             cuts["kerb_m"][1:-1] = self.chance.uniform(0.0, 0.025)
         rails = Rails.of(self._plan, cuts)
-        self._ground(rails, self._paving, self._grass)
-        self.sidewalks.append(rails.sidewalk([rails.ramp("corner", 1, CORNER_CUTS - 1)] if has_ramp else []))
+        self._ground(rails, self.paving, self.paving, self._grass)
+        ramps = [rails.ramp("corner", 1, CORNER_CUTS - 1)] if has_ramp else []
+        self.sidewalks.append(rails.sidewalk(ramps, is_corner=True))
 
-    def _ground(self, rails: Rails, strip: Material | list[Material], yard: Material | list[Material]) -> None:
+    def _ground(
+        self, rails: Rails, strip: Material | list[Material], walkway: Material, yard: Material | list[Material]
+    ) -> None:
         self.rails.append(rails)
         self.solids += ground(rails.crown, rails.gutter, self._asphalt)
         self.solids += ground(rails.kerb, rails.stone, STONE)
         self.solids += ground(rails.stone, rails.walkway, strip)
-        self.solids += ground(rails.walkway, rails.back, self._paving)
+        self.solids += ground(rails.walkway, rails.back, walkway)
         self.solids += ground(rails.back, rails.yard, yard)
 
     def _middle(self, low: np.ndarray, high: np.ndarray) -> None:

@@ -86,6 +86,10 @@ class Plan:
             sides += [((column, a), (column, b)) for a, b in pairwise(range(j, m + 1)) for column in (i, k)]
         return {side for side in sides if sides.count(side) == 2}
 
+    def ridden_side(self, here: Node, there: Node) -> int:
+        """Tell on which side the street between two junctions is ridden: 1 is towards the higher u or v, or else -1."""
+        return random.Random(f"{self.seed} side {sorted((here, there))}").choice((-1, 1))
+
     def world_m(self, plan_m: ArrayLike, lift_m: ArrayLike = 0.0) -> np.ndarray:
         """Places [..., 2] of the plan as [..., 3] of the world, `lift_m` above the crown of the road."""
         plan_m = np.asarray(plan_m, float)

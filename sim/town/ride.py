@@ -32,6 +32,7 @@ from deltarig.sim.street_parts import Builder
 from deltarig.sim.sweep import sweep
 from deltarig.sim.town import riding, route
 from deltarig.sim.town.block import Block
+from deltarig.sim.town.hazards import Hazards, unpaved_sides
 from deltarig.sim.town.movers import Movers
 from deltarig.sim.town.plan import Bare, Plan
 from deltarig.sim.traffic import SHAPES, VEHICLE
@@ -46,13 +47,24 @@ BIAS_DRIFT, BIAS_MEMORY_S = 0.1, 300.0  # the share of that by which they wander
 
 
 class Town:
-    """What stays from one ride to the next. `size` is in blocks each way, from 3 up."""
+    """What stays from one ride to the next. `size` is in blocks each way, from 3 up.
 
-    def __init__(self, seed: int, *, size: int = 7, bare: Bare | None = None) -> None:
+    With `hazards`, its sidewalks have narrow gaps, steps and low signs, and some sides of streets have no sidewalk.
+    """
+
+    def __init__(self, seed: int, *, size: int = 7, bare: Bare | None = None, hazards: bool = False) -> None:
         if size < 3:
             raise ValueError(f"a town of {size} blocks each way has no block to ride round; the least is 3")
         self.seed, self.plan = seed, Plan(seed, size, bare)
-        self.blocks = [Block(self.plan, *corners) for corners in self.plan.blocks]
+        self.blocks: list[Block] = []
+        self.gaps: list[route.Gap] = []
+        for low, high in self.plan.blocks:
+            block = Block(self.plan, low, high, unpaved_sides(self.plan, low, high) if hazards else ())
+            self.blocks.append(block)
+            if hazards and not block.bare:
+                added = Hazards(block, random.Random(f"{seed} hazards {low}"))
+                block.solids += added.solids
+                self.gaps += added.gaps
         self.sidewalks = [sidewalk for block in self.blocks for sidewalk in block.sidewalks]
         self.solids = [solid for block in self.blocks for solid in block.solids]
         self.length_m = 2 * max(abs(solid.centre_m[0]) for solid in self.solids) + 3 * MAX_RANGE_M
@@ -88,12 +100,13 @@ class TownRide(Scene):
         if not length_m >= 1:
             raise ValueError(f"a ride of {length_m} m is too short; the least is 1")
         self.town, self.seed, self.period_s, self._crowd = town, 1_000_000 * day + town.seed, math.inf, crowd
+        self.from_road = from_road
         self.start_utc_ns = Scene.start_utc_ns + day * 86_400 * 10**9
         way = random.Random(f"{town.seed} route {day if route_day is None else route_day}")
         self.junctions = route.junctions(town.plan, length_m, again, way)
         chance = random.Random(f"{self.seed} riding")
         line_m = route.path(town.plan, self.junctions, chance, from_road=from_road)
-        line_m = line_m[: round(length_m / route.STEP_M) + 1]
+        line_m = route.steered(line_m[: round(length_m / route.STEP_M) + 1], town.gaps)
         line_m[:, 2] = town.world.heights_m(np.add(line_m, (0, 0, 0.6)))
         self._knots = riding.knots(line_m, vibration, chance)
         self.seconds = math.floor(len(self._knots) / KNOT_HZ * 10) / 10

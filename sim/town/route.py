@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import random
 from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -19,6 +20,14 @@ STEP_M = 0.05
 ROUNDING_M, WEAVE_M = 1.3, 0.07  # the smoothing of corners; the rms of the line about the walkway's
 SHORTCUT_M = 10.0  # by which a junction may shorten the way
 TRIES = 3000  # of walks, for a kilometre
+STEERING_M = 2.0  # before a gap, the line is most of the way to its middle
+
+
+class Gap(NamedTuple):
+    """The way through something that narrows a sidewalk."""
+
+    middle_m: np.ndarray  # east and north
+    across: np.ndarray  # a unit vector
 
 
 def junctions(plan: Plan, length_m: float, again: Again, chance: random.Random) -> list[Node]:
@@ -68,7 +77,7 @@ def _corners(plan: Plan, nodes: list[Node], *, from_road: bool = False) -> np.nd
     signs = None  # at which of a junction's corners it arrived
     for here, there in pairwise(nodes):
         axis = 0 if here[1] == there[1] else 1
-        leaving = [random.Random(f"{plan.seed} side {sorted((here, there))}").choice((-1, 1))] * 2
+        leaving = [plan.ridden_side(here, there)] * 2
         leaving[axis] = there[axis] - here[axis]
         if signs:  # across one street at a time
             signs[1 - axis] = leaving[1 - axis]
@@ -88,6 +97,17 @@ def path(plan: Plan, nodes: list[Node], chance: random.Random, *, from_road: boo
     sigma = 2.5 / STEP_M
     line += gaussian_filter1d(noise, sigma, axis=0) * WEAVE_M * math.sqrt(2 * sigma * math.sqrt(math.pi))
     return _evenly(plan.world_m(line))[round(chance.uniform(4, 12) / STEP_M) :]
+
+
+def steered(line_m: np.ndarray, gaps: Iterable[Gap]) -> np.ndarray:
+    """Return a line of the wheels that is drawn through the middle of each gap on its way."""
+    line_m = line_m.copy()
+    for middle_m, across in gaps:
+        offsets_m = line_m[:, :2] - middle_m
+        aside_m, along_m = offsets_m @ across, offsets_m @ (across[1], -across[0])
+        pull = np.exp(-((along_m / STEERING_M) ** 2)) * (np.abs(aside_m) < 1)
+        line_m[:, :2] -= np.outer(pull * aside_m, across)
+    return line_m
 
 
 def _along_m(line: np.ndarray) -> np.ndarray:

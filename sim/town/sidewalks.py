@@ -51,6 +51,9 @@ class Sidewalk(NamedTuple):
     walkway_m: np.ndarray  # [N, 3], where the strip for trees, poles and ramps ends
     back_m: np.ndarray  # [N, 3], the paving's other edge
     ramps: list[Ramp]
+    is_corner: bool = False
+    has_verge: bool = False
+    is_paved: bool = True  # if not, the street has no sidewalk here, and all behind the kerb stone is grass
 
     def _across_m(self, start_m: np.ndarray) -> np.ndarray:
         along, across = np.gradient(self.kerb_m[:, :2], axis=0), self.back_m - start_m
@@ -109,9 +112,13 @@ class Rails(NamedTuple):
         lip_m = self.kerb[middle, 2] - self.gutter[middle, 2]
         return Ramp(kind, self.kerb[[first, last]], float(lip_m), float(rise[2] / np.hypot(*rise[:2])))
 
-    def sidewalk(self, ramps: list[Ramp], *, verge: bool = False) -> Sidewalk:
-        front = self.walkway if verge else self.kerb
-        return Sidewalk(self.kerb, self.kerb[:, 2] - self.gutter[:, 2], front, self.walkway, self.back, ramps)
+    def sidewalk(
+        self, ramps: list[Ramp], *, is_corner: bool = False, has_verge: bool = False, is_paved: bool = True
+    ) -> Sidewalk:
+        front, height_m = self.walkway if has_verge else self.kerb, self.kerb[:, 2] - self.gutter[:, 2]
+        if not is_paved:
+            front = self.back
+        return Sidewalk(self.kerb, height_m, front, self.walkway, self.back, ramps, is_corner, has_verge, is_paved)
 
 
 def ground(one: np.ndarray, other: np.ndarray, materials: Material | list[Material]) -> list[Solid]:
