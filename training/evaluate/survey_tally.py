@@ -1,76 +1,92 @@
-"""Count a survey's errors and verdicts, and draw the stretches where it is worst."""
+"""Count a survey's errors and verdicts against the truth."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
 
-from deltarig.perception.sidewalk_classes import COLOURS
 from deltarig.survey.limits import FAIL, PASS, Limits
 from deltarig.survey.measures import Measure
-from deltarig.survey.plan import Sidewalk
-from deltarig.survey.stretches import ACROSS_M, STRETCH_M, Cloud
-from deltarig.survey.surface import HALF_M
-from deltarig.training.scoring import Draw, Named, Worst
+from deltarig.training.scoring import Draw
 
-PX_PER_M = 50
+Span = tuple[float, float]  # the least and the most that the truth can be said to be
+
+
+class Case(NamedTuple):
+    """One measure of one place, beside its truth."""
+
+    name: str
+    place: str
+    got: Measure
+    true: Span
+    draw: Draw | None = None
+
+    @property
+    def error(self) -> float:
+        """How far the best guess lies outside the truth. NaN if there is none."""
+        return float(np.max([0, self.true[0] - self.got.value, self.got.value - self.true[1]]))
+
+    @property
+    def has_range(self) -> bool:
+        return not (math.isnan(self.got.low) and math.isnan(self.got.high))
+
+    @property
+    def holds_truth(self) -> bool:
+        return not (self.got.low > self.true[1] or self.got.high < self.true[0])
+
+    def __str__(self) -> str:
+        value, low, high = self.got
+        true = " to ".join(dict.fromkeys(f"{end:.3f}" for end in self.true))
+        return f"{self.place}: {self.name} {value:.3f} ({low:.3f} to {high:.3f}) for {true}"
 
 
 class Tally:
     def __init__(self) -> None:
-        self.errors: dict[str, list[float]] = defaultdict(list)
+        self.cases: dict[str, list[Case]] = defaultdict(list)  # by the heading under which their errors are given
+        self.ranged: list[Case] = []
         self.counts: Counter[str] = Counter()
-        self._held: list[bool] = []
-        self._worst = Worst()
+        self.mistakes: dict[str, list[str]] = defaultdict(list)  # by the name of their count
 
-    def add(self, name: str, got: Measure, true: float, place: str = "", draw: Draw | None = None) -> None:
-        self.errors[name].append(error := abs(got.value - true))
-        self._held += [] if math.isnan(got.low) else [not (got.low > true or got.high < true)]
-        if draw and not math.isnan(error):
-            self._worst.add(error, f"{place}: {name} {got.value:.2f} for {true:.2f}", draw)
+    def add(self, case: Case, *headings: str) -> None:
+        """Count whether a case's range holds the truth, and its error under each of these headings."""
+        if case.has_range:
+            self.ranged.append(case)
+        for heading in headings:
+            self.cases[heading].append(case)
 
-    def judge(self, name: str, got: Measure, true: float) -> None:
-        """Against the default limits."""
-        verdict, truth = (Limits().verdict(name, each) for each in (got, Measure(true, true, true)))
+    def mistake(self, name: str, words: str) -> None:
+        self.counts[name] += 1
+        self.mistakes[name].append(words)
+
+    def judge(self, case: Case) -> None:
+        """Count a case's verdict by the default limits, unless the truth itself lies on both sides of one."""
+        limits = Limits()
+        verdict, truth = limits.verdict(case.name, case.got), limits.verdict(case.name, Measure(math.nan, *case.true))
         if truth == FAIL:
-            self.counts.update(
-                {"barriers": 1, "barriers passed": int(verdict == PASS), "barriers failed": int(verdict == FAIL)}
-            )
+            self.counts.update({"barriers": 1, "barriers failed": int(verdict == FAIL), "barriers passed": 0})
+            self.counts.update({f"barriers, {case.name}": 1, f"barriers failed, {case.name}": int(verdict == FAIL)})
+            if verdict != FAIL:
+                self.mistake("barriers passed" if verdict == PASS else "barriers left open", str(case))
         elif truth == PASS:
-            self.counts.update({"within limits": 1, "within limits, failed": int(verdict == FAIL)})
+            self.counts.update({"within limits": 1, "within limits, failed": 0})
+            if verdict == FAIL:
+                self.mistake("within limits, failed", str(case))
 
-    @property
-    def cases(self) -> int:
-        return max(map(len, self.errors.values()), default=0)
-
-    @property
-    def worst(self) -> list[Named]:
-        return self._worst.cases
+    def worst(self, heading: str) -> list[Case]:
+        """List the cases under a heading that have a value, the worst first."""
+        known = [case for case in self.cases.get(heading, ()) if not math.isnan(case.error)]
+        return sorted(known, key=lambda case: -case.error)
 
     def figures(self) -> dict[str, float | None]:
         found: dict[str, float | None] = {}
-        for name, errors in self.errors.items():
-            known = [error for error in errors if not math.isnan(error)]
-            median, p95 = np.percentile(known, [50, 95]).tolist() if known else (None, None)
-            found |= {f"{name}, median": median, f"{name}, p95": p95}
-            found |= {f"{name}, cases": len(errors), f"{name}, no value": len(errors) - len(known)}
-        return found | ({"ranges that hold the truth": float(np.mean(self._held))} if self._held else {}) | self.counts
-
-
-def picture(cloud: Cloud, sidewalks: Sequence[Sidewalk]) -> Image.Image:
-    """The classes from above, with the route upwards. Lines end the stretch, and obstacles are boxed."""
-    low = cloud.where(cloud.z < 1.5)
-    pixels = np.zeros((round(2 * HALF_M * PX_PER_M) + 1, round(2 * ACROSS_M * PX_PER_M) + 1, 3), np.uint8)
-    rows, columns = ((HALF_M - low.x) * PX_PER_M).astype(int), ((ACROSS_M - low.y) * PX_PER_M).astype(int)
-    pixels[rows, columns] = np.array(COLOURS, np.uint8)[low.label]
-    pen = ImageDraw.Draw(image := Image.fromarray(pixels))
-    for x_m in (-STRETCH_M / 2, STRETCH_M / 2):
-        pen.line([(column, (HALF_M - x_m) * PX_PER_M) for column in (0, image.width)], "white")
-    for thing in (thing for each in sidewalks for thing in each.obstacles):
-        middle, half = np.array([ACROSS_M - thing.y_m, HALF_M - thing.x_m]), np.array(thing[3:1:-1]) / 2 + 0.1
-        pen.rectangle((np.r_[middle - half, middle + half] * PX_PER_M).tolist(), outline="red", width=2)
-    return image
+        for heading, cases in self.cases.items():
+            errors = [case.error for case in self.worst(heading)]
+            median, p95 = np.percentile(errors, [50, 95]).tolist() if errors else (None, None)
+            found |= {f"{heading}, median": median, f"{heading}, p95": p95}
+            found |= {f"{heading}, cases": len(cases), f"{heading}, with a value": len(errors) / len(cases)}
+        if self.ranged:
+            found["ranges that hold the truth"] = float(np.mean([case.holds_truth for case in self.ranged]))
+        return found | dict(sorted(self.counts.items()))
