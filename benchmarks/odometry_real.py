@@ -2,7 +2,6 @@
 
 import argparse
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -15,18 +14,17 @@ from scipy.optimize import brute
 from scipy.spatial import KDTree
 from scipy.stats import binned_statistic_2d
 
-from deltarig.offline import Ride, open_ride
+from deltarig.offline import Ride
 from deltarig.offline.geometry import moved, turn
 from deltarig.offline.readers.lidar import Scan
-from deltarig.sim.wander import wander
-from lidar_common import DELTARIG
+from deltarig.training.evaluate.survey_drives import imported, spoil_fixes, unpacked
 
 DRIVE = "kitti_raw_0005"
 CUBE_M, WALL_RANGE_M, WALL_ABOVE_M = 0.6, (3, 25), -1.2
 LEAST_IN_A_SCAN, LEAST_IN_ALL, THICKEST_M, NARROWEST_M, MOST_RISE = 15, 100, 0.03, 0.1, 0.2
 GRIDS = 4
 MOST_CM = 2.5, 4.0
-WANDER_M, JUMP_M, JUMP_S = 2.0, 10.0, (5, 10)
+JUMP_M = 10.0
 CELL_M, KERB_REACH_M, SIDE_M, LEAST_STEP_M = 0.1, 12.0, 0.2, 0.03
 Placer = Callable[[int, Scan], np.ndarray]  # from a scan and its number to its points in the world
 
@@ -69,17 +67,6 @@ def by_trajectory(ride: Ride) -> Placer:
 def by_file(file: Path) -> Placer:
     poses = np.loadtxt(file)[:, :12].reshape(-1, 3, 4)
     return lambda number, scan: moved(poses[number], scan.points()[:, :3])
-
-
-def spoil_fixes(drive: Path, seed: int) -> None:
-    """Add wander and a jump to the drive's fixes, and leave what they claim of their accuracy."""
-    for number, file in enumerate(sorted(drive.glob("oxts/data/*.txt"))):
-        values, time_s = [float(each) for each in file.read_text().split()], number / 10
-        east_m, north_m = wander(f"{seed} fixes", 2, time_s, 60.0) * WANDER_M / 2**0.5
-        east_m += JUMP_M * (JUMP_S[0] <= time_s < JUMP_S[1])
-        values[0] += north_m / 111_200
-        values[1] += east_m / 111_200 / np.cos(np.radians(values[0]))
-        file.write_text(" ".join(f"{value:.14g}" for value in values) + "\n")
 
 
 def surveyed_kerbs(file: Path, ride: Ride) -> tuple[np.ndarray, np.ndarray]:
@@ -138,20 +125,13 @@ def kerb_distances(ride: Ride, file: Path) -> str:
     )
 
 
-def imported(drive: Path, out: Path) -> Ride:
-    made = subprocess.run([DELTARIG, "import", "--kitti", drive, "--out", out], check=True, capture_output=True)
-    return open_ride(made.stdout.decode().split()[-1])
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of real captures")
     data = parser.parse_args().data
     with tempfile.TemporaryDirectory() as name:
         scratch, packed = Path(name), data / "drives" / DRIVE
-        drive = Path(
-            subprocess.check_output([sys.executable, data / "drives/unpack.py", packed, scratch], text=True).strip()
-        )
+        drive = unpacked(data, DRIVE, scratch)
         shutil.copytree(drive / "oxts", scratch / "oxts")
         ride = imported(drive, scratch / "rides")
         scans = list(ride.scans())
@@ -160,7 +140,7 @@ def main() -> int:
         ours = {"ours": by_trajectory(ride)}
         for seed in range(3):
             shutil.copytree(scratch / "oxts", drive / "oxts", dirs_exist_ok=True)
-            spoil_fixes(drive, seed)
+            spoil_fixes(drive, seed, JUMP_M)
             ours[f"ours, with wander {seed} and a jump"] = by_trajectory(spoilt := imported(drive, scratch / "rides"))
             off_m = ride.trajectory.origin.to_world(np.column_stack(spoilt.trajectory.geodetic(ride.span_ns[0])))
             off_m = np.linalg.norm((off_m[0] - ride.pose(ride.span_ns[0])[:3, 3])[:2])

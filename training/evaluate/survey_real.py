@@ -1,80 +1,124 @@
-"""The survey on SemanticKITTI: widths against the labels, and how well consecutive scans agree."""
+"""The survey's score on real drives: against model-labelled edges, against barriers put into the scans, and itself."""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-import cv2
 import numpy as np
-from scipy import ndimage
 
-from deltarig.perception.model import Model
-from deltarig.perception.sidewalk import segment
-from deltarig.perception.sidewalk_classes import SIDEWALK
-from deltarig.survey.measures import Measure
-from deltarig.survey.plan import Sidewalk, measure
-from deltarig.survey.stretches import ACROSS_M, STRETCH_M, Cloud
-from deltarig.survey.surface import HALF_M
-from deltarig.training.evaluate.survey_tally import Tally, picture
-from deltarig.training.public_scans import TEST_FOLDERS
-from deltarig.training.scoring import Score
-from deltarig.training.sidewalk.data import joined, overlaid, semantic_kitti
+from deltarig.core.errors import InputError
+from deltarig.offline import Ride
+from deltarig.offline.geometry import moved
+from deltarig.survey.findings import Finding
+from deltarig.survey.limits import FAIL, Limits
+from deltarig.survey.looks import Look, looks
+from deltarig.survey.measuring import measure_looks, measure_ride
+from deltarig.survey.merging import merged
+from deltarig.survey.pieces import Piece
+from deltarig.survey.stations import Measures
+from deltarig.training.evaluate import survey_drive_scores as scores
+from deltarig.training.evaluate.survey_drive_barriers import Barrier, placed
+from deltarig.training.evaluate.survey_drive_edges import Strip, lidar_poses, reference
+from deltarig.training.evaluate.survey_drive_scores import Figures, Outcome, Pair, Width
+from deltarig.training.evaluate.survey_drive_solids import with_solids
+from deltarig.training.evaluate.survey_drives import PARTS, has_fixes, imported, spoil_fixes, unpacked
+from deltarig.training.scoring import Named, Score
 
-MIDDLES_M = (-STRETCH_M, 0.0, STRETCH_M)  # from the middle scan
-LIDAR_M, CELL_M, LEAST_WIDTH_M = 1.73, 0.05, 0.5
-SCAN_S = 0.2  # twice the true time: ten scans last under a second, in which nothing would count as staying
-AGREED = ("width_m", "kerb_m", "cross_slope_percent")
-
-
-def score_real(data: Path, model: Model, folders: Sequence[str] = TEST_FOLDERS) -> Score:
-    labels, pairs = Tally(), Tally()
-    for name, cloud, truth in _stretches(data, model, folders):
-        found, alone = _by_side(cloud), defaultdict(list)
-        for time_s in np.unique(cloud.time_s):
-            single = _by_side(cloud.where(cloud.time_s == time_s))
-            for side in (1, -1):
-                alone[side].append(single[side].measures if side in single else {})
-        for side, words in ((1, "left"), (-1, "right")):
-            if math.isnan(true_m := labelled_width_m(truth.where(truth.y * side > 0))):
-                continue
-            got = found[side].measures.get("width_m", Measure()) if side in found else Measure()
-            labels.add("width_m", got, true_m, f"{name}, {words}", partial(picture, cloud, list(found.values())))
-            for before, after in zip(alone[side], alone[side][1:], strict=False):
-                for each in AGREED:
-                    pairs.add(each, Measure(after.get(each, Measure()).value), before.get(each, Measure()).value)
-    return Score(labels.cases, {"labels": labels.figures(), "consecutive": pairs.figures()}, worst=labels.worst)
+BARRIERS = {"kitti_raw_0005": 50, "kitti_raw_0013": 0, "kitti360_3000": 38, "kitti_city_22": 12}
 
 
-def _stretches(data: Path, model: Model, folders: Sequence[str]) -> Iterator[tuple[str, Cloud, Cloud]]:
-    """Each with the model's classes, and with the true ones."""
-    for folder in folders:
-        scans, laid = semantic_kitti(data, folder), overlaid(data, folder)
-        classes = np.concatenate([segment(model, scan.xyz_m, scan.reflectivity) for scan in scans])
-        time_s = np.repeat(SCAN_S * np.arange(len(scans)), [len(scan.label) for scan in scans]).astype(np.float32)
-        whole = joined(laid)
-        x, y, z = whole.xyz_m.T
-        for middle_m in MIDDLES_M:
-            cloud = Cloud(x - middle_m, y, z + LIDAR_M, classes, time_s, whole.reflectivity)
-            yield f"{folder} at {middle_m:g} m", cloud.of_stretch(), cloud._replace(label=whole.label).of_stretch()
+class Drive:
+    """A ride that was imported from one of the drives. Each part of its score can be had by itself."""
+
+    def __init__(self, name: str, ride: Ride, its_looks: Sequence[Look] | None = None) -> None:
+        self.name, self.ride = name, ride
+        self.looks = list(looks(ride)) if its_looks is None else its_looks
+
+    @cached_property
+    def strips(self) -> list[Strip]:
+        return reference(self.name, self.ride)
+
+    @cached_property
+    def measures(self) -> Measures:
+        return measure_looks(self.ride, self.looks)
+
+    def widths(self) -> list[Width]:
+        return list(scores.widths(self.measures, self.strips))
+
+    def without_sidewalk(self) -> list[Piece]:
+        return list(scores.without_sidewalk(self.measures, self.strips))
+
+    def fails(self) -> list[Finding]:
+        """List the findings that fail a default limit, in order along the route."""
+        failing = (each for each in listed(self.measures) if each.verdict == FAIL)
+        return sorted(failing, key=lambda each: each.distance_m)
+
+    def rounds(self) -> list[list[Barrier]]:
+        return placed(self.strips, self.looks, BARRIERS[self.name])
+
+    def outcomes(self, barriers: Sequence[Barrier]) -> list[Outcome]:
+        """Survey the drive with one round of barriers in its scans."""
+        measures = measure_looks(self.ride, with_solids(self.looks, [each.solid for each in barriers]))
+        return list(scores.outcomes(barriers, measures, listed(measures)))
+
+    def even_against_odd(self) -> list[Pair]:
+        even, odd = (measure_looks(self.ride, self.looks[first::2]) for first in (0, 1))
+        return list(scores.pairs(even, odd))
+
+    def against(self, other: Ride) -> list[Pair]:
+        """Compare with another import of the same drive."""
+        return list(scores.pairs(self.measures, measure_ride(other)))
 
 
-def _by_side(cloud: Cloud) -> dict[int, Sidewalk]:
-    return {int(np.sign(each.band.left_m)): each for each in measure(cloud).values()}
+def listed(measures: Measures) -> list[Finding]:
+    """Return the findings that a survey of this ride alone lists at the default limits."""
+    return merged([measures], Limits())[1]
 
 
-def labelled_width_m(cloud: Cloud) -> float:
-    """The median along the stretch of the widest disc in the nearest sidewalk; NaN if under half has one."""
-    walk = cloud.where(cloud.label == SIDEWALK)
-    image = np.zeros((round(2 * HALF_M / CELL_M) + 1, round(ACROSS_M / CELL_M) + 1), np.uint8)
-    image[((walk.x + HALF_M) / CELL_M).astype(int), (np.abs(walk.y) / CELL_M).astype(int)] = 1
-    paved = cv2.morphologyEx(image, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
-    room = cv2.distanceTransform(np.pad(paved, ((0, 0), (0, 1))), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    own, widths_m = room[np.abs(np.arange(len(room)) * CELL_M - HALF_M) < STRETCH_M / 2], []
-    for row in own:
-        runs_m = ((2 * row[run].max() - 1) * CELL_M for run in ndimage.find_objects(ndimage.label(row)[0]))
-        widths_m += [each for each in runs_m if each >= LEAST_WIDTH_M][:1]
-    return float(np.median(widths_m)) if len(widths_m) >= len(own) / 2 else math.nan
+def score_real(data: Path, part: str) -> Score:
+    """Score the drives of one of `PARTS`. In place of the worst cases it lists every `fail`, to be judged afresh."""
+    if part not in PARTS:
+        raise InputError(f"no real drives are called {part!r}; there are {' and '.join(PARTS)}")
+    figures: dict[str, Any] = {}
+    fails: list[Named] = []
+    cases = 0
+    for name in PARTS[part]:
+        with TemporaryDirectory() as scratch:
+            folder, log_dir = unpacked(data, name, Path(scratch)), Path(scratch, "rides")
+            drive = Drive(name, imported(folder, log_dir))
+            wandering = None
+            if has_fixes(folder):
+                spoil_fixes(folder, seed=0)
+                wandering = imported(folder, log_dir)
+            figures[name] = drive_figures(drive, wandering)
+            fails += [(words, None) for words in described_fails(drive)]
+            cases += len(drive.widths()) + len(drive.without_sidewalk()) + BARRIERS[name]
+    return Score(cases, figures, worst=fails)
+
+
+def drive_figures(drive: Drive, wandering: Ride | None = None) -> Figures:
+    """Score one drive in all ways. `wandering` is the same drive with spoilt fixes."""
+    figures = scores.width_figures(drive.widths()) | scores.no_sidewalk_figures(drive.without_sidewalk())
+    figures["findings that fail"] = len(drive.fails())
+    figures |= scores.barrier_figures([each for barriers in drive.rounds() for each in drive.outcomes(barriers)])
+    figures |= scores.agreement_figures(drive.even_against_odd(), "even and odd scans")
+    if wandering is not None:
+        figures |= scores.agreement_figures(drive.against(wandering), "2 m of wander")
+    return figures
+
+
+def described_fails(drive: Drive) -> Iterator[str]:
+    """Yield a line for each finding that fails, with the scan that was nearest to it."""
+    poses = lidar_poses(drive.ride)
+    for fail in drive.fails():
+        value = "{:.3g} ({:.3g} to {:.3g})".format(*fail.measure)
+        scan = int(np.argmin(np.linalg.norm(poses[:, :3, 3] - fail.world_m, axis=1)))
+        x_m, y_m, _ = moved(np.linalg.inv(poses[scan]), fail.world_m)
+        yield (
+            f"{drive.name}, {fail.side} at {fail.distance_m:.1f} m: {fail.kind} {value}, "
+            f"at x {x_m:.1f} and y {y_m:.1f} of scan {scan}"
+        )

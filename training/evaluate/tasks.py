@@ -33,7 +33,7 @@ TASKS = {
     "landmarks": Task("evaluate.places:score_landmarks", (SIMULATED,), own=False),
     "objects": Task("objects.score:score_objects", ("kitti", SIMULATED)),
     "sound": Task("evaluate.models:score_sound"),
-    "survey": Task("evaluate.survey:score_survey", (SIMULATED, "semantickitti"), own=False),
+    "survey": Task("evaluate.survey:score_survey", (SIMULATED, "drives", "held-out-drives"), own=False),
     "surface": Task("evaluate.models:score_surface", ("scooter",), own=False),
 }
 
