@@ -26,7 +26,6 @@ from deltarig.offline.calibration.measurements import refined
 from deltarig.offline.calibration.unasked import wrong_mounts
 from deltarig.offline.geometry import matrix, mount_of
 from deltarig.offline.importing import START_NS, import_ride, open_files
-from deltarig.offline.progress import quietly
 from deltarig.offline.readers.stereo import match_depth_mm
 from deltarig.offline.ride import Ride
 from deltarig.sim import camera
@@ -35,8 +34,9 @@ from deltarig.sim.reception import RTK
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
 from deltarig.sim.town import Town, TownRide
-from deltarig.survey.findings import survey_ride
-from deltarig.survey.limits import Limits
+from deltarig.survey.measuring import measure_ride
+from deltarig.survey.pieces import pieces
+from deltarig.survey.stations import Presence
 
 SENSORS = "lidar", "imu", "camera"
 OFF_DEG, TARGET_DEG, DEPTH_WITHIN_M = (2.0, 5.0, 4.0), 0.6, 5.0
@@ -68,7 +68,7 @@ def slopes_percent(folder: Path, seed: int) -> Iterator[tuple[str, np.ndarray]]:
     ]
     for case, path in {"right": rides[0], "wrong, unchecked": rides[1], "wrong": rides[1]}.items():
         with unchecked if "unchecked" in case else nullcontext():
-            rows = [row for row in survey_ride(open_ride(path), 0, Limits(), quietly)[0] if row.seen]
+            rows = [each for each in pieces(measure_ride(open_ride(path))) if each.presence == Presence.SIDEWALK]
         values = [[row.measures[name].value for name in ("slope_percent", "cross_slope_percent")] for row in rows]
         yield case, np.nanmedian(np.abs(values), axis=0) if rows else np.full(2, np.nan)
 

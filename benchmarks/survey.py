@@ -9,13 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from deltarig.offline import open_ride
-from desk_rides import usual_ride
+from desk_rides import linked, usual_ride
 
 
 def cost(ride: Path) -> bool:
-    with TemporaryDirectory() as out:
+    # A copy of the ride has no stored masks, and none of the measures that an earlier survey kept.
+    with TemporaryDirectory() as out, TemporaryDirectory(dir=ride.parent) as log_dir:
+        fresh = linked(ride, Path(log_dir, ride.name))
         start_s = time.monotonic()
-        subprocess.run([Path(sys.executable).with_name("deltarig"), "survey", ride, "--out", out], check=True)
+        subprocess.run([Path(sys.executable).with_name("deltarig"), "survey", fresh, "--out", out], check=True)
         took_s, usage = time.monotonic() - start_s, resource.getrusage(resource.RUSAGE_CHILDREN)
         subprocess.run(["ogrinfo", "-ro", f"{out}/survey.gpkg"], check=True)
     scale = 26 / open_ride(ride).duration_s

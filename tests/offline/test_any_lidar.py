@@ -14,12 +14,11 @@ from deltarig.offline.export import FORMATS, Options, export
 from deltarig.offline.geometry import moved
 from deltarig.offline.privacy import public
 from deltarig.offline.process import process
-from deltarig.offline.progress import quietly
 from deltarig.offline.trajectory.deskew import MOST_MOMENTS, moments_of
 from deltarig.offline.verify import verify
 from deltarig.pages.label.views import RideViews
 from deltarig.pages.report.page import write_report
-from deltarig.survey.stretches import clouds
+from deltarig.survey.looks import looks
 from helpers.commands import deltarig
 from helpers.export_rides import rewritten
 from helpers.report_rig import data_of
@@ -64,9 +63,11 @@ def test_readers_and_steps_give_the_same(rides):
 
 
 def test_the_survey_gets_the_same_points(rides):
-    ouster, other = ([cloud for _, cloud in clouds(ride, quietly)] for ride in rides)
-    assert [len(each.x) for each in ouster] == pytest.approx([len(each.x) for each in other], rel=0.001)
-    assert np.allclose([each.z.mean() for each in ouster], [each.z.mean() for each in other], atol=0.001) and ouster
+    ouster, other = ([look.offsets_m for look in looks(ride)] for ride in rides)
+    assert ouster and list(map(len, ouster)) == pytest.approx(list(map(len, other)), rel=0.001)
+    for one, same in zip(ouster, other, strict=True):
+        heights_m = [each[np.linalg.norm(each, axis=1) < 15, 2].mean() for each in (one, same)]
+        assert heights_m[0] == pytest.approx(heights_m[1], abs=0.001)
 
 
 def test_pages_show_its_scans(rides, tmp_path):

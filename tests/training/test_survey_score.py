@@ -94,8 +94,9 @@ def test_an_error_shows_at_its_size(passage, perfect):
 
 
 def test_gaps_that_are_overlooked_are_barriers_passed(passage, perfect):
-    ridden = figures(passage, spoilt(perfect, "clear_width_m", lambda values: values.clip(1.5)))["ridden"]
-    assert ridden["barriers passed"] == ridden["barriers, clear_width_m"] > 0
+    found = figures(passage, spoilt(perfect, "clear_width_m", lambda values: values.clip(1.5)))
+    assert found["ridden"]["barriers passed"] == found["ridden"]["barriers, clear_width_m"] > 0
+    assert found["overall"]["share of those passed"] > found["overall"]["share of barriers passed"] > 0
 
 
 def test_a_step_and_a_ramp_that_are_not_there_are_counted(passage, perfect):

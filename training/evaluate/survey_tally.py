@@ -67,7 +67,9 @@ class Tally:
         verdict, truth = limits.verdict(case.name, case.got), limits.verdict(case.name, Measure(math.nan, *case.true))
         if truth == FAIL:
             self.counts.update({"barriers": 1, "barriers failed": int(verdict == FAIL), "barriers passed": 0})
-            self.counts.update({f"barriers, {case.name}": 1, f"barriers failed, {case.name}": int(verdict == FAIL)})
+            self.counts[f"barriers, {case.name}"] += 1
+            self.counts[f"barriers failed, {case.name}"] += verdict == FAIL
+            self.counts[f"barriers passed, {case.name}"] += verdict == PASS
             if verdict != FAIL:
                 self.mistake("barriers passed" if verdict == PASS else "barriers left open", str(case))
         elif truth == PASS:
