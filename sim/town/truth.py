@@ -55,7 +55,9 @@ class Truth(NamedTuple):
 
 def truth_near(town: Town, places_m: np.ndarray) -> Truth:
     """Work out the truth of each side and corner that comes within `REACH_M` of these places [N, 3]."""
-    near, parts, ramps, rows = KDTree(places_m[:, :2]), [], [], 0
+    near, rows = KDTree(places_m[:, :2]), 0
+    parts: list[Truth] = []
+    ramps: list[TrueRamp] = []
     for block in town.blocks:
         for sidewalk in block.sidewalks:
             if near.query(sidewalk.kerb_m[:, :2])[0].min() < REACH_M:
