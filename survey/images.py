@@ -1,0 +1,56 @@
+"""Sums and shapes in images of the ground. Sizes are in cells, as rows and columns."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+
+def summed(image: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    size = columns, rows
+    return cv2.boxFilter(image.astype(np.float32), -1, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
+
+
+def averaged(values: np.ndarray, weights: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Return the weighted mean around each cell; NaN where nothing has weight."""
+    total = summed(weights, rows, columns)
+    sums = summed(np.where(weights > 0, values * weights, 0), rows, columns)
+    return np.divide(sums, total, out=np.full(total.shape, np.nan, np.float32), where=total > 1e-3)
+
+
+def grown(image: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    return cv2.dilate(image.astype(np.uint8), np.ones((rows, columns), np.uint8)) > 0
+
+
+def closed(image: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    return ~grown(~grown(image, rows, columns), rows, columns)
+
+
+def opened(image: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    return grown(~grown(~image, rows, columns), rows, columns)
+
+
+def filled(image: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Give each cell that is not known the value of the nearest that is."""
+    if not known.any():
+        return np.zeros_like(image)
+    return np.asarray(image[tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))])
+
+
+def shifted(image: np.ndarray, by: int, axis: int, beyond: float = np.nan) -> np.ndarray:
+    """Give each cell the value that lies `by` cells further along an axis."""
+    return np.asarray(ndimage.shift(image, np.eye(image.ndim, dtype=int)[axis] * -by, order=0, cval=beyond))
+
+
+def runs(chosen: np.ndarray) -> list[slice]:
+    """List the unbroken runs of a row of booleans."""
+    return [run for (run,) in ndimage.find_objects(ndimage.label(chosen)[0])]
+
+
+def quantile(values: np.ndarray, share: float) -> np.ndarray:
+    """Return a quantile of each row's values that are not NaN, or else NaN."""
+    at = share * (np.isfinite(values).sum(axis=1, keepdims=True) - 1).clip(0)
+    rising = np.sort(values, axis=1)
+    below, above = (np.take_along_axis(rising, each.astype(int), 1) for each in (np.floor(at), np.ceil(at)))
+    return np.asarray(below + (above - below) * (at % 1))[:, 0]

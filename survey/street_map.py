@@ -1,0 +1,129 @@
+"""Some tens of metres of street from above: the ground, what it seems to be, and what stands on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from deltarig.kernels.street_map import level_in, lowest_in, under_cones
+from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, ROAD, SIDEWALK
+from deltarig.survey import things
+from deltarig.survey.images import filled, grown
+from deltarig.survey.looks import Look
+from deltarig.survey.sight import Rays, Sight
+
+CELL_M = 0.1
+RANGE_M, ABOVE_LIDAR_M = 16.0, 3.5  # the points that are mapped
+STEEPEST, LEDGE_M = 0.35, 0.22  # what rises more than this over the ground around it is no ground
+DITCH_M, HILL_M, HILLSIDE = 0.4, 0.6, 0.07  # how far under and over the route the ground may be, and more for each metre
+ON_GROUND_M = 0.06
+
+
+class Near(NamedTuple):
+    """A look's points that are near enough to map, and its rays."""
+
+    look: Look
+    rays: Rays
+
+    @classmethod
+    def of(cls, look: Look) -> Near:
+        x, y, z = look.offsets_m.T
+        near = np.flatnonzero((x * x + y * y < RANGE_M**2) & (z < ABOVE_LIDAR_M))
+        points = {name: getattr(look, name).take(near, axis=0) for name in ("offsets_m", "reflectivity", "label")}
+        return cls(look._replace(**points), Rays.of(look))
+
+
+class StreetMap:
+    """Images have a row for each 10 cm north, and a column for each east. Places are told from `corner_m`.
+
+    `route_m` (N x 3) is the part of the route to map, on the ground and in the world.
+    """
+
+    def __init__(self, nears: Sequence[Near], route_m: np.ndarray) -> None:
+        self.looks = [each.look for each in nears]
+        low_m = np.floor(route_m.min(axis=0) - (RANGE_M, RANGE_M, 0))
+        self.corner_m, self.route_m = low_m, route_m - low_m
+        columns, rows = np.ceil((self.route_m[:, :2].max(axis=0) + RANGE_M) / CELL_M).astype(int).tolist()
+        self.shape = rows, columns
+        self.sight = Sight([each.rays for each in nears], self.corner_m)
+        self._gather()
+
+        rough_m, counts = self._ground()
+        self._settle(rough_m, counts)
+        ground_m, counts = level_in(self.cells, self.xyz_m[2], rough_m, ON_GROUND_M)
+        self.has_ground = counts.reshape(self.shape) > 0
+        self.ground_m = filled(ground_m.reshape(self.shape), self.has_ground)  # its height
+        self.above_m = self.xyz_m[2] - self.ground_m.ravel()[self.cells]
+
+        times_s = np.array([(look.stamp_ns - self.looks[0].stamp_ns) / 1e9 for look in self.looks])
+        points = things.Points(self.xyz_m, self.above_m, self.cells, self.look, self.label)
+        self.state = things.states(points, self.shape, times_s, self.sight)  # of each point: a `things.State`
+        low = np.flatnonzero((self.state == things.State.FIXED) & (self.above_m > LEDGE_M) & (self.above_m < 1.0))
+        self.standing = self.count(low) >= 3
+        self.walls = self.standing & (2 * self.count(low[self.label[low] == BACKGROUND]) > self.count(low))  # or hedges
+        self.bare = self.has_ground & ~self.standing
+        # How many of the ground's points the model took for sidewalk, for road, and for anything else.
+        on_ground = np.flatnonzero(np.abs(self.above_m) < ON_GROUND_M)
+        label = self.label[on_ground]
+        classes = label == SIDEWALK, (label == ROAD) | (label == BIKE_LANE), label == BACKGROUND
+        self.walk, self.road, self.other = (self.count(on_ground[each]) * self.bare for each in classes)
+
+    def cell(self, places_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows and columns of places [..., 2], to index an image by. Those outside get its border."""
+        column, row = np.moveaxis(np.floor(places_m[..., :2] / CELL_M).astype(int), -1, 0)
+        return row.clip(0, self.shape[0] - 1), column.clip(0, self.shape[1] - 1)
+
+    def count(self, points: np.ndarray) -> np.ndarray:
+        counts = np.bincount(self.cells[points], minlength=math.prod(self.shape))
+        return counts.reshape(self.shape).astype(np.float32)
+
+    def nearest(self, places_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return images of which of N places is nearest to each cell, and how far off it is."""
+        numbers = np.full(self.shape, -1, np.int32)
+        numbers[self.cell(places_m)] = np.arange(len(places_m))
+        away, nearest = ndimage.distance_transform_edt(numbers < 0, return_indices=True)
+        return numbers[tuple(nearest)], away * CELL_M
+
+    def _gather(self) -> None:
+        parts = []
+        for number, look in enumerate(self.looks):
+            xyz_m = look.offsets_m.T + (look.origin_m - self.corner_m).astype(np.float32)[:, None]
+            columns, rows = np.floor(xyz_m[:2] / CELL_M).astype(np.int32)
+            own = np.flatnonzero((columns >= 0) & (rows >= 0) & (columns < self.shape[1]) & (rows < self.shape[0]))
+            cells, numbers = (rows * self.shape[1] + columns)[own], np.full(len(own), number, np.int16)
+            parts.append((xyz_m.take(own, axis=1), cells, numbers, look.label[own], look.reflectivity[own]))
+        self.xyz_m, self.cells, self.look, self.label, self.reflectivity = (
+            np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)
+        )
+
+    def _ground(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each cell's height of the ground, NaN where it shows none, and the number of points that tell so."""
+        lowest_m = lowest_in(self.cells, self.xyz_m[2], math.prod(self.shape)).reshape(self.shape)
+        around_m = cv2.medianBlur(filled(lowest_m, np.isfinite(lowest_m)), 3)
+        mirrored = lowest_m < around_m - LEDGE_M / 2  # a ray that glanced off something seems to end under the ground
+        lowest_m[mirrored] = np.inf
+        nearest, away_m = self.nearest(self.route_m)
+        over_m = lowest_m - self.route_m[nearest, 2]
+        lowest_m[(over_m < -DITCH_M - HILLSIDE * away_m) | (over_m > HILL_M + HILLSIDE * away_m)] = np.inf
+        is_ground = np.isfinite(lowest_m) & (lowest_m <= under_cones(lowest_m, STEEPEST * CELL_M) + LEDGE_M)
+        about_m = np.where(mirrored & grown(is_ground, 3, 3), around_m, np.where(is_ground, lowest_m, np.nan))
+        return level_in(self.cells, self.xyz_m[2], about_m.ravel() + np.float32(0.02), ON_GROUND_M)
+
+    def _settle(self, ground_m: np.ndarray, counts: np.ndarray) -> None:
+        """Lift and tilt each look onto the ground that all of them show. A tenth of a degree is 2 cm at 10 m."""
+        borders = np.searchsorted(self.look, np.arange(len(self.looks) + 1))
+        for look, start, stop in zip(self.looks, borders, borders[1:], strict=False):
+            x, y, z = self.xyz_m[:, start:stop]
+            east_m, north_m = (look.origin_m - self.corner_m)[:2].astype(np.float32)
+            cells = self.cells[start:stop:5]
+            off_m = z[::5] - ground_m[cells]
+            used = (np.abs(off_m) < ON_GROUND_M) & (counts[cells] >= 5)
+            terms = np.array([x[::5][used] - east_m, y[::5][used] - north_m, np.ones(used.sum())])
+            doubt = np.diag([500.0, 500.0, 20.0])  # a look that shows little ground stays as it is
+            by_x, by_y, lift_m = np.linalg.solve(terms @ terms.T + doubt, terms @ off_m[used]).astype(np.float32)
+            z -= by_x * (x - east_m) + by_y * (y - north_m) + lift_m
