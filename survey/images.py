@@ -40,7 +40,34 @@ def filled(image: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def shifted(image: np.ndarray, by: int, axis: int, beyond: float = np.nan) -> np.ndarray:
     """Give each cell the value that lies `by` cells further along an axis."""
-    return np.asarray(ndimage.shift(image, np.eye(image.ndim, dtype=int)[axis] * -by, order=0, cval=beyond))
+    moved = np.roll(image, -by, axis)
+    np.moveaxis(moved, axis, 0)[slice(-by, None) if by > 0 else slice(-by)] = beyond
+    return moved
+
+
+def mean_of_known(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Return the mean around each cell of the values that are not NaN."""
+    return averaged(values, np.isfinite(values), rows, columns)
+
+
+def rise_across(image: np.ndarray, columns: int) -> np.ndarray:
+    """Return how much higher so many columns from each on are than as many before it. 0 where a side is all NaN."""
+    means = mean_of_known(image, 1, columns)
+    return np.nan_to_num(shifted(means, columns // 2, 1) - shifted(means, columns // 2 - columns, 1))
+
+
+def filled_low(image: np.ndarray, widest: int) -> np.ndarray:
+    """Fill each gap of NaN in a row, if it is no wider than so many columns, with the lower of its two sides."""
+    columns, is_known = np.arange(image.shape[1]), np.isfinite(image)
+    before = np.maximum.accumulate(np.where(is_known, columns, 0), axis=1)
+    after = np.minimum.accumulate(np.where(is_known, columns, columns[-1])[:, ::-1], axis=1)[:, ::-1]
+    lower = np.minimum(np.take_along_axis(image, before, 1), np.take_along_axis(image, after, 1))
+    return np.where(after - before <= widest + 1, lower, np.nan)
+
+
+def windows(values: np.ndarray, count: int) -> np.ndarray:
+    """Return, for each of some values, an odd number of those around it. They are NaN beyond the ends."""
+    return np.lib.stride_tricks.sliding_window_view(np.pad(values, count // 2, constant_values=np.nan), count)
 
 
 def runs(chosen: np.ndarray) -> list[slice]:

@@ -24,13 +24,6 @@ class Measure(NamedTuple):
         return cls(float(value), max(0.0, float(value - error)), float(value + error))
 
 
-class Measured(NamedTuple):
-    """What a function of the ground returns."""
-
-    measure: Measure
-    place_m: tuple[float, float] | None = None  # x and y of the spot where it is worst, if it has one
-
-
 class Kind(NamedTuple):
     """How a finding is shown and ranked."""
 
@@ -49,48 +42,48 @@ class Definition(NamedTuple):
     at_least: bool = False  # whether the limit is the least that passes, and not the most
     worst: bool = False  # whether a piece gets its worst station, and not their median
     is_rare: bool = False  # whether it exists only at some stations
-    # "ground": the function takes a `plan.Ground`, and returns `Measured` or None. "ride": it takes the ride and its
-    # route's table, and returns a value for each row. "wheels": the same, but only for the sidewalk that was ridden on.
+    # "ground": the function takes a `sidewalk.Sidewalk`, and returns a `stations.Profile` of its rows. "ride": it takes
+    # the ride and some stamps, and returns a value for each. "wheels": the same, for the sidewalk that was ridden on.
     source: Literal["ground", "ride", "wheels"] = "ground"
 
 
-_GROUND, _RIDE = "deltarig.survey.ground_measures:", "deltarig.survey.ride_measures:"
+_OWN = "deltarig.survey."
 
 # By the name that the limits file and the columns have. The layout is kept by hand, so that it reads as a table.
 # fmt: off
 MEASURES = {
     "width_m": Definition(
-        "width", "m", _GROUND + "width", Field(None, gt=0, le=10),
+        "width", "m", _OWN + "room:width", Field(None, gt=0, le=10),
         Kind("Narrow sidewalk", "SurfaceProblem", 2.0), at_least=True),
     "clear_width_m": Definition(
-        "clear width", "m", _GROUND + "clear_width", Field(0.9, gt=0, le=10),
+        "clear width", "m", _OWN + "room:clear_width", Field(0.9, gt=0, le=10),
         Kind("Too narrow to pass", "Obstacle", 3.0), at_least=True, worst=True),
     "headroom_m": Definition(
-        "headroom", "m", _GROUND + "headroom", Field(2.25, gt=1.5, le=3),
+        "headroom", "m", _OWN + "headroom:headroom", Field(2.25, gt=1.5, le=3),
         Kind("Low headroom", "Obstacle", 2.0, is_spot=True), at_least=True, worst=True),
     "kerb_m": Definition(
-        "kerb", "m", _GROUND + "kerb_height", Field(None, gt=0, le=1),
+        "kerb", "m", _OWN + "kerbs:kerb_height", Field(None, gt=0, le=1),
         Kind("High kerb")),
     "step_m": Definition(
-        "step", "m", _GROUND + "step", Field(0.03, gt=0, le=1),
+        "step", "m", _OWN + "surface:step", Field(0.03, gt=0, le=1),
         Kind("Step", "SurfaceProblem", 2.5, is_spot=True), worst=True),
     "crossing_kerb_m": Definition(
-        "crossing kerb", "m", _GROUND + "crossing_kerb", Field(0.03, gt=0, le=1),
+        "crossing kerb", "m", _OWN + "kerbs:crossing_kerb", Field(0.03, gt=0, le=1),
         Kind("Kerb with no ramp", "NoCurbRamp", 3.0, is_spot=True), worst=True, is_rare=True),
     "slope_percent": Definition(  # a limit under 0.2 is a fraction, typed for a percentage
-        "slope", "%", _GROUND + "slope", Field(8.3, gt=0.2, le=100),
+        "slope", "%", _OWN + "surface:slope", Field(8.3, gt=0.2, le=100),
         Kind("Steep slope", "SurfaceProblem", 1.5)),
     "cross_slope_percent": Definition(
-        "cross slope", "%", _GROUND + "cross_slope", Field(2.5, gt=0.2, le=100),
+        "cross slope", "%", _OWN + "surface:cross_slope", Field(2.5, gt=0.2, le=100),
         Kind("Steep cross slope", "SurfaceProblem")),
     "roughness_m_s2": Definition(
-        "roughness", "m/s²", _RIDE + "roughness", Field(None, gt=0),
+        "roughness", "m/s²", _OWN + "ride_measures:roughness", Field(None, gt=0),
         Kind("Rough surface", "SurfaceProblem"), source="wheels"),
     "people_per_minute": Definition(
-        "people", "a minute", _GROUND + "people_per_minute", Field(None, gt=0),
+        "people", "a minute", _OWN + "crowds:people_per_minute", Field(None, gt=0),
         Kind("Crowded", weight=0.5)),
     "sound_dbfs": Definition(
-        "sound", "dBFS", _RIDE + "sound", Field(None, lt=0),
+        "sound", "dBFS", _OWN + "ride_measures:sound", Field(None, lt=0),
         Kind("Loud", weight=0.5), source="ride"),
 }
 # fmt: on

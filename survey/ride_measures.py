@@ -1,14 +1,14 @@
-"""Measures of the ride itself. Each gives a value, or NaN, for every row of the route's table."""
+"""Measures of the ride itself. Each gives a value, or NaN, for every stamp."""
 
 import numpy as np
-import pyarrow as pa
 
+from deltarig.offline.exports.route import roughness_at, sound_at
 from deltarig.offline.ride import Ride
 
 
-def roughness(ride: Ride, route: pa.Table) -> np.ndarray:
-    return route["roughness_m_s2"].to_numpy()
+def roughness(ride: Ride, stamps_ns: np.ndarray) -> np.ndarray:
+    return np.asarray(roughness_at(ride, stamps_ns).to_numpy(zero_copy_only=False))
 
 
-def sound(ride: Ride, route: pa.Table) -> np.ndarray:
-    return route["level_dbfs"].to_numpy()
+def sound(ride: Ride, stamps_ns: np.ndarray) -> np.ndarray:
+    return np.asarray(sound_at(ride, stamps_ns)["level_dbfs"].to_numpy(zero_copy_only=False))

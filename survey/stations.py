@@ -6,6 +6,7 @@ a piece happens to begin.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltarig.offline.geometry import Origin
+from deltarig.survey.measures import MEASURES
 
 STATION_M = 0.25
 SIDES = LEFT, RIGHT = "left", "right"  # of the street, as the rider faces
@@ -76,6 +78,10 @@ class Profile(NamedTuple):
     def unknown(cls, count: int, reason: Reason | np.ndarray) -> Profile:
         return cls(np.full((count, 3), np.nan), np.full(count, reason, np.uint8), np.full((count, 2, 3), np.nan))
 
+    @classmethod
+    def joined(cls, parts: Sequence[Profile]) -> Profile:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def at(self, chosen: slice | np.ndarray) -> Profile:
         return Profile(*(column[chosen] for column in self))
 
@@ -89,6 +95,12 @@ class Side:
     edges_m: np.ndarray  # N x 2 x 3: the sidewalk's edge towards the road, and its back. NaN where there is none
     ridden: np.ndarray  # whether the scooter rode on this sidewalk
     profiles: dict[str, Profile]  # for every name of `MEASURES`
+
+    @classmethod
+    def unseen(cls, count: int) -> Side:
+        profiles = {name: Profile.unknown(count, Reason.NOT_SEEN) for name in MEASURES}
+        presence, edges_m = np.full(count, Presence.NOT_SEEN, np.uint8), np.full((count, 2, 3), np.nan)
+        return cls(presence, np.zeros((count, 3)), edges_m, np.zeros(count, bool), profiles)
 
 
 class Obstacle(NamedTuple):

@@ -47,9 +47,9 @@ def route_table(ride: Ride, every_m: float = 2, progress: Progress = quietly) ->
             "accuracy_m": pa.array(along(track.accuracy_m), from_pandas=True),
             "gnss_quality": _gnss_quality(ride, stamps_ns),
             "sidewalk_share": _sidewalk_share(ride, stamps_ns, progress),
-            **_sound(ride, stamps_ns),
+            **sound_at(ride, stamps_ns),
             **_road_users(ride, stamps_ns),
-            "roughness_m_s2": _nearest(stamps_ns, *roughness(ride.whole), pa.float64()),
+            "roughness_m_s2": roughness_at(ride, stamps_ns),
         }
     )
 
@@ -101,7 +101,7 @@ def _gnss_quality(ride: Ride, stamps_ns: np.ndarray) -> pa.Array:
     return _nearest(stamps_ns, fixes["stamp_ns"].to_numpy(), words, pa.string())
 
 
-def _sound(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
+def sound_at(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
     stream = _layer(ride, "sound")
     clips = list(ride.whole.records(stream)) if stream else []  # a clip from before the range may reach into it
     halves_ns = np.array([clip.message.duration_s * 5e8 for clip in clips], np.int64)
@@ -112,6 +112,10 @@ def _sound(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
         "sound": _nearest(stamps_ns, middles_ns, labels, pa.string(), reach_ns),
         "level_dbfs": _nearest(stamps_ns, middles_ns, levels, pa.float64(), reach_ns),
     }
+
+
+def roughness_at(ride: Ride, stamps_ns: np.ndarray) -> pa.Array:
+    return _nearest(stamps_ns, *roughness(ride.whole), pa.float64())
 
 
 def _road_users(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
