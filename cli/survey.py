@@ -17,16 +17,21 @@ def survey(
     from deltarig.core.log.folder import rides_in
     from deltarig.offline import open_ride
     from deltarig.pages.survey_folder import write_survey
-    from deltarig.survey.findings import OBSTACLE, RAMP
+    from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, PASSING, RAMP
     from deltarig.survey.limits import FAIL, UNCERTAIN, load_limits
 
     chosen, opened = load_limits(limits), [open_ride(path) for path in rides_in(rides)]
     with showing_progress() as progress:
         findings, notes = write_survey(opened, out, chosen, progress)
     print_notes(notes)
-    kinds = [finding.verdict or finding.kind for finding in findings if finding.status != "passing"]
-    gone = sum(finding.status == "passing" and finding.kind != RAMP for finding in findings)
+    present = [finding for finding in findings if finding.status != PASSING]
+    kinds = [finding.verdict or finding.kind for finding in present]
+    gone = sum(finding.status == PASSING and finding.kind != RAMP for finding in findings)
     print(f"barriers: {kinds.count(FAIL)}, and {kinds.count(UNCERTAIN)} uncertain; obstacles: {kinds.count(OBSTACLE)}")
+    if NO_SIDEWALK in kinds:
+        print(f"no sidewalk: {sum(each.length_m for each in present if each.kind == NO_SIDEWALK):.0f} m")
+    if RAMP in kinds:
+        print(f"kerb ramps: {kinds.count(RAMP)}")
     if gone:
         print(f"gone by a later ride: {gone}")
     print(out / "survey.html")

@@ -10,8 +10,9 @@ def alignment_notes(ride: Ride, streams: Iterable[str]) -> list[str]:
     return [f"not in step with the rest of the ride, as their files had no date: {names}"] if names else []
 
 
-def damage_notes(ride: Ride) -> list[str]:
-    return [f"damage was passed over: {text}" for text in ride.damage]
+def damage_notes(ride: Ride, earlier: Iterable[str] = ()) -> list[str]:
+    """`earlier` is the damage that was met when something that is used here was made of the ride."""
+    return [f"damage was passed over: {text}" for text in dict.fromkeys([*earlier, *ride.damage])]
 
 
 def mount_notes(ride: Ride, streams: Iterable[str]) -> list[str]:

@@ -14,16 +14,20 @@ from deltarig.offline.outputs import check_room
 from deltarig.offline.privacy import ANONYMOUS, hiding_notes, public, zones_of
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
-from deltarig.pages.survey_page import page
+from deltarig.pages.survey_page import MOST_PICTURES, page
 from deltarig.survey import stereo
+from deltarig.survey.drawings import add_drawings
 from deltarig.survey.files import write_geojson, write_geopackage
-from deltarig.survey.findings import Finding, Row, merged, survey_ride
+from deltarig.survey.findings import Finding
+from deltarig.survey.kept import kept_measures
 from deltarig.survey.limits import Limits
+from deltarig.survey.merging import merged
 from deltarig.survey.pictures import add_pictures, picture_notes
-from deltarig.survey.stretches import STRETCH_M
+from deltarig.survey.pieces import PIECE_M
+from deltarig.survey.rows import Row
+from deltarig.survey.stations import Measures, Presence
 
 NAMES = ("pictures", "survey.gpkg", "survey.geojson", "survey.html")
-MOST_PICTURES = 500
 
 
 def write_survey(
@@ -31,44 +35,59 @@ def write_survey(
 ) -> tuple[list[Finding], list[str]]:
     """Returns the findings in order of rank, and notes for the user. No file appears until all are whole."""
     check_room(out, NAMES)
-    zones = zones_of(*rides)
-    rides = [public(ride, zones, ANONYMOUS) for ride in sorted({ride.id: ride for ride in rides}.values(), key=_age)]
-    notes = [f"{ride.id}: {note}" for ride in rides for note in _checked(ride)]
+    rides, notes = _public_rides(rides)
     out.mkdir(parents=True, exist_ok=True)
-    rows: list[Row] = []
-    findings: list[Finding] = []
-    for number, ride in enumerate(rides):
-        own_rows, own_findings = survey_ride(ride, number, limits, progress)
-        rows += [row for row in own_rows if _is_shown(ride, row.line)]
-        findings += [each for each in own_findings if _is_shown(ride, np.vstack([each.row.line, each.place]))]
-        if stereo.is_needed(ride):
-            notes.append(f"{ride.id}: it has no lidar, so obstacles are from stereo, and widths and slopes are unknown")
-        elif own_rows and sum(row.seen for row in own_rows) < len(own_rows) / 4:
-            notes.append(f"{ride.id}: most stretches show no sidewalk; if they have one, check the mounts")
-        notes += [f"{ride.id}: {note}" for note in damage_notes(ride)]
+    kept = [kept_measures(ride, progress) for ride in rides]
+    rows, findings = merged([each.measures for each in kept], limits)
+    rows = [row for row in rows if _is_shown(rides[row.ride], row.line)]
+    findings = [each for each in findings if _is_shown(rides[each.ride], each.place)]
     if not rows:
-        raise InputError(f"nothing to survey: no ride has scans along {STRETCH_M:g} m of route outside privacy zones")
-    rows, findings = merged(rows, findings, limits)
-    for number, ride in enumerate(rides):
-        add_pictures(ride, [each for each in findings[:MOST_PICTURES] if each.row.ride == number], progress)
+        raise InputError(f"nothing to survey: no ride has scans along {PIECE_M:g} m of route outside privacy zones")
+    add_pictures(rides, findings[:MOST_PICTURES], progress)
+    for number, (ride, (measures, damage)) in enumerate(zip(rides, kept, strict=True)):
+        add_drawings(ride, measures, [each for each in findings if each.ride == number], progress)
+        notes += [f"{ride.id}: {note}" for note in _measure_notes(ride, measures) + damage_notes(ride, damage)]
     if len(findings) > MOST_PICTURES:
-        notes.append(f"only the first {MOST_PICTURES} findings have pictures")
-    names = [ride.id for ride in rides]
+        notes.append(f"only the first {MOST_PICTURES} findings have photos, and only their drawings are in the page")
+    _write(out, rows, findings, [ride.id for ride in rides], limits)
+    return findings, notes
+
+
+def _write(out: Path, rows: Sequence[Row], findings: Sequence[Finding], names: Sequence[str], limits: Limits) -> None:
     with whole_folder(out) as draft:
         pictures, package, labels, html = (draft / name for name in NAMES)
         pictures.mkdir()
         for rank, finding in enumerate(findings, 1):
-            if finding.jpeg:
-                (pictures / f"{rank}.jpg").write_bytes(finding.jpeg)
+            for suffix, data in (("jpg", finding.jpeg), ("png", finding.drawing)):
+                if data:
+                    (pictures / f"{rank}.{suffix}").write_bytes(data)
         write_geopackage(package, rows, findings, names, limits)
         write_geojson(labels, findings, names)
         html.write_text(page(rows, findings, names, limits), "utf-8")
-    return findings, notes
 
 
-def _is_shown(ride: Ride, places: np.ndarray) -> bool:
-    """Whether all these rows of latitude and longitude are outside the zones. A line may run on past the points."""
-    return bool(ride.shows_place(places[:, 0], places[:, 1]).all())
+def _public_rides(rides: Sequence[Ride]) -> tuple[list[Ride], list[str]]:
+    """Put the rides behind the gate, oldest first. One that cannot be surveyed is noted, or refused if none can."""
+    zones, usable, notes, refusals = zones_of(*rides), [], [], []
+    for stored in sorted({ride.id: ride for ride in rides}.values(), key=_age):
+        try:
+            ride = public(stored, zones, ANONYMOUS)
+            notes += [f"{ride.id}: {note}" for note in _checked(ride)]
+            usable.append(ride)
+        except InputError as error:
+            refusals.append(error)
+            notes.append(f"{stored.id} is left out: {str(error).removeprefix(f'{stored.path}: ')}")
+    if refusals and not usable:
+        raise refusals[0]
+    return usable, notes
+
+
+def _is_shown(ride: Ride, places: np.ndarray | None) -> bool:
+    """Whether these places are all outside the zones. If there is any, the gate refuses a ride without fixes."""
+    if places is None:
+        return True
+    lat_deg, lon_deg, _ = places.reshape(-1, 3).T
+    return bool(ride.shows_place(lat_deg, lon_deg).all())
 
 
 def _age(ride: Ride) -> int:
@@ -81,10 +100,23 @@ def _checked(ride: Ride) -> list[str]:
     if by_stereo := stereo.is_needed(ride):
         stereo.lens_of(ride)
     stream, track = ride.stream_of("camera" if by_stereo else "lidar").name, ride.trajectory
-    if not ride.is_aligned(stream):
+    if track.origin and not ride.is_aligned(stream):
         raise InputError(f"{ride.path}: its {stream} readings had no date, so they are not in step with its route")
+    if not track.has_imu and not track.source.startswith(f"{stream} "):
+        cause = f"a survey needs an IMU or scans that match to take out the lean, and the route is {track.source}"
+        raise InputError(f"{ride.path}: {cause}")
+    notes = mount_notes(ride, [stream]) + hiding_notes(ride) + picture_notes(ride)
     if track.origin is None:
-        raise InputError(f"{ride.path}: no position: the ride has no GNSS fix")
+        notes.append("it has no GNSS fix, so what it found has no place on Earth, and is not matched to other rides")
     if not track.has_imu:
-        raise InputError(f"{ride.path}: a survey needs an IMU to take out the lean, and the route is {track.source}")
-    return mount_notes(ride, [stream]) + hiding_notes(ride) + picture_notes(ride)
+        notes.append("it has no IMU to tell which way is up, so slopes are unknown")
+    return notes
+
+
+def _measure_notes(ride: Ride, measures: Measures) -> list[str]:
+    if stereo.is_needed(ride):
+        return ["it has no lidar, so obstacles are from stereo, and widths and slopes are unknown"]
+    unseen = np.array([side.presence == Presence.NOT_SEEN for side in measures.sides.values()])
+    if unseen.sum() > 0.75 * unseen.size:
+        return ["most of the street's sides were not seen; if they were in view, check the mounts"]
+    return []

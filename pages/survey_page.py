@@ -5,117 +5,135 @@ from __future__ import annotations
 import math
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
 import numpy as np
 
-from deltarig.offline.geometry import Origin
-from deltarig.survey.findings import KINDS, RAMP, Finding, Row
+from deltarig.pages.survey_map import COLOURS, maps
+from deltarig.survey.findings import KINDS, NO_SIDEWALK, OBSTACLE, PASSING, RAMP, RAMP_MEASURES, Finding
 from deltarig.survey.limits import FAIL, PASS, UNCERTAIN, UNKNOWN, Limits
-from deltarig.survey.measures import MEASURES
-from deltarig.survey.stretches import STRETCH_M
+from deltarig.survey.measures import MEASURES, Measure
+from deltarig.survey.pieces import PIECE_M
+from deltarig.survey.rows import Row
+from deltarig.survey.stations import Presence
+from deltarig.survey.wording import amount, with_range
 
-COLOURS = {FAIL: "#c62828", UNCERTAIN: "#b26a00", PASS: "#2e7d32", UNKNOWN: "#9aa0a6"}
-MAP_PX, MARKED = 1000, 50
+MOST_PICTURES = 500  # the findings that have photos, and whose pictures are inside the page
+VERDICTS = FAIL, UNCERTAIN, PASS, UNKNOWN
+SIDES_WITH = {
+    Presence.SIDEWALK: "A sidewalk",
+    Presence.NO_SIDEWALK: "No sidewalk",
+    Presence.CROSSING: "A road joins",
+    Presence.NOT_SEEN: "Not seen",
+}
+BARRIERS, GONE = "Barriers, worst first", "Gone by a later ride"
+LISTS = {NO_SIDEWALK: "No sidewalk", OBSTACLE: "Obstacles on the sidewalk", RAMP: "Kerb ramps"}
 STYLE = """body{font:15px/1.45 system-ui,sans-serif;color:#202124;max-width:1040px;margin:2em auto;padding:0 1em}
-svg{width:100%;background:#f4f5f6;border-radius:6px}td,th{padding:.15em 1.5em .15em 0;text-align:left}
-section{display:grid;grid-template-columns:repeat(auto-fill,minmax(300px,1fr));gap:1em}img{width:100%;display:block}
-article{border:1px solid #dadce0;border-radius:6px;overflow:hidden}article>h3,article>p{margin:.4em .7em}
-small{color:#5f6368}"""
-
-
-def _overall(row: Row, limits: Limits) -> str:
-    verdicts = {name: limits.verdict(name, measure) for name, measure in row.measures.items()}
-    return next((each for each in (FAIL, UNCERTAIN) if each in verdicts.values()), verdicts["clear_width_m"] or UNKNOWN)
-
-
-def _map(rows: Sequence[Row], findings: Sequence[Finding], limits: Limits) -> str:
-    origin = Origin(*rows[0].line[1])
-    lines_m = origin.to_world(np.concatenate([row.line for row in rows]))[:, :2] * (1, -1)
-    span_m = np.ptp(lines_m, axis=0) + 6
-    scale = min(MAP_PX / span_m[0], 0.6 * MAP_PX / span_m[1])
-    shift = (MAP_PX / 2, scale * span_m[1] / 2 + 20) - scale * (lines_m.min(axis=0) + lines_m.max(axis=0)) / 2
-    shapes = [
-        f'<polyline fill="none" stroke-width="4" stroke="{COLOURS[_overall(row, limits)]}" '
-        f'points="{" ".join(f"{px:.1f}" for px in line.ravel())}"/>'
-        for row, line in zip(rows, (lines_m * scale + shift).reshape(-1, 3, 2), strict=True)
-    ]
-    shapes.sort(key=lambda shape: COLOURS[UNKNOWN] not in shape)  # an unseen side must not cover a seen one
-    for rank, finding in reversed(list(enumerate(findings, 1))):
-        if finding.kind == RAMP or finding.status == "passing":
-            continue
-        x, y = origin.to_world(finding.place[None])[0, :2] * (1, -1) * scale + shift
-        if not finding.verdict:
-            shapes.append(f'<a href="#f{rank}"><circle cx="{x:.0f}" cy="{y:.0f}" r="3"/></a>')
-        elif rank <= MARKED:
-            shapes.append(
-                f'<a href="#f{rank}"><circle cx="{x:.0f}" cy="{y:.0f}" r="10" fill="{COLOURS[finding.verdict]}" '
-                f'stroke="white"/><text x="{x:.0f}" y="{y + 4:.0f}" fill="white" font-size="11" '
-                f'text-anchor="middle">{rank}</text></a>'
-            )
-    key = ", ".join(f'<b style="color:{colour}">{verdict}</b>' for verdict, colour in COLOURS.items())
-    return (
-        f'<svg role="img" aria-label="Map" viewBox="0 0 {MAP_PX} {scale * span_m[1] + 40:.0f}">{"".join(shapes)}</svg>'
-        f"<p><small>North is up, and the map is {MAP_PX / scale:,.0f} m wide. Sidewalks: {key}. "
-        "Dots are obstacles.</small></p>"
-    )
-
-
-def _summary(rows: Sequence[Row], limits: Limits) -> str:
-    lines = [f"<tr><th>Measure<th>Median<th>Limit{''.join(f'<th>{each.title()}' for each in COLOURS)}"]
-    for name, definition in MEASURES.items():
-        words, unit, limit = definition.words, definition.unit, getattr(limits, name)
-        counts = Counter(limits.verdict(name, row.measures[name]) for row in rows)
-        values = [value for row in rows if not math.isnan(value := row.measures[name].value)]
-        usual = f"{np.median(values):.2f} {unit}" if values else ""
-        bound = "" if limit is None else f"at {'least' if definition.at_least else 'most'} {limit:g} {unit}"
-        cells = ("" if limit is None and each != UNKNOWN else counts[each] for each in COLOURS)
-        lines.append(f"<tr><td>{words}<td>{usual}<td>{bound}{''.join(f'<td>{cell}' for cell in cells)}")
-    return f"<table>{''.join(lines)}</table>"
-
-
-def _card(rank: int, finding: Finding, rides: Sequence[str]) -> str:
-    parts, (value, low, high) = [], finding.measure
-    if finding.jpeg:
-        parts.append(f'<img alt="The spot, ringed" src="data:image/jpeg;base64,{b64encode(finding.jpeg).decode()}">')
-    parts.append(f"<h3>{rank}. {KINDS[finding.kind].title}</h3>")
-    if finding.verdict:
-        definition, guess = MEASURES[finding.kind], "" if math.isnan(value) else f"{value:.2f}, "
-        verdict = f'<b style="color:{COLOURS[finding.verdict]}">{finding.verdict}</b>'
-        parts.append(f"<p>{verdict}: {definition.words} {guess}between {low:.2f} and {high:.2f} {definition.unit}</p>")
-    if not math.isnan(finding.length_m):
-        parts.append(f"<p>It goes on for {finding.length_m:g} m, and is worst here</p>")
-    if not math.isnan(finding.size_m[0]):
-        parts.append("<p>A thing {:.2f} m long, {:.2f} m wide and {:.2f} m high</p>".format(*finding.size_m))
-    parts.append(
-        f"<p><small>{finding.status.capitalize()}: in {len(finding.rides)} of {len(finding.looked)} rides. "
-        f"{finding.place[0]:.6f}, {finding.place[1]:.6f}<br>On the {finding.row.side}, "
-        f"{finding.row.distance_m:,.0f} m into {escape(rides[finding.row.ride])}</small></p>"
-    )
-    return f'<article id="f{rank}">{"".join(parts)}</article>'
+.map{width:100%;background:#f4f5f6;border-radius:6px}.key svg{width:24px;margin-right:.4em}
+.key span{margin-right:1em;white-space:nowrap}table{display:block;overflow-x:auto;margin:1em 0}
+td,th{padding:.15em 1.5em .15em 0;text-align:left;vertical-align:top;white-space:nowrap}
+td:last-child{white-space:normal;min-width:16em}small{color:#5f6368}
+article{display:grid;grid-template-columns:repeat(auto-fit,minmax(250px,1fr));gap:.7em;align-items:start;
+border-top:1px solid #dadce0;padding:.7em 0;break-inside:avoid}article h3,article p{margin:0 0 .4em}
+img{width:100%;border:1px solid #dadce0;box-sizing:border-box}"""
 
 
 def page(rows: Sequence[Row], findings: Sequence[Finding], rides: Sequence[str], limits: Limits) -> str:
-    barriers: list[str] = []
-    obstacles: list[str] = []
-    gone: list[str] = []
+    cards: dict[str, list[str]] = {title: [] for title in (BARRIERS, *LISTS.values(), GONE)}
     for rank, finding in enumerate(findings, 1):
-        if finding.kind != RAMP:
-            cards = gone if finding.status == "passing" else barriers if finding.verdict else obstacles
-            cards.append(_card(rank, finding, rides))
-    unknown = sum(limits.verdict("clear_width_m", row.measures["clear_width_m"]) == UNKNOWN for row in rows)
-    doubt = ""
-    if unknown:
-        doubt = f"<p>There may be more: the clear width of {unknown:,} of {len(rows):,} pieces is unknown.</p>"
-    passed = f"<h2>Gone by a later ride ({len(gone):,})</h2><section>{''.join(gone)}</section>"
+        title = GONE if finding.status == PASSING else LISTS.get(finding.kind, BARRIERS)
+        cards[title].append(_card(rank, finding, rides, limits))
+    unknown, lists = sum(not row.is_measured for row in rows), []
+    for title, own in cards.items():
+        if own or title in (BARRIERS, LISTS[OBSTACLE]):
+            lists.append(f"<h2>{title} ({len(own):,})</h2>")
+        if title == BARRIERS and unknown:
+            lists.append(
+                f"<p>There may be more: the clear width of {unknown:,} of {len(rows):,} pieces is unknown.</p>"
+            )
+        lists += own
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>Sidewalk survey</title><style>{STYLE}</style><h1>Sidewalk survey</h1>"
-        f"<p>From {escape(', '.join(rides))}: {len(rows):,} pieces of sidewalk, each {STRETCH_M:g} m long. "
-        "Unknown is what was not seen.</p>"
-        f"{_map(rows, findings, limits)}{_summary(rows, limits)}"
-        f"<h2>Barriers, worst first ({len(barriers):,})</h2>{doubt}<section>{''.join(barriers)}</section>"
-        f"<h2>Obstacles on the sidewalk ({len(obstacles):,})</h2><section>{''.join(obstacles)}</section>"
-        f"{passed if gone else ''}</html>"
+        f"<p>From {escape(', '.join(rides))}: {len(rows):,} pieces, each {PIECE_M:g} m of one side of a street.</p>"
+        f"{maps(rows, findings, rides, limits)}{_sides(rows)}{_summary(rows, limits)}{''.join(lists)}</html>"
     )
+
+
+def _reasons(rows: Iterable[Row], name: str) -> str:
+    """Tell why a measure has no value in these rows, the commonest reason first."""
+    counts = Counter(row.reasons[name] for row in rows if name in row.reasons)
+    return "; ".join(f"{reason.words} ({count:,})" for reason, count in counts.most_common())
+
+
+def _sides(rows: Sequence[Row]) -> str:
+    lines = ["<tr><th>Side of the street<th>Pieces<th>Length<th>"]
+    for presence, words in SIDES_WITH.items():
+        own = [row for row in rows if row.presence == presence]
+        why = _reasons(own, "clear_width_m") if presence == Presence.NOT_SEEN else ""
+        lines.append(f"<tr><td>{words}<td>{len(own):,}<td>{len(own) * PIECE_M:,.0f} m<td><small>{why}</small>")
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _summary(rows: Sequence[Row], limits: Limits) -> str:
+    """Count each measure's verdicts, over the pieces that have a sidewalk or a value."""
+    lines = [f"<tr><th>Measure<th>Median<th>Limit{''.join(f'<th>{each.title()}' for each in VERDICTS)}<th>Why unknown"]
+    for name, definition in MEASURES.items():
+        verdicts = {row: limits.verdict(name, row.measures[name]) for row in rows}
+        verdicts = {row: each for row, each in verdicts.items() if each != UNKNOWN or row.presence == Presence.SIDEWALK}
+        counts, is_judged = Counter(verdicts.values()), getattr(limits, name) is not None
+        values = [value for row in rows if not math.isnan(value := row.measures[name].value)]
+        usual = amount(float(np.median(values)), definition.unit) if values else ""
+        cells = "".join(f"<td>{counts[each] if is_judged or each == UNKNOWN else ''}" for each in VERDICTS)
+        why = _reasons((row for row, each in verdicts.items() if each == UNKNOWN), name)
+        lines.append(f"<tr><td>{definition.words}<td>{usual}<td>{_limit(name, limits)}{cells}<td><small>{why}</small>")
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _limit(name: str, limits: Limits) -> str:
+    limit, definition = getattr(limits, name), MEASURES[name]
+    if limit is None:
+        return ""
+    return f"at {'least' if definition.at_least else 'most'} {amount(limit, definition.unit, exactly=True)}"
+
+
+def _card(rank: int, finding: Finding, rides: Sequence[str], limits: Limits) -> str:
+    about = [f"{finding.status.capitalize()}: in {len(finding.rides)} of {len(finding.looked)} rides"]
+    if finding.place is not None:
+        about.append(f"{finding.place[0]:.6f}, {finding.place[1]:.6f}")
+    about.append(f"On the {finding.side}, {finding.distance_m:,.0f} m into {escape(rides[finding.ride])}")
+    if finding.jpeg_ride not in (None, finding.ride):
+        about.append(f"The photo is from {escape(rides[finding.jpeg_ride])}")
+    facts = "".join(f"<p>{each}</p>" for each in _facts(finding, limits))
+    words = f"<div><h3>{rank}. {KINDS[finding.kind].title}</h3>{facts}<p><small>{'<br>'.join(about)}</small></p></div>"
+    drawing = photo = "<div></div>"
+    if finding.drawing:
+        source = _inline("png", finding.drawing) if rank <= MOST_PICTURES else f"pictures/{rank}.png"
+        drawing = f'<img alt="The measured points, with the dimension marked" loading="lazy" src="{source}">'
+    if finding.jpeg:
+        photo = f'<img alt="The spot, ringed" src="{_inline("jpeg", finding.jpeg)}">'
+    return f'<article id="f{rank}">{words}{drawing}{photo}</article>'
+
+
+def _inline(form: str, data: bytes) -> str:
+    return f"data:image/{form};base64,{b64encode(data).decode()}"
+
+
+def _facts(finding: Finding, limits: Limits) -> Iterator[str]:
+    if finding.verdict:
+        definition = MEASURES[finding.kind]
+        verdict = f'<b style="color:{COLOURS[finding.verdict]}">{finding.verdict}</b>'
+        measured = f"{definition.words} {with_range(finding.measure, definition.unit)}"
+        yield f"{verdict}: {measured}. It should be {_limit(finding.kind, limits)}."
+    if finding.kind == NO_SIDEWALK:
+        yield f"This side of the street has none for {finding.length_m:,.0f} m."
+    elif not math.isnan(finding.length_m):
+        yield f"It goes on for {finding.length_m:g} m, and is worst here."
+    if not math.isnan(finding.size_m[0]):
+        yield "A thing {:.2f} m long, {:.2f} m wide and {:.2f} m high.".format(*finding.size_m)
+    if finding.kind == RAMP:
+        yield "<br>".join(
+            f"{words.capitalize()}: {with_range(finding.ramp.get(name, Measure()), unit)}"
+            for name, (words, unit) in RAMP_MEASURES.items()
+        )

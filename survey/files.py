@@ -11,9 +11,10 @@ import numpy as np
 from pyogrio.raw import write
 
 from deltarig.offline.geojson import feature, position, write_features
-from deltarig.survey.findings import KINDS, OBSTACLE, Finding, Row
+from deltarig.survey.findings import KINDS, OBSTACLE, RAMP, RAMP_MEASURES, Finding
 from deltarig.survey.limits import Limits
 from deltarig.survey.measures import Measure
+from deltarig.survey.rows import Row
 
 Fields = dict[str, Any]
 POINT, LINE = 1, 2  # in well-known binary
@@ -26,7 +27,7 @@ def _numbers(name: str, measure: Measure) -> Fields:
 
 
 def finding_fields(rank: int, finding: Finding, rides: Sequence[str]) -> Fields:
-    return {
+    fields: Fields = {
         "rank": rank,
         "kind": finding.kind,
         "title": KINDS[finding.kind].title,
@@ -38,38 +39,49 @@ def finding_fields(rank: int, finding: Finding, rides: Sequence[str]) -> Fields:
         "status": finding.status,
         "rides_found": len(finding.rides),
         "rides_looked": len(finding.looked),
-        "ride": rides[finding.row.ride],
-        "distance_m": finding.row.distance_m,
-        "side": finding.row.side,
+        "ride": rides[finding.ride],
+        "distance_m": round(finding.distance_m, 2),
+        "side": finding.side,
         "picture": f"pictures/{rank}.jpg" if finding.jpeg else None,
+        "drawing": f"pictures/{rank}.png" if finding.drawing else None,
     }
+    if finding.kind == RAMP:
+        for name in RAMP_MEASURES:
+            fields |= _numbers(name, finding.ramp.get(name, Measure()))
+    return fields
 
 
 def _row_fields(row: Row, rides: Sequence[str], limits: Limits) -> Fields:
     fields: Fields = {"ride": rides[row.ride], "distance_m": row.distance_m, "side": row.side}
+    fields["sidewalk"] = row.presence.words
     for name, measure in row.measures.items():
-        fields |= _numbers(name, measure) | {f"{name}_verdict": limits.verdict(name, measure)}
+        fields |= _numbers(name, measure)
+        fields[f"{name}_verdict"] = limits.verdict(name, measure)
+        fields[f"{name}_reason"] = row.reasons[name].words if name in row.reasons else None
     return fields
 
 
-def _unbroken(line: np.ndarray) -> np.ndarray:
-    """Return rows of longitude and latitude that run on past 180 degrees, and not round the world."""
-    return np.column_stack([np.unwrap(line[:, 1], period=360), line[:, 0]])
+def _point(place: np.ndarray | None) -> bytes | None:
+    return None if place is None else struct.pack("<BI2d", 1, POINT, place[1], place[0])
+
+
+def _line(places: np.ndarray | None) -> bytes | None:
+    """Its longitudes run on past 180 degrees, and not round the world."""
+    if places is None:
+        return None
+    degrees = np.column_stack([np.unwrap(places[:, 1], period=360), places[:, 0]])
+    return struct.pack("<BII", 1, LINE, len(places)) + degrees.astype("<f8").tobytes()
 
 
 def write_geopackage(
     path: Path, rows: Sequence[Row], findings: Sequence[Finding], rides: Sequence[str], limits: Limits
 ) -> None:
-    """A layer that would be empty is left out."""
-    layers: dict[str, list[tuple[bytes, Fields]]] = {}
+    """A layer that would be empty is left out. What a ride with no fixes found has no geometry."""
+    layers: dict[str, list[tuple[bytes | None, Fields]]] = {}
     for rank, finding in enumerate(findings, 1):
-        layer = "barriers" if finding.verdict else "obstacles" if finding.kind == OBSTACLE else "ramps"
-        point = struct.pack("<BI2d", 1, POINT, *finding.place[[1, 0]])
-        layers.setdefault(layer, []).append((point, finding_fields(rank, finding, rides)))
-    layers["sidewalks"] = [
-        (struct.pack("<BII6d", 1, LINE, 3, *_unbroken(row.line).ravel()), _row_fields(row, rides, limits))
-        for row in rows
-    ]
+        layer = "barriers" if finding.is_barrier else "obstacles" if finding.kind == OBSTACLE else "ramps"
+        layers.setdefault(layer, []).append((_point(finding.place), finding_fields(rank, finding, rides)))
+    layers["sidewalks"] = [(_line(row.line), _row_fields(row, rides, limits)) for row in rows]
     for layer, features in layers.items():
         first = features[0][1]
         kinds = {name: type(value) if isinstance(value, int | float) else object for name, value in first.items()}
@@ -80,7 +92,8 @@ def write_geopackage(
 
 
 def write_geojson(path: Path, findings: Sequence[Finding], rides: Sequence[str]) -> None:
-    ranked = enumerate(findings, 1)
-    write_features(
-        path, (feature(position(*each.place[:2]), finding_fields(rank, each, rides)) for rank, each in ranked)
-    )
+    features = []
+    for rank, finding in enumerate(findings, 1):
+        place = None if finding.place is None else position(*finding.place[:2])
+        features.append(feature(place, finding_fields(rank, finding, rides)))
+    write_features(path, features)

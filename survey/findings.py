@@ -19,6 +19,14 @@ KINDS = {name: each.barrier for name, each in MEASURES.items()} | {
     OBSTACLE: Kind("Obstacle", "Obstacle", is_spot=True),
     RAMP: Kind("Kerb ramp", "CurbRamp", is_spot=True),
 }
+# What is measured of a ramp, with its words and unit.
+RAMP_MEASURES = {
+    "slope_percent": ("slope", "%"),
+    "cross_slope_percent": ("cross slope", "%"),
+    "width_m": ("width", "m"),
+    "lip_m": ("lip", "m"),
+    "landing_m": ("landing", "m"),
+}
 LASTING, PASSING, NEW, SEEN_ONCE = "lasting", "passing", "new", "seen once"
 
 SPOT_GAP_M, LENGTH_GAP_M = 0.5, 2.0  # a barrier goes on over a gap this long
@@ -52,6 +60,7 @@ class Finding:
     looked: set[int] = field(default_factory=set)  # that found it, or saw its place clear
     twins: list[Finding] = field(default_factory=list, repr=False)  # the same thing, as other passes found it
     jpeg: bytes | None = field(default=None, repr=False)
+    jpeg_ride: int | None = None  # that took it
     drawing: bytes | None = field(default=None, repr=False)  # a PNG
 
     @property

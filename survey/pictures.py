@@ -1,42 +1,55 @@
-"""A picture of each finding, with people and vehicles blurred."""
+"""A photo of each finding from nearby, with people and vehicles blurred."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from deltarig.core.errors import DamageError
 from deltarig.offline.exports.images import jpeg
 from deltarig.offline.geometry import moved
-from deltarig.offline.progress import Progress, counted
+from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.ride import Ride
-from deltarig.survey.findings import Finding
-from deltarig.survey.stretches import stamps_at
+from deltarig.survey.findings import OBSTACLE, Finding
+from deltarig.survey.looks import stamps_at
 
-BACK_M = np.array([0, 1, 2, 3, 4, 5, 6, 7, 9, 12, 15, 20, 25])  # before the stretch's middle
-NEAREST_M, SPOT_M, REACH_NS = 2.0, 0.3, 200_000_000
-WIDTH_PX, RING_PX = 480, 22
-TRIES, SHARP = 3, 0.25  # a view will do if no more than this share of its ring is blurred
+BACK_M = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20])  # along the route, from the finding to the camera
+NEAREST_M, REACH_NS = 2.0, 200_000_000
+SPOT_M = 0.5  # the ring's radius, at the finding
+WIDTH_PX, HEIGHT_PX, SCENE_M = 480, 320, 6.0  # the photo is cut to show this much across, at the finding
+MOST_ENLARGED = 2.0
+TRIES, SHARP = 6, 0.25  # a view will do if no more than this share of its ring is blurred
+YELLOW = 255, 220, 0
 
-SpotPicture = tuple[Picture, np.ndarray]  # a picture, and the spot's column and row in it
+
+class SpotView(NamedTuple):
+    picture: Picture
+    pixel: np.ndarray  # the spot's column and row
+    px_per_m: float  # at the spot
 
 
-def add_pictures(ride: Ride, findings: Sequence[Finding], progress: Progress) -> None:
-    """A ring marks the spot. A finding that no camera faced keeps no picture."""
+def add_pictures(rides: Sequence[Ride], findings: Sequence[Finding], progress: Progress = quietly) -> None:
+    """Give each finding a photo by its own ride, or else by the newest other one that found it and faced it."""
+    for number, ride in reversed(list(enumerate(rides))):
+        _add_from(ride, [(each, each) for each in findings if each.ride == number], progress)
+    for number, ride in reversed(list(enumerate(rides))):
+        _add_from(ride, [(each, twin) for each in findings for twin in each.twins if twin.ride == number], progress)
+
+
+def _add_from(ride: Ride, wanted: Sequence[tuple[Finding, Finding]], progress: Progress) -> None:
+    """Each pair is a finding, and the same thing as this ride found it."""
     cameras = [name for name in ride.of_kind("camera") if not _why_unfit(ride, name)]
     if not cameras:
         return
-    in_order = sorted(findings, key=lambda finding: finding.row.distance_m)
-    for finding in counted(in_order, len(in_order), "pictures", progress):
-        if view := sharpest(_views(ride, cameras[0], finding)):
-            rgb, pixel = view[0].left, view[1]
-            scale = WIDTH_PX / rgb.shape[1]
-            small = cv2.resize(rgb, None, None, scale, scale, cv2.INTER_AREA)
-            cv2.circle(small, (pixel * scale).astype(int).tolist(), RING_PX, (255, 220, 0), 2, cv2.LINE_AA)
-            finding.jpeg = jpeg(small, 75)
+    in_order = sorted(wanted, key=lambda pair: pair[1].distance_m)
+    for finding, own in counted(in_order, len(in_order), "pictures", progress):
+        if finding.jpeg is None and (view := sharpest(_views(ride, cameras[0], own))):
+            finding.jpeg, finding.jpeg_ride = jpeg(_ringed(view), 80), own.ride
 
 
 def picture_notes(ride: Ride) -> list[str]:
@@ -56,35 +69,61 @@ def _why_unfit(ride: Ride, camera: str) -> str:
     return ", and ".join(causes)
 
 
-def sharpest(views: Iterator[SpotPicture]) -> SpotPicture | None:
+def sharpest(views: Iterable[SpotView]) -> SpotView | None:
     """Choose the first view that leaves the spot sharp. No blur is ever taken back: a person may stand there."""
     best, least = None, np.inf
-    for picture, pixel in islice(views, TRIES):
-        obscured = picture.obscured
-        radius_px = RING_PX * obscured.shape[1] / WIDTH_PX
-        (left, top), (right, bottom) = (pixel + np.array([[-radius_px], [radius_px]])).astype(int).clip(0)
-        smudged = obscured[top:bottom, left:right].mean()
+    for view in islice(views, TRIES):
+        radius_px = max(SPOT_M * view.px_per_m, 1)
+        (left, top), (right, bottom) = (view.pixel + np.array([[-radius_px], [radius_px]])).astype(int).clip(0)
+        smudged = view.picture.obscured[top:bottom, left:right].mean()
+        if smudged <= SHARP:
+            return view
         if smudged < least - SHARP:  # a farther view has to be clearly better
-            best, least = (picture, pixel), smudged
-        if least <= SHARP:
-            break
+            best, least = view, smudged
     return best
 
 
-def _views(ride: Ride, camera: str, finding: Finding) -> Iterator[SpotPicture]:
-    """Those that hold the whole ring, the nearest first."""
-    track, calibration, last_ns = ride.trajectory, ride.calibration, None
-    world_m = finding.world_m[None] + (0, 0, finding.measure.value if finding.kind == "headroom_m" else SPOT_M)
-    for stamp_ns in stamps_at(track, finding.row.distance_m - BACK_M).tolist():
-        picture = ride.pictures(camera).near(stamp_ns, REACH_NS)
-        if not picture or picture.stamp_ns == last_ns or not track.covers(last_ns := picture.stamp_ns):
+def _spot_m(finding: Finding) -> np.ndarray:
+    """Return the place in the world to ring: on the ground, on an obstacle, or on what hangs over the way."""
+    spot_m = finding.world_m.copy()
+    if finding.kind == OBSTACLE:
+        spot_m[2] += min(finding.size_m[2] / 2, SPOT_M)
+    if finding.kind == "headroom_m":
+        spot_m[2] += np.nanmin([finding.measure.value, finding.measure.high])
+    return spot_m
+
+
+def _views(ride: Ride, camera: str, finding: Finding) -> Iterator[SpotView]:
+    """Yield those that hold the whole ring, the nearest first."""
+    track, calibration, world_m = ride.trajectory, ride.calibration, _spot_m(finding)
+    lens = calibration.lens(camera)
+    assert lens
+    marks_ns = stamps_at(track, finding.distance_m - BACK_M).tolist()
+    near = filter(None, (ride.pictures(camera).near(stamp_ns, REACH_NS) for stamp_ns in marks_ns))
+    for stamp_ns, picture in {picture.stamp_ns: picture for picture in near}.items():
+        spot_m = moved(np.linalg.inv(track.pose(stamp_ns) @ calibration.body_from(camera)), world_m)
+        ring_m = spot_m + SPOT_M * np.array([(0, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)])
+        pixels, visible = calibration.project(camera, ring_m)
+        if not (track.covers(stamp_ns) and visible.all() and spot_m[0] > NEAREST_M):
             continue
-        spot_m = moved(np.linalg.inv(track.pose(picture.stamp_ns) @ calibration.body_from(camera)), world_m)
-        pixels, visible = calibration.project(camera, spot_m)
-        if visible[0] and spot_m[0, 0] > NEAREST_M:
-            column, row = pixels[0].round().astype(int)
-            if picture.hidden[row, column]:
-                continue
-            size_px = np.array(picture.hidden.shape[::-1])
-            if np.minimum(pixels[0], size_px - pixels[0]).min() > RING_PX * size_px[0] / WIDTH_PX:
-                yield picture, pixels[0]
+        try:
+            hidden = picture.load().hidden
+        except DamageError:
+            continue
+        column, row = pixels[0].round().astype(int)
+        if not hidden[row, column]:
+            yield SpotView(picture, pixels[0], lens.fx_px / spot_m[0])
+
+
+def _ringed(view: SpotView) -> np.ndarray:
+    """Cut out the spot's surroundings, and draw a ring around it."""
+    rgb, shape_px = view.picture.left, np.array([WIDTH_PX, HEIGHT_PX])
+    whole_px = np.array(rgb.shape[1::-1])
+    scale = max(min(WIDTH_PX / (SCENE_M * view.px_per_m), MOST_ENLARGED), *(shape_px / whole_px))
+    size_px = np.minimum(np.rint(shape_px / scale).astype(int), whole_px)
+    left, top = corner = np.clip(view.pixel - size_px * (0.5, 0.6), 0, whole_px - size_px).astype(int)
+    part = rgb[top : top + size_px[1], left : left + size_px[0]]
+    photo = cv2.resize(part, (WIDTH_PX, HEIGHT_PX), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    middle = ((view.pixel - corner) * scale).astype(int).tolist()
+    cv2.circle(photo, middle, round(SPOT_M * view.px_per_m * scale), YELLOW, 2, cv2.LINE_AA)
+    return photo

@@ -1,6 +1,6 @@
 """Obstacles on the sidewalk from a stereo camera, for a ride with no lidar.
 
-Stereo is too coarse for the lidar's plan, and has a spot in sight for too short a time to wait for walkers to leave it.
+Stereo is too coarse for the lidar's map, and has a spot in sight for too short a time to wait for walkers to leave it.
 So each view finds its own ground, and the views vote on where something stands.
 """
 
@@ -18,15 +18,28 @@ from scipy import ndimage
 
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.settings import Lens
-from deltarig.offline.geometry import depth_to_points, fit_plane, heights_m, moved, rays_of
-from deltarig.offline.progress import Progress, counted
+from deltarig.offline.geometry import (
+    depth_to_points,
+    facing,
+    fit_plane,
+    heading_rad,
+    heights_m,
+    moved,
+    rays_of,
+    transform,
+)
+from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.ride import Ride
+from deltarig.offline.trajectory.track import Trajectory
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import BIKE_LANE, PERSON, ROAD, SIDEWALK
-from deltarig.survey.plan import Obstacle, Sidewalk
-from deltarig.survey.stretches import STRETCH_M, Stretch, cut, stamps_at
-from deltarig.survey.surface import Band
+from deltarig.survey.looks import stamps_at
+from deltarig.survey.measures import MEASURES
+from deltarig.survey.sides import OUTWARDS
+from deltarig.survey.stations import LEFT, RIGHT, STATION_M, Measures, Obstacle, Presence, Profile, Reason, Side
 
+STRETCH_M = 5.0  # of the route, whose views vote together
+BESIDE_M = 1.0  # the street's sides are not found, so they are put this far from the route
 VIEW_EVERY_M, VIEW_REACH_NS = 0.5, 120_000_000
 FOCAL_PX = 134  # views are sampled as if by this lens, so that counts of points mean the same for any camera
 DEPTH_M = 4.5  # how far ahead depth is trusted
@@ -49,6 +62,16 @@ class GroundView(NamedTuple):
     def moved(self, a_from_b: np.ndarray) -> GroundView:
         sidewalk_m, other_m, raised_m = (moved(a_from_b, points) for points in self[:3])
         return GroundView(sidewalk_m, other_m, raised_m, self.heights_m, self.person)
+
+
+class Thing(NamedTuple):
+    """An obstacle in its stretch's frame."""
+
+    x_m: float
+    y_m: float
+    length_m: float
+    width_m: float
+    height_m: float
 
 
 def ground_plane(xyz_m: np.ndarray) -> np.ndarray | None:
@@ -114,7 +137,7 @@ def _plan(views: Sequence[GroundView]) -> tuple[np.ndarray, np.ndarray]:
     return solid, extent & ~wall & ~_shaped(other > paved + standing, cv2.MORPH_OPEN, 0.5, 0.15)
 
 
-def obstacles(views: Sequence[GroundView]) -> list[Obstacle]:
+def obstacles(views: Sequence[GroundView]) -> list[Thing]:
     """Those within a stretch, from views in its frame."""
     solid, extent = _plan(views)
     within = solid & _shaped(extent, cv2.MORPH_ERODE, 0.7, 0.15)
@@ -131,7 +154,7 @@ def obstacles(views: Sequence[GroundView]) -> list[Obstacle]:
         beside = _shaped(things == number, cv2.MORPH_DILATE, 0.5, 0.25)
         is_wall = 2 * (beside & solid & ~extent).sum() > (beside & solid & extent).sum()
         if not is_wall and not (person[own].mean() > 0.3 and height_m > PERSON_M):
-            found.append(Obstacle(x_m, y_m, front_m - back_m, left_m - right_m, height_m))
+            found.append(Thing(x_m, y_m, front_m - back_m, left_m - right_m, height_m))
     return found
 
 
@@ -149,44 +172,79 @@ def lens_of(ride: Ride) -> Lens:
     return sensor.lens
 
 
-def sidewalks(
-    ride: Ride, progress: Progress, model_file: Path | None = None
-) -> Iterator[tuple[Stretch, dict[str, Sidewalk]]]:
-    """Each stretch that the camera saw, with its obstacles by side of the street. No measure is known."""
-    track, calibration, pictures = ride.trajectory, ride.calibration, ride.pictures()
-    camera, model = pictures.stream, load_model("street", model_file, lambda *_: None)
-    lens, rider = lens_of(ride), calibration.rider_mask(camera)
+def measure_ride(ride: Ride, progress: Progress = quietly, model_file: Path | None = None) -> Measures:
+    """Find the obstacles that the camera saw. Nothing of the ground is measured."""
+    track, views_of = ride.trajectory, _Views(ride, model_file)
+    distance_m = np.arange(STATION_M / 2, track.distance_m[-1], STATION_M)
+    distance_m = distance_m[track.covers(stamps_at(track, distance_m))]
+    poses = track.pose(stamps_at(track, distance_m))
+    sides = {side: _unmeasured(poses[:, :3, 3] + sign * BESIDE_M * poses[:, :3, 1]) for side, sign in OUTWARDS.items()}
+    measures = Measures(track.origin, distance_m, np.interp(distance_m, track.distance_m, track.accuracy_m), sides)
+    middles_m = np.arange(STRETCH_M / 2, track.distance_m[-1] - STRETCH_M / 2, STRETCH_M).tolist()
+    for middle_m in counted(middles_m, len(middles_m), "surveying", progress):
+        world_from_stretch = _stretch_at(track, middle_m)
+        if world_from_stretch is not None:
+            views = [each.moved(np.linalg.inv(world_from_stretch)) for each in views_of.stretch(middle_m)]
+            measures.obstacles += _placed(views, middle_m, world_from_stretch)
+    return measures
 
-    @lru_cache(64)
-    def seen(stamp_ns: int) -> GroundView | None:
-        picture = pictures.at(stamp_ns)
+
+def _unmeasured(place_m: np.ndarray) -> Side:
+    count = len(place_m)
+    profiles = {name: Profile.unknown(count, Reason.NO_SENSOR) for name in MEASURES}
+    presence = np.full(count, Presence.NOT_SEEN, np.uint8)
+    return Side(presence, place_m, np.full((count, 2, 3), np.nan), np.zeros(count, bool), profiles)
+
+
+def _stretch_at(track: Trajectory, middle_m: float) -> np.ndarray | None:
+    """Return a stretch's frame, with x along the route from the ground at its middle. None if it has a gap."""
+    stamps_ns = stamps_at(track, middle_m + STRETCH_M * np.array([-0.5, 0, 0.5, -2, 2]))
+    covered, places_m = track.covers(stamps_ns), track.pose(stamps_ns)[:, :3, 3]
+    near_m, far_m = places_m[2, :2] - places_m[0, :2], places_m[4, :2] - places_m[3, :2]
+    if not covered[:3].all() or not 0.7 < np.hypot(*near_m) / STRETCH_M < 1.3:
+        return None
+    # On a straight, the heading is that of four stretches together, or it would follow the rider's weaving.
+    bend_rad = math.remainder(heading_rad(far_m) - heading_rad(near_m), math.tau)
+    return transform(facing(far_m if covered.all() and abs(bend_rad) < 0.15 else near_m), places_m[1])
+
+
+class _Views:
+    """A ride's views in the world. Those that neighbouring stretches share are worked out once."""
+
+    def __init__(self, ride: Ride, model_file: Path | None) -> None:
+        self._track, self._pictures, self._lens = ride.trajectory, ride.pictures(), lens_of(ride)
+        self._model = load_model("street", model_file, lambda *_: None)
+        self._body_from_camera = ride.calibration.body_from(self._pictures.stream)
+        self._rider = ride.calibration.rider_mask(self._pictures.stream)
+        self._cached = lru_cache(64)(self._at)
+
+    def stretch(self, middle_m: float) -> list[GroundView]:
+        marks = np.arange(round(-(HALF_M + DEPTH_M) / VIEW_EVERY_M), round(HALF_M / VIEW_EVERY_M))
+        marks_ns = stamps_at(self._track, middle_m + VIEW_EVERY_M * marks).tolist()
+        near = filter(None, (self._pictures.near(stamp_ns, VIEW_REACH_NS) for stamp_ns in marks_ns))
+        stamps_ns = sorted({picture.stamp_ns for picture in near if self._track.covers(picture.stamp_ns)})
+        return list(filter(None, map(self._cached, stamps_ns)))
+
+    def _at(self, stamp_ns: int) -> GroundView | None:
+        picture, lens = self._pictures.at(stamp_ns), self._lens
         try:
-            depth_mm, classes = picture.depth_mm(), picture.classes(model)
+            depth_mm, classes = picture.depth_mm(), picture.classes(self._model)
         except DamageError:
             return None
-        if rider is not None and rider.shape == depth_mm.shape:
-            depth_mm = np.where(rider, 0, depth_mm)
+        if self._rider is not None and self._rider.shape == depth_mm.shape:
+            depth_mm = np.where(self._rider, 0, depth_mm)
         few = np.ix_(*(np.arange(0, size, lens.fx_px / FOCAL_PX).astype(int) for size in depth_mm.shape))
         xyz_m, rays = depth_to_points(depth_mm, lens)[few], rays_of(lens, depth_mm.shape)[few]
         own, taken_ns = view(xyz_m, rays, classes[few]), (picture.logged_depth or picture).stamp_ns
-        return own and own.moved(track.pose(taken_ns) @ calibration.body_from(camera))
-
-    for stretch in counted(stretches := cut(track), len(stretches), "surveying", progress):
-        marks = np.arange(round(-(HALF_M + DEPTH_M) / VIEW_EVERY_M), round(HALF_M / VIEW_EVERY_M))
-        marks_ns = stamps_at(track, stretch.distance_m + VIEW_EVERY_M * marks).tolist()
-        near = filter(None, (pictures.near(stamp_ns, VIEW_REACH_NS) for stamp_ns in marks_ns))
-        stamps_ns = sorted({picture.stamp_ns for picture in near if track.covers(picture.stamp_ns)})
-        stretch_from_world = np.linalg.inv(stretch.world_from_stretch)
-        if views := [each.moved(stretch_from_world) for each in map(seen, stamps_ns) if each]:
-            yield stretch, _by_side(views, obstacles(views))
+        return own and own.moved(self._track.pose(taken_ns) @ self._body_from_camera)
 
 
-def _by_side(views: Sequence[GroundView], found: Sequence[Obstacle]) -> dict[str, Sidewalk]:
-    """A thing is on the right side of the street if most of the ground that is not sidewalk lies to its left."""
+def _placed(views: Sequence[GroundView], middle_m: float, world_from_stretch: np.ndarray) -> Iterator[Obstacle]:
+    """Yield a stretch's obstacles. One is on the right if most of the ground that is not sidewalk lies to its left."""
+    if not views:
+        return
     other_m = np.concatenate([each.other_ground_m[:, 1] for each in views])
-    street_m, sides = float(np.median(other_m)) if len(other_m) else math.inf, {}
-    for side, sign in (("right", 1), ("left", -1)):
-        if own := [each for each in found if sign * each.y_m < sign * street_m]:
-            y_m = float(np.mean([each.y_m for each in own]))  # its edges are not known
-            sides[side] = Sidewalk(Band(y_m, y_m, sign), 0.0, {}, {}, own, None)
-    return sides
+    street_m = float(np.median(other_m)) if len(other_m) else math.inf
+    for x_m, y_m, length_m, width_m, height_m in obstacles(views):
+        place_m = moved(world_from_stretch, np.array([x_m, y_m, 0]))
+        yield Obstacle(RIGHT if y_m < street_m else LEFT, middle_m + x_m, place_m, (length_m, width_m, height_m))

@@ -55,13 +55,10 @@ def pin_events(pins: list[Pin], route: dict[str, Any]) -> tuple[list[dict[str, A
 def _survey_pins(folder: Path) -> Iterator[Pin]:
     try:
         for about, place in _points(folder / "survey.geojson"):
-            if about["status"] != "passing" and (about["verdict"] or about["kind"] == OBSTACLE):
+            if about["status"] != "passing" and about["kind"] != "ramp":
+                kind = OBSTACLE if about["kind"] == OBSTACLE else BARRIER
                 doubt = " (uncertain)" if about["verdict"] == "uncertain" else ""
-                yield (
-                    BARRIER if about["verdict"] else OBSTACLE,
-                    f"{about['title']}{doubt}, rank {about['rank']}",
-                    *place,
-                )
+                yield kind, f"{about['title']}{doubt}, rank {about['rank']}", *place
     except (InputError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder}: not a folder that `deltarig survey --out` wrote") from error
 

@@ -20,12 +20,13 @@ def test_a_ride_with_no_lidar_gives_obstacles_and_no_barriers(tmp_path):
     findings, (note,) = write_survey([ride], tmp_path / "survey", Limits())
     assert "from stereo" in note
     assert {each.kind for each in findings} == {"obstacle"}
-    assert all(np.isnan(each.row.measures["clear_width_m"]).all() for each in findings)
+    assert "the ride has no sensor for it" in (tmp_path / "survey/survey.html").read_text()
     x, y, _ = np.transpose([each.world_m for each in findings])
     passed = [thing for thing in scene.obstacles if 3 < thing.x_m < 14 and thing.y_m < 2]
     assert passed
     assert all(thing.distance_m(x, y).min() < 0.3 for thing in passed)
     assert any(each.jpeg for each in findings)
+    assert all(each.drawing for each in findings)
 
 
 def views(*places_m, height_m=0.8, person=False):

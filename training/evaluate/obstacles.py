@@ -16,14 +16,13 @@ from scipy.optimize import linear_sum_assignment
 
 from deltarig.offline import open_ride
 from deltarig.offline.importing import START_NS
-from deltarig.offline.progress import quietly
 from deltarig.places.obstacles.discover import Filter
 from deltarig.places.obstacles.photos import PhotoAnalyser, PhotoObstacle, PhotoView, obstacles, pictures
 from deltarig.sim.clutter import ClutteredScene
 from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
 from deltarig.survey import stereo
-from deltarig.survey.stretches import STRETCH_M
+from deltarig.survey.looks import stamps_at
 from deltarig.training import SIMULATED
 from deltarig.training.evaluate import obstacle_photos
 from deltarig.training.evaluate.obstacle_photos import NEAR, LabelledPhoto
@@ -101,11 +100,12 @@ def tally_stereo(seeds: Iterable[int], model_file: Path | None = None) -> Tally:
             ride = open_ride(
                 store_ride(Path(scratch), RIDE_S, ["camera", "gnss", "imu"], scene=scene, fps=FPS, reception=RTK)
             )
-            for stretch, sides in stereo.sidewalks(ride, quietly, model_file):
-                if STRETCH_M < stretch.distance_m < STRETCH_M + length_m:
-                    middle_m = scene.state((int(stretch.stamps_ns[1]) - START_NS) / 1e9).position_m[:2]
-                    turn, found = stretch.world_from_stretch[:2, :2], (side.obstacles for side in sides.values())
-                    reported += [(*(turn @ each[:2] + middle_m), each.width_m) for own in found for each in own]
+            for found in stereo.measure_ride(ride, model_file=model_file).obstacles:
+                if stereo.STRETCH_M < found.distance_m < stereo.STRETCH_M + length_m:
+                    stamp_ns = int(stamps_at(ride.trajectory, np.array(found.distance_m)))
+                    offset_m = found.place_m - ride.pose(stamp_ns)[:3, 3]
+                    place_m = scene.state((stamp_ns - START_NS) / 1e9).position_m + offset_m
+                    reported.append((*place_m[:2], found.size_m[1]))
         x, y, width_m = np.reshape(reported, (-1, 3)).T
         things = [each for each in scene.obstacles if each.y_m < scene.street.kerbs_y_m[0]]
         along_m = [(x - each.x_m + length_m / 2) % length_m - length_m / 2 for each in things]

@@ -1,0 +1,176 @@
+"""A drawing of the points around each finding, from above or in section, with its dimension marked.
+
+All is drawn in the finding's own frame: x along the street as the rider went, y to the left, and z up from the ground.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import binned_statistic
+
+from deltarig.offline.geometry import facing, moved, transform
+from deltarig.offline.progress import Progress, counted, quietly
+from deltarig.offline.ride import Ride
+from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, Finding
+from deltarig.survey.sheet import HEIGHT_PX, INK, MARK, WIDTH_PX, Sheet
+from deltarig.survey.sidelines import headings
+from deltarig.survey.stations import Measures
+from deltarig.survey.surroundings import Points, Surroundings
+from deltarig.survey.wording import dimension
+
+ALONG, ACROSS = 0, 1
+SHAPE = HEIGHT_PX / WIDTH_PX
+EDGE, PASSER_BY, FAINT = (21, 101, 192), (205, 190, 225), (150, 156, 164)
+PLAN_M, BARE_PLAN_M = 6.0, 15.0  # across a drawing from above
+GROUND_CELL_M, RAISED_M, OVERHEAD_M = 0.2, 0.1, 1.5
+# The ground's colour, by its height over the finding's.
+HEIGHTS_M = -0.2, -0.1, 0.0, 0.1, 0.2
+TINTS = np.array([(125, 150, 185), (175, 195, 215), (235, 222, 185), (215, 180, 125), (180, 135, 90)])
+
+
+class Section(NamedTuple):
+    axis: int  # that runs across the sheet
+    size_m: tuple[float, float]  # the least that it shows, across the sheet and up
+    slab_m: float  # points that are so far before or behind the cut are shown
+    is_slope: bool = False
+
+
+# Any other kind of finding is drawn from above.
+SECTIONS = {
+    "headroom_m": Section(ACROSS, (5.4, 3.6), 0.4),
+    "kerb_m": Section(ACROSS, (2.4, 0.6), 0.4),
+    "step_m": Section(ALONG, (2.4, 0.3), 0.25),
+    "crossing_kerb_m": Section(ALONG, (2.4, 0.5), 0.25),
+    "slope_percent": Section(ALONG, (5.0, 0.8), 0.3, is_slope=True),
+    "cross_slope_percent": Section(ACROSS, (3.6, 0.45), 0.5, is_slope=True),
+}
+
+
+def add_drawings(ride: Ride, measures: Measures, findings: Sequence[Finding], progress: Progress = quietly) -> None:
+    """Give each of a ride's findings its drawing."""
+    surroundings, along = Surroundings(ride), headings(measures)
+    in_order = sorted(findings, key=lambda finding: finding.distance_m)
+    for finding in counted(in_order, len(in_order), "drawings", progress):
+        station = int(np.argmin(np.abs(measures.distance_m - finding.distance_m)))
+        spot_from_world = np.linalg.inv(transform(facing(along[station]), finding.world_m))
+        ends_m = moved(spot_from_world, finding.ends_m)
+        if finding.kind in SECTIONS:
+            section = _fitted(SECTIONS[finding.kind], ends_m)
+            half_m = max(section.size_m[0] / 2, 1.0)
+            points = surroundings.around(finding.distance_m, spot_from_world, (half_m, half_m))
+            finding.drawing = in_section(finding, section, points, ends_m)
+        else:
+            width_m = BARE_PLAN_M if finding.kind == NO_SIDEWALK else _plan_width_m(finding, ends_m)
+            points = surroundings.around(finding.distance_m, spot_from_world, (SHAPE * width_m / 2, width_m / 2))
+            near = np.abs(measures.distance_m - finding.distance_m) < width_m
+            edges_m = moved(spot_from_world, measures.sides[finding.side].edges_m[near])
+            marks_m = moved(spot_from_world, finding.marks_m[near[finding.stations]])
+            finding.drawing = from_above(finding, width_m, points, ends_m, edges_m, marks_m)
+
+
+def _plan_width_m(finding: Finding, ends_m: np.ndarray) -> float:
+    reach_m = np.fmax.reduce([*np.abs(ends_m[:, :2]), finding.reach_m])
+    return float(np.clip(3 * max(reach_m[ALONG] / SHAPE, reach_m[ACROSS]), PLAN_M, BARE_PLAN_M))
+
+
+def _on_plan(places_m: np.ndarray) -> np.ndarray:
+    """The rider goes up the sheet, so left and right are as in the photo."""
+    return places_m[..., [ACROSS, ALONG]] * (-1, 1)
+
+
+def from_above(
+    finding: Finding, width_m: float, points: Points, ends_m: np.ndarray, edges_m: np.ndarray, marks_m: np.ndarray
+) -> bytes:
+    """Draw the ground in tints of its height, what stands on it in black, and the sidewalk's edges."""
+    sheet, above_m = Sheet((0, 0), (width_m, SHAPE * width_m)), _above_ground_m(points.xyz_m)
+    ground = points.where(above_m < RAISED_M)
+    raised = points.where((above_m >= RAISED_M) & (above_m < OVERHEAD_M))
+    sheet.dots(_on_plan(ground.xyz_m), _tints(ground), 4 if width_m < 10 else 2)
+    sheet.dots(_on_plan(raised.xyz_m[~raised.stays]), PASSER_BY)
+    sheet.dots(_on_plan(raised.xyz_m[raised.stays]), INK)
+    for edge_m in edges_m.transpose(1, 0, 2):
+        sheet.line(_on_plan(edge_m), EDGE, 2)
+
+    if finding.kind == NO_SIDEWALK:
+        sheet.line(_on_plan(marks_m), MARK, 3)
+    if finding.kind == OBSTACLE:
+        along_m, across_m = finding.reach_m
+        ends_m = np.array([(along_m + 0.15, -across_m), (along_m + 0.15, across_m)])
+    if np.isfinite(ends_m).all():
+        sheet.dimension(_on_plan(ends_m), dimension(finding))
+    else:
+        sheet.ring((0, 0), dimension(finding))
+    lines = "Red: the road's edge" if finding.kind == NO_SIDEWALK else "Blue lines: the sidewalk's edges"
+    return sheet.png(f"From above, riding upwards. Black: what stands. {lines}")
+
+
+def _above_ground_m(xyz_m: np.ndarray) -> np.ndarray:
+    """Measure each point from the lowest one of its cell. What hangs over unseen ground is measured from the spot."""
+    cells = np.unique(np.floor(xyz_m[:, :2] / GROUND_CELL_M) @ (1, 1024), return_inverse=True)[1]
+    lowest_m = np.full(len(cells), np.inf)
+    np.minimum.at(lowest_m, cells, xyz_m[:, 2])
+    highest_ground_m = 0.05 + 0.12 * np.hypot(*xyz_m[:, :2].T)
+    lowest_ground_m = -0.3 * highest_ground_m + 0.05  # so that a kerb's face is no thing that stands
+    return np.asarray(xyz_m[:, 2] - np.clip(lowest_m[cells], np.minimum(lowest_ground_m, 0), highest_ground_m))
+
+
+def _tints(ground: Points) -> np.ndarray:
+    """Colour the ground by its height, and shade it by its reflectivity."""
+    tints = np.column_stack([np.interp(ground.xyz_m[:, 2], HEIGHTS_M, channel) for channel in TINTS.T])
+    if not len(tints):
+        return tints
+    dull, bright = np.percentile(ground.reflectivity, (5, 95))
+    shine = ((ground.reflectivity - bright) / (bright - dull + 1e-6)).clip(-1, 0)
+    return np.asarray(tints * (1 + 0.15 * shine[:, None]))
+
+
+def _fitted(section: Section, ends_m: np.ndarray) -> Section:
+    """Enlarge a section until it holds the whole dimension."""
+    extent_m = np.abs(ends_m[1] - ends_m[0])[[section.axis, 2]]
+    width_m, height_m = np.fmax(section.size_m, extent_m * (1.6, 1.4)).tolist()
+    return section._replace(size_m=(width_m, height_m))
+
+
+def in_section(finding: Finding, section: Section, points: Points, ends_m: np.ndarray) -> bytes:
+    """Draw a slice of the points from the side, or as the rider saw it."""
+    columns, signs = [section.axis, 2], (-1 if section.axis == ACROSS else 1, 1)
+    points = points.where(np.abs(points.xyz_m[:, 1 - section.axis]) < section.slab_m)
+    places_m, ends_m = points.xyz_m[:, columns] * signs, ends_m[:, columns] * signs
+    has_ends, is_ground = bool(np.isfinite(ends_m).all()), finding.kind != "headroom_m"
+    middle_m = (0, ends_m[:, 1].mean() if has_ends else 0)
+    sheet = Sheet(middle_m, section.size_m)
+    if is_ground:
+        sheet.dots(places_m, FAINT)
+        sheet.line(_surface_m(places_m, middle_m[1], section), INK, 2)
+    else:
+        sheet.dots(places_m[~points.stays], FAINT)
+        sheet.dots(places_m[points.stays], INK)
+
+    if not has_ends:
+        sheet.ring(middle_m, dimension(finding))
+    elif section.is_slope:
+        sheet.line(np.column_stack([ends_m[:, 0], np.full(2, ends_m[:, 1].min())]), EDGE)
+        sheet.dimension(ends_m, dimension(finding))
+    else:
+        for _, height_m in ends_m:
+            sheet.line(np.array([(-0.12, height_m), (0.12, height_m)]) * (section.size_m[0], 1), MARK)
+        sheet.dimension(ends_m * (0, 1), dimension(finding))
+    view = "Across the way, as the rider faced" if section.axis == ACROSS else "Along the way, riding to the right"
+    stretch = SHAPE * section.size_m[0] / section.size_m[1]
+    heights = f". Heights x {stretch:.0f}" if stretch > 1.5 else ""
+    return sheet.png(view + heights + (". Blue: level" if section.is_slope and has_ends else ""))
+
+
+def _surface_m(places_m: np.ndarray, height_m: float, section: Section) -> np.ndarray:
+    """Return the line through the middle of the points in sight. It is NaN where there are too few."""
+    (width_m, tall_m), bins = section.size_m, 48
+    across_m, up_m = places_m[np.abs(places_m[:, 1] - height_m) < tall_m / 2].T
+    if not len(up_m):
+        return np.zeros((0, 2))
+    span_m = (-width_m / 2, width_m / 2)
+    middles_m, borders_m, _ = binned_statistic(across_m, up_m, "median", bins, span_m)
+    middles_m[np.histogram(across_m, bins, span_m)[0] < 3] = np.nan
+    return np.column_stack([(borders_m[1:] + borders_m[:-1]) / 2, middles_m])

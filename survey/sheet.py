@@ -1,0 +1,88 @@
+"""A small sheet to draw on in metres: dots, lines, a dimension and a scale."""
+
+from __future__ import annotations
+
+from functools import cache
+from io import BytesIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw, ImageFont
+
+WIDTH_PX, HEIGHT_PX, FOOT_PX = 480, 320, 22  # the caption is under that height
+PAPER, INK, MARK = (255, 255, 255), (32, 33, 36), (213, 0, 0)
+SCALES_M = 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5
+
+Colour = tuple[int, int, int]
+
+
+@cache
+def _font(size_px: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size_px)
+
+
+class Sheet:
+    """Places are [..., 2]: to the right and up. It shows `size_m` around `middle_m`."""
+
+    def __init__(self, middle_m: ArrayLike, size_m: ArrayLike) -> None:
+        self._middle_m, self._px_per_m = np.asarray(middle_m), np.divide((WIDTH_PX, HEIGHT_PX), size_m)
+        self._image = Image.new("RGB", (WIDTH_PX, HEIGHT_PX + FOOT_PX), PAPER)
+
+    def _pixels(self, places_m: ArrayLike) -> np.ndarray:
+        return np.asarray((places_m - self._middle_m) * self._px_per_m * (1, -1) + (WIDTH_PX / 2, HEIGHT_PX / 2))
+
+    def dots(self, places_m: np.ndarray, colours: ArrayLike, size_px: int = 2) -> None:
+        """Draw N dots, in one colour or N. Later ones cover earlier ones."""
+        rgb, corners = np.array(self._image), np.rint(self._pixels(places_m) - size_px / 2).astype(int)
+        inside = ((corners >= 0) & (corners <= (WIDTH_PX - size_px, HEIGHT_PX - size_px))).all(axis=1)
+        (columns, rows), colours = corners[inside].T, np.broadcast_to(colours, (len(corners), 3))[inside]
+        for down, right in np.ndindex(size_px, size_px):
+            rgb[rows + down, columns + right] = colours
+        self._image = Image.fromarray(rgb)
+
+    def line(self, places_m: ArrayLike, colour: Colour, width_px: int = 1) -> None:
+        """Join N places, but not across one that is NaN."""
+        pixels, pen = self._pixels(places_m), ImageDraw.Draw(self._image)
+        for ends in np.hstack([pixels[:-1], pixels[1:]]):
+            if np.isfinite(ends).all():
+                pen.line(ends.tolist(), colour, width_px)
+
+    def dimension(self, ends_m: np.ndarray, words: str) -> None:
+        """Mark the length between two places with a line and a tick at each end, and write beside it."""
+        one, other = self._pixels(ends_m)
+        way = (other - one) / np.hypot(*(other - one)) if np.any(one != other) else np.array([1.0, 0.0])
+        tick, pen = 9 * way[::-1] * (1, -1), ImageDraw.Draw(self._image)
+        strokes = [[*one, *other], *([*(end - tick), *(end + tick)] for end in (one, other))]
+        for colour, width_px in ((PAPER, 5), (MARK, 3)):
+            for stroke in strokes:
+                pen.line(stroke, colour, width_px)
+        if abs(way[0]) > abs(way[1]):
+            self._write((one + other) / 2 - (0, 16), words, "mb")
+        else:
+            self._write((one + other) / 2 + (16, 0), words, "lm")
+
+    def ring(self, place_m: ArrayLike, words: str) -> None:
+        middle = self._pixels(place_m)
+        ImageDraw.Draw(self._image).ellipse([*(middle - 12), *(middle + 12)], outline=MARK, width=3)
+        self._write(middle - (0, 18), words, "mb")
+
+    def _write(self, pixel: np.ndarray, words: str, anchor: str) -> None:
+        words = words.replace("²", "2")  # the font has only ASCII
+        pen = ImageDraw.Draw(self._image)
+        pen.text(pixel.tolist(), words, MARK, _font(22), anchor, stroke_width=3, stroke_fill=PAPER)
+
+    def png(self, caption: str) -> bytes:
+        """Add the scales and a caption, and return the bytes of the file."""
+        pen, corner = ImageDraw.Draw(self._image), np.array([12, HEIGHT_PX - 12])
+        is_stretched = not np.isclose(*self._px_per_m)
+        for px_per_m, way in zip(self._px_per_m[: 1 + is_stretched], np.array([(1, 0), (0, -1)]), strict=False):
+            length_m = max(each for each in SCALES_M if each * px_per_m <= 110 or each == SCALES_M[0])
+            end = corner + way * length_m * px_per_m
+            pen.line([*corner.tolist(), *end], INK, 2)
+            words = f"{length_m:g} m" if length_m >= 1 else f"{100 * length_m:g} cm"
+            pen.text((end[0] + 5, end[1]), words, INK, _font(13), "lm", stroke_width=2, stroke_fill=PAPER)
+        pen.rectangle((0, HEIGHT_PX, WIDTH_PX, HEIGHT_PX + FOOT_PX), (241, 243, 244))
+        pen.text((6, HEIGHT_PX + FOOT_PX / 2), caption, INK, _font(13), "lm")
+        file = BytesIO()
+        self._image.quantize(64, Image.Quantize.FASTOCTREE).save(file, "PNG")
+        return file.getvalue()

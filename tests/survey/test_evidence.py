@@ -1,0 +1,76 @@
+"""A finding's drawing and photo."""
+
+from io import BytesIO
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from deltarig.survey import drawings, pictures
+from deltarig.survey.findings import KINDS, Finding
+from deltarig.survey.measures import Measure
+from deltarig.survey.sheet import HEIGHT_PX, INK, MARK, WIDTH_PX
+from deltarig.survey.surroundings import Points
+
+chance = np.random.default_rng(0)
+NO_EDGES, NO_ENDS = np.zeros((0, 2, 3)), np.full((2, 3), np.nan)
+
+
+def finding(kind, value=np.nan):
+    made = Finding(0, "right", kind, 0.0, np.zeros(3), np.arange(1), np.zeros((1, 3)), (0.3, 0.3))
+    made.measure = Measure(value)
+    return made
+
+
+def boxes(*corners_m, stays=True):
+    xyz_m = np.vstack([np.zeros((0, 3)), *(chance.uniform(low, high, (30_000, 3)) for low, high in corners_m)])
+    return Points(xyz_m, np.ones(len(xyz_m)), np.full(len(xyz_m), stays))
+
+
+def painted(png, colour):
+    """Which pixels have a colour, without the caption and the scale."""
+    rgb = np.array(Image.open(BytesIO(png)).convert("RGB"))[: HEIGHT_PX - 30].astype(int)
+    return np.abs(rgb - colour).max(axis=2) < 25
+
+
+def test_a_gap_is_marked_between_the_things_that_make_it_with_left_on_the_left():
+    gate = boxes(((-0.2, 0.5, 0), (0.2, 1.5, 1)), ((-0.2, -0.4, 0), (0.2, -0.2, 1)))
+    ends_m = np.array([(0, 0.5, 0), (0, -0.2, 0)])
+    png = drawings.from_above(finding("clear_width_m", 0.7), 6.0, gate, ends_m, NO_EDGES, np.zeros((0, 3)))
+    black, red = (np.flatnonzero(painted(png, colour)[HEIGHT_PX // 2]) for colour in (INK, MARK))
+    assert (WIDTH_PX / 2 - np.array([black[0], red[0], red[-1], black[-1]])) / 80 == pytest.approx(
+        [1.5, 0.5, -0.2, -0.4], abs=0.04
+    )
+
+
+def test_a_passer_by_is_not_drawn_as_a_thing_that_stands():
+    walker = boxes(((-0.2, -0.2, 0), (0.2, 0.2, 1.4)), stays=False)
+    png = drawings.from_above(finding("width_m", 1), 6.0, walker, NO_ENDS, NO_EDGES, np.zeros((0, 3)))
+    assert not painted(png, INK).any()
+
+
+def test_a_step_is_marked_from_the_ground_before_it_to_the_ground_after():
+    step = boxes(((-2, -1, -0.005), (0, 1, 0.005)), ((0, -1, 0.055), (2, 1, 0.065)))
+    ends_m = np.array([(-0.1, 0, 0), (0.1, 0, 0.06)])
+    png = drawings.in_section(finding("step_m", 0.06), drawings.SECTIONS["step_m"], step, ends_m)
+    before, after = (np.flatnonzero(painted(png, INK)[:, column]).mean() for column in (150, 450))
+    red = np.flatnonzero(painted(png, MARK)[:, WIDTH_PX // 2])
+    assert before - after > 40
+    assert (red[-1], red[0]) == pytest.approx((before, after), abs=3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_finding_with_no_points_and_no_ends_still_shows_its_figure(kind):
+    if kind in drawings.SECTIONS:
+        png = drawings.in_section(finding(kind, 1), drawings.SECTIONS[kind], boxes(), NO_ENDS)
+    else:
+        png = drawings.from_above(finding(kind, 1), 6.0, boxes(), NO_ENDS, NO_EDGES, np.zeros((0, 3)))
+    assert painted(png, MARK).sum() > 100
+
+
+@pytest.mark.parametrize(("columns", "chosen"), [((100, 300, 400), 300), ((100, 120), 100)])
+def test_the_photo_is_the_first_whose_spot_stays_sharp(columns, chosen):
+    picture = SimpleNamespace(obscured=np.tile(np.arange(480) <= 200, (270, 1)))
+    view = pictures.sharpest(pictures.SpotView(picture, np.array([column, 100]), 40) for column in columns)
+    assert view.pixel[0] == chosen

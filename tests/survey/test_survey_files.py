@@ -1,0 +1,156 @@
+"""The survey's files and page, from made-up measures."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from pyogrio import read_bounds
+
+from deltarig.offline import open_ride
+from deltarig.pages.report.pins import read_pins
+from deltarig.pages.survey_page import page
+from deltarig.survey import kept
+from deltarig.survey.files import write_geojson, write_geopackage
+from deltarig.survey.findings import RAMP_MEASURES
+from deltarig.survey.limits import Limits
+from deltarig.survey.measures import MEASURES, Measure
+from deltarig.survey.merging import merged
+from deltarig.survey.stations import Presence, Profile, Ramp, Reason
+from deltarig.survey.wording import with_range
+from helpers.made_up_streets import ORIGIN, SOUTH_M, Street, measured
+
+GATE, HIDDEN = ("clear_width_m", 7, 8, 0.6), ("clear_width_m", 10, 15, np.nan)
+RAMP = dict(zip(RAMP_MEASURES, [(9, 8.5, 9.5), (1, 0.5, 1.5), (1.2, 1.1, 1.3), (0.02, 0.01, 0.03)], strict=False))
+RELEASED_COLUMNS = (
+    "rank kind title label_type verdict value value_low value_high along_m across_m height_m length_m status "
+    "rides_found rides_looked ride distance_m side picture"
+)
+
+
+def busy(**options):
+    """On the right: a gate, a hidden piece, a bin, a ramp, and 10 m with no sidewalk. The left ends unseen."""
+    measures = measured(Street([GATE, HIDDEN], bins_m=[17], missing_m=[(20, 30)]), (0, 35), **options)
+    ends_m = np.array([(2, SOUTH_M + 1, 0), (3.2, SOUTH_M + 1, 0)])
+    measures.ramps.append(Ramp("right", 2.6, ends_m.mean(axis=0), ends_m, RAMP | {"landing_m": (np.nan,) * 3}))
+    left, unseen = measures.sides["left"], measures.distance_m > 30
+    left.presence[unseen] = Presence.NOT_SEEN
+    for profile in left.profiles.values():
+        for column, unknown in zip(profile, Profile.unknown(unseen.sum(), Reason.NOT_SEEN), strict=True):
+            column[unseen] = unknown
+    return measures
+
+
+def written(folder, *rides):
+    """Write the files, and return each layer's rows."""
+    (rows, findings), names = merged(rides, Limits()), [f"ride {number}" for number in range(len(rides))]
+    write_geopackage(folder / "survey.gpkg", rows, findings, names, Limits())
+    write_geojson(folder / "survey.geojson", findings, names)
+    with closing(sqlite3.connect(folder / "survey.gpkg")) as package:
+        package.row_factory = sqlite3.Row
+        layers = [name for (name,) in package.execute("select table_name from gpkg_contents")]
+        return {name: list(map(dict, package.execute(f"select * from {name}"))) for name in layers}
+
+
+def html(*rides, names=("first", "second")):
+    return page(*merged(rides, Limits()), names[: len(rides)], Limits())
+
+
+def test_the_released_layers_and_columns_are_there(tmp_path):
+    layers = written(tmp_path, busy())
+    assert set(layers) == {"sidewalks", "barriers", "obstacles", "ramps"}
+    for name in ("barriers", "obstacles", "ramps"):
+        assert set(layers[name][0]) >= set(RELEASED_COLUMNS.split())
+    measures = {name + end for name in MEASURES for end in ("", "_low", "_high", "_verdict")}
+    assert set(layers["sidewalks"][0]) >= {"ride", "distance_m", "side", *measures}
+
+
+def test_each_piece_tells_whether_it_has_a_sidewalk_and_why_a_value_is_missing(tmp_path):
+    pieces = {
+        (row["side"], row["distance_m"]): (row["sidewalk"], row["clear_width_m_verdict"], row["clear_width_m_reason"])
+        for row in written(tmp_path, busy())["sidewalks"]
+    }
+    assert pieces["right", 2.5] == ("yes", "pass", None)
+    assert pieces["right", 7.5] == ("yes", "fail", None)
+    assert pieces["right", 12.5] == ("yes", "unknown", "something hid the ground")
+    assert pieces["right", 22.5] == ("no", "unknown", "there is no sidewalk")
+    assert pieces["left", 32.5] == ("not seen", "unknown", "no sidewalk was in view")
+
+
+def test_a_missing_sidewalk_is_a_barrier_and_a_ramp_has_its_measures(tmp_path, stored_ride):
+    layers = written(tmp_path, busy())
+    _, missing = layers["barriers"]
+    assert (missing["title"], missing["label_type"], missing["length_m"]) == ("No sidewalk", "NoSidewalk", 10)
+    (ramp,) = layers["ramps"]
+    assert {name: (ramp[name], ramp[f"{name}_low"], ramp[f"{name}_high"]) for name in RAMP} == RAMP
+    assert ramp["landing_m"] is None
+    assert [pin[:2] for pin in read_pins(open_ride(stored_ride), tmp_path)] == [
+        ("barrier", "Too narrow to pass, rank 1"),
+        ("barrier", "No sidewalk, rank 2"),
+        ("obstacle", "Obstacle, rank 3"),
+    ]
+
+
+def test_a_ride_with_no_fixes_is_listed_beside_others_and_put_nowhere_on_earth(tmp_path):
+    rides = busy(origin=None), busy()
+    for rows in written(tmp_path, *rides).values():
+        assert {(row["ride"], row["geom"] is None) for row in rows} == {("ride 0", True), ("ride 1", False)}
+    features = json.loads((tmp_path / "survey.geojson").read_text())["features"]
+    assert all((each["geometry"] is None) == (each["properties"]["ride"] == "ride 0") for each in features)
+    assert html(*rides).count('class="map"') == 2
+    assert "first has no GNSS fix" in html(*rides)
+
+
+def test_no_line_runs_round_the_world_at_longitude_180(tmp_path):
+    written(tmp_path, busy(origin=ORIGIN._replace(lon_deg=179.9998)))
+    _, (west_deg, _, east_deg, _) = read_bounds(tmp_path / "survey.gpkg", layer="sidewalks")
+    assert west_deg.min() < 0 < west_deg.max()
+    assert (east_deg - west_deg).max() < 0.001
+
+
+def test_the_page_tells_none_from_not_seen_from_unknown():
+    text = html(busy())
+    assert "<td>No sidewalk<td>2<td>10 m" in text
+    assert "<td>Not seen<td>1<td>5 m<td><small>no sidewalk was in view (1)" in text
+    assert "<td>at least 0.9 m<td>1<td>0<td>9<td>1<td><small>something hid the ground (1)" in text
+    assert "worst first (1)" in text and "No sidewalk (1)" in text and "Kerb ramps (1)" in text
+    assert "Lip: 2.0 cm (1.0 cm to 3.0 cm)<br>Landing: unknown" in text
+
+
+def test_what_is_gone_is_not_listed_as_a_barrier():
+    text = html(measured(Street([GATE]), (0, 30)), measured(Street(), (0, 30)))
+    assert "worst first (0)" in text
+    assert "Gone by a later ride (1)" in text
+
+
+def test_no_barriers_where_nothing_was_measured_is_not_an_all_clear():
+    assert "1 of 8 pieces is unknown" in html(measured(Street([HIDDEN]), (0, 20)))
+    assert "There may be more" not in html(measured(Street(), (0, 20)))
+
+
+@pytest.mark.parametrize("origin", [ORIGIN, None])
+def test_a_rides_name_stays_text(origin):
+    assert "<script" not in html(busy(origin=origin), names=["<script>"])
+
+
+@pytest.mark.parametrize(
+    ("measure", "words"),
+    [
+        (Measure(0.7, 0.66, 0.74), "0.70 m (0.66 m to 0.74 m)"),
+        (Measure(high=0.5), "at most 0.50 m"),
+        (Measure(0.05, 0.04), "5.0 cm (at least 4.0 cm)"),
+    ],
+)
+def test_a_bound_that_stands_alone_is_told_as_one(measure, words):
+    assert with_range(measure, "m") == words
+
+
+@pytest.mark.parametrize("origin", [ORIGIN, None])
+def test_measures_come_back_from_their_file_as_they_were(origin, tmp_path):
+    before = busy(origin=origin)
+    kept.save(tmp_path / kept.FILE, kept.Kept(before, ["a torn chunk"]))
+    after, damage = kept.load(tmp_path / kept.FILE)
+    np.testing.assert_equal(asdict(after), asdict(before))
+    assert (html(after), damage) == (html(before), ["a torn chunk"])
