@@ -25,9 +25,10 @@ ALONG, ACROSS = 0, 1
 SHAPE = HEIGHT_PX / WIDTH_PX
 EDGE, PASSER_BY, FAINT = (21, 101, 192), (205, 190, 225), (150, 156, 164)
 PLAN_M, BARE_PLAN_M = 6.0, 15.0  # across a drawing from above
-GROUND_CELL_M, RAISED_M, OVERHEAD_M = 0.2, 0.1, 1.5
-# The ground's colour, by its height over the finding's.
-HEIGHTS_M = -0.2, -0.1, 0.0, 0.1, 0.2
+GROUND_CELL_M, RAISED_M, OVERHEAD_M = 0.15, 0.2, 1.5
+KERB_M, STEEPEST = 0.15, 0.1  # how far the ground may rise from the spot: at once, and then for each metre
+# The ground's colour, by its height over the lowest ground at the finding.
+HEIGHTS_M = -0.18, -0.08, 0.03, 0.13, 0.25
 TINTS = np.array([(125, 150, 185), (175, 195, 215), (235, 222, 185), (215, 180, 125), (180, 135, 90)])
 
 
@@ -36,6 +37,7 @@ class Section(NamedTuple):
     size_m: tuple[float, float]  # the least that it shows, across the sheet and up
     slab_m: float  # points that are so far before or behind the cut are shown
     is_slope: bool = False
+    faces_the_rise: bool = False  # whether it is cut straight up the ground's rise, whichever way the street runs
 
 
 # Any other kind of finding is drawn from above.
@@ -43,7 +45,7 @@ SECTIONS = {
     "headroom_m": Section(ACROSS, (5.4, 3.6), 0.4),
     "kerb_m": Section(ACROSS, (2.4, 0.6), 0.4),
     "step_m": Section(ALONG, (2.4, 0.3), 0.25),
-    "crossing_kerb_m": Section(ALONG, (2.4, 0.5), 0.25),
+    "crossing_kerb_m": Section(ALONG, (2.4, 0.6), 0.3, faces_the_rise=True),
     "slope_percent": Section(ALONG, (5.0, 0.8), 0.3, is_slope=True),
     "cross_slope_percent": Section(ACROSS, (3.6, 0.45), 0.5, is_slope=True),
 }
@@ -61,6 +63,8 @@ def add_drawings(ride: Ride, measures: Measures, findings: Sequence[Finding], pr
             section = _fitted(SECTIONS[finding.kind], ends_m)
             half_m = max(section.size_m[0] / 2, 1.0)
             points = surroundings.around(finding.distance_m, spot_from_world, (half_m, half_m))
+            if section.faces_the_rise:
+                points = _facing_the_rise(points)
             finding.drawing = in_section(finding, section, points, ends_m)
         else:
             width_m = BARE_PLAN_M if finding.kind == NO_SIDEWALK else _plan_width_m(finding, ends_m)
@@ -85,7 +89,8 @@ def from_above(
     finding: Finding, width_m: float, points: Points, ends_m: np.ndarray, edges_m: np.ndarray, marks_m: np.ndarray
 ) -> bytes:
     """Draw the ground in tints of its height, what stands on it in black, and the sidewalk's edges."""
-    sheet, above_m = Sheet((0, 0), (width_m, SHAPE * width_m)), _above_ground_m(points.xyz_m)
+    sheet, points = Sheet((0, 0), (width_m, SHAPE * width_m)), _from_the_ground(points)
+    above_m = _above_ground_m(points.xyz_m)
     ground = points.where(above_m < RAISED_M)
     raised = points.where((above_m >= RAISED_M) & (above_m < OVERHEAD_M))
     sheet.dots(_on_plan(ground.xyz_m), _tints(ground), 4 if width_m < 10 else 2)
@@ -97,24 +102,31 @@ def from_above(
     if finding.kind == NO_SIDEWALK:
         sheet.line(_on_plan(marks_m), MARK, 3)
     if finding.kind == OBSTACLE:
-        along_m, across_m = finding.reach_m
-        ends_m = np.array([(along_m + 0.15, -across_m), (along_m + 0.15, across_m)])
+        corners_m = np.array([(1, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]) * finding.reach_m
+        sheet.line(_on_plan(corners_m), MARK, 2)
+        ends_m = corners_m[:2] + np.array([width_m / 30, 0])
     if np.isfinite(ends_m).all():
         sheet.dimension(_on_plan(ends_m), dimension(finding))
     else:
         sheet.ring((0, 0), dimension(finding))
-    lines = "Red: the road's edge" if finding.kind == NO_SIDEWALK else "Blue lines: the sidewalk's edges"
-    return sheet.png(f"From above, riding upwards. Black: what stands. {lines}")
+    lines = "Red: the road's edge" if finding.kind == NO_SIDEWALK else "Blue: the sidewalk's edges"
+    return sheet.png(f"From above, riding up. Black: what stands. {lines}")
+
+
+def _from_the_ground(points: Points) -> Points:
+    """Tell heights from the lowest points around the spot."""
+    near_m = points.xyz_m[np.hypot(*points.xyz_m[:, :2].T) < 1.0, 2]
+    return points._replace(xyz_m=points.xyz_m - (0, 0, np.percentile(near_m, 5))) if len(near_m) >= 100 else points
 
 
 def _above_ground_m(xyz_m: np.ndarray) -> np.ndarray:
-    """Measure each point from the lowest one of its cell. What hangs over unseen ground is measured from the spot."""
+    """Measure each point from the lowest one of its cell. What hangs over unseen ground is not taken for ground."""
     cells = np.unique(np.floor(xyz_m[:, :2] / GROUND_CELL_M) @ (1, 1024), return_inverse=True)[1]
     lowest_m = np.full(len(cells), np.inf)
     np.minimum.at(lowest_m, cells, xyz_m[:, 2])
-    highest_ground_m = 0.05 + 0.12 * np.hypot(*xyz_m[:, :2].T)
-    lowest_ground_m = -0.3 * highest_ground_m + 0.05  # so that a kerb's face is no thing that stands
-    return np.asarray(xyz_m[:, 2] - np.clip(lowest_m[cells], np.minimum(lowest_ground_m, 0), highest_ground_m))
+    away_m = np.hypot(*xyz_m[:, :2].T)
+    ground_m = np.minimum(lowest_m[cells], KERB_M + STEEPEST * away_m)
+    return np.asarray(xyz_m[:, 2] - ground_m)
 
 
 def _tints(ground: Points) -> np.ndarray:
@@ -134,6 +146,15 @@ def _fitted(section: Section, ends_m: np.ndarray) -> Section:
     return section._replace(size_m=(width_m, height_m))
 
 
+def _facing_the_rise(points: Points) -> Points:
+    """Turn the points about the spot, until the ground there rises along x."""
+    x_m, y_m, z_m = points.xyz_m.T
+    near = (np.hypot(x_m, y_m) < 0.5) & (np.abs(z_m) < 0.3)
+    terms = np.column_stack([x_m[near], y_m[near], np.ones(near.sum())])
+    rise = np.linalg.lstsq(terms, z_m[near], rcond=None)[0]
+    return points._replace(xyz_m=points.xyz_m @ facing(rise))
+
+
 def in_section(finding: Finding, section: Section, points: Points, ends_m: np.ndarray) -> bytes:
     """Draw a slice of the points from the side, or as the rider saw it."""
     columns, signs = [section.axis, 2], (-1 if section.axis == ACROSS else 1, 1)
@@ -142,9 +163,10 @@ def in_section(finding: Finding, section: Section, points: Points, ends_m: np.nd
     has_ends, is_ground = bool(np.isfinite(ends_m).all()), finding.kind != "headroom_m"
     middle_m = (0, ends_m[:, 1].mean() if has_ends else 0)
     sheet = Sheet(middle_m, section.size_m)
+    surface_m = _surface_m(places_m, middle_m[1], section)
     if is_ground:
         sheet.dots(places_m, FAINT)
-        sheet.line(_surface_m(places_m, middle_m[1], section), INK, 2)
+        sheet.line(surface_m, INK, 2)
     else:
         sheet.dots(places_m[~points.stays], FAINT)
         sheet.dots(places_m[points.stays], INK)
@@ -152,6 +174,7 @@ def in_section(finding: Finding, section: Section, points: Points, ends_m: np.nd
     if not has_ends:
         sheet.ring(middle_m, dimension(finding))
     elif section.is_slope:
+        ends_m = _sloping_m(ends_m, finding.measure.value / 100, surface_m)
         sheet.line(np.column_stack([ends_m[:, 0], np.full(2, ends_m[:, 1].min())]), EDGE)
         sheet.dimension(ends_m, dimension(finding))
     else:
@@ -159,18 +182,30 @@ def in_section(finding: Finding, section: Section, points: Points, ends_m: np.nd
             sheet.line(np.array([(-0.12, height_m), (0.12, height_m)]) * (section.size_m[0], 1), MARK)
         sheet.dimension(ends_m * (0, 1), dimension(finding))
     view = "Across the way, as the rider faced" if section.axis == ACROSS else "Along the way, riding to the right"
+    if section.faces_the_rise:
+        view = "Through the kerb, from the road on the left"
     stretch = SHAPE * section.size_m[0] / section.size_m[1]
     heights = f". Heights x {stretch:.0f}" if stretch > 1.5 else ""
     return sheet.png(view + heights + (". Blue: level" if section.is_slope and has_ends else ""))
 
 
+def _sloping_m(ends_m: np.ndarray, slope: float, surface_m: np.ndarray) -> np.ndarray:
+    """Return the ends of a line that has just the measured slope, and lies on the surface between them."""
+    run_m, rise_m = ends_m[1] - ends_m[0]
+    slope = np.copysign(slope, run_m * rise_m)
+    is_under = (np.abs(surface_m[:, 0] - ends_m[:, 0].mean()) < abs(run_m) / 2) & np.isfinite(surface_m[:, 1])
+    across_m, up_m = (surface_m[is_under] if is_under.any() else ends_m).T
+    return np.column_stack([ends_m[:, 0], slope * ends_m[:, 0] + np.median(up_m - slope * across_m)])
+
+
 def _surface_m(places_m: np.ndarray, height_m: float, section: Section) -> np.ndarray:
-    """Return the line through the middle of the points in sight. It is NaN where there are too few."""
+    """Return the line through the middle of the points in sight. It is NaN where there are too few, or a post stands."""
     (width_m, tall_m), bins = section.size_m, 48
     across_m, up_m = places_m[np.abs(places_m[:, 1] - height_m) < tall_m / 2].T
     if not len(up_m):
         return np.zeros((0, 2))
     span_m = (-width_m / 2, width_m / 2)
     middles_m, borders_m, _ = binned_statistic(across_m, up_m, "median", bins, span_m)
-    middles_m[np.histogram(across_m, bins, span_m)[0] < 3] = np.nan
+    counts, spreads_m = (binned_statistic(across_m, up_m, each, bins, span_m)[0] for each in ("count", "std"))
+    middles_m[(counts < 3) | (spreads_m > tall_m / 12)] = np.nan
     return np.column_stack([(borders_m[1:] + borders_m[:-1]) / 2, middles_m])

@@ -23,7 +23,8 @@ NEAREST_M, REACH_NS = 2.0, 200_000_000
 SPOT_M = 0.5  # the ring's radius, at the finding
 WIDTH_PX, HEIGHT_PX, SCENE_M = 480, 320, 6.0  # the photo is cut to show this much across, at the finding
 MOST_ENLARGED = 2.0
-TRIES, SHARP = 6, 0.25  # a view will do if no more than this share of its ring is blurred
+TRIES, SHARP, USELESS = 6, 0.25, 0.75  # shares of a view's ring that are blurred: it will do, and it shows nothing
+LEAST_GREY, MOST_LIFTED = 0.35, 0.5  # a photo of the shade is lifted towards this, by no more than this gamma
 YELLOW = 255, 220, 0
 
 
@@ -70,16 +71,16 @@ def _why_unfit(ride: Ride, camera: str) -> str:
 
 
 def sharpest(views: Iterable[SpotView]) -> SpotView | None:
-    """Choose the first view that leaves the spot sharp. No blur is ever taken back: a person may stand there."""
-    best, least = None, np.inf
+    """Choose the first view that leaves the spot sharp, or else one that shows part of it. No blur is taken back."""
+    best, to_beat = None, USELESS
     for view in islice(views, TRIES):
         radius_px = max(SPOT_M * view.px_per_m, 1)
         (left, top), (right, bottom) = (view.pixel + np.array([[-radius_px], [radius_px]])).astype(int).clip(0)
         smudged = view.picture.obscured[top:bottom, left:right].mean()
         if smudged <= SHARP:
             return view
-        if smudged < least - SHARP:  # a farther view has to be clearly better
-            best, least = view, smudged
+        if smudged < to_beat:
+            best, to_beat = view, smudged - SHARP  # a farther view has to be clearly better
     return best
 
 
@@ -115,6 +116,13 @@ def _views(ride: Ride, camera: str, finding: Finding) -> Iterator[SpotView]:
             yield SpotView(picture, pixels[0], lens.fx_px / spot_m[0])
 
 
+def _lifted(rgb: np.ndarray) -> np.ndarray:
+    """Brighten a photo that is mostly shade."""
+    grey = np.clip(np.median(rgb) / 255, 0.01, LEAST_GREY)
+    gamma = max(np.log(LEAST_GREY) / np.log(grey), MOST_LIFTED)
+    return np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)[rgb]
+
+
 def _ringed(view: SpotView) -> np.ndarray:
     """Cut out the spot's surroundings, and draw a ring around it."""
     rgb, shape_px = view.picture.left, np.array([WIDTH_PX, HEIGHT_PX])
@@ -125,5 +133,6 @@ def _ringed(view: SpotView) -> np.ndarray:
     part = rgb[top : top + size_px[1], left : left + size_px[0]]
     photo = cv2.resize(part, (WIDTH_PX, HEIGHT_PX), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     middle = ((view.pixel - corner) * scale).astype(int).tolist()
+    photo = _lifted(photo)
     cv2.circle(photo, middle, round(SPOT_M * view.px_per_m * scale), YELLOW, 2, cv2.LINE_AA)
     return photo

@@ -69,8 +69,8 @@ def test_a_finding_with_no_points_and_no_ends_still_shows_its_figure(kind):
     assert painted(png, MARK).sum() > 100
 
 
-@pytest.mark.parametrize(("columns", "chosen"), [((100, 300, 400), 300), ((100, 120), 100)])
+@pytest.mark.parametrize(("columns", "chosen"), [((100, 300, 400), 300), ((100, 198, 204), 198), ((100, 120), None)])
 def test_the_photo_is_the_first_whose_spot_stays_sharp(columns, chosen):
     picture = SimpleNamespace(obscured=np.tile(np.arange(480) <= 200, (270, 1)))
     view = pictures.sharpest(pictures.SpotView(picture, np.array([column, 100]), 40) for column in columns)
-    assert view.pixel[0] == chosen
+    assert (view and view.pixel[0]) == chosen
