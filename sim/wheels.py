@@ -47,7 +47,9 @@ def roll_over(
     rim_m = np.sqrt(reach**2 - np.arange(-reach, reach + 1) ** 2) * PROFILE_M
     hub_m = grey_dilation(ground_m, structure=rim_m - rim_m.max(), mode="nearest")
     along_m = np.arange(len(ground_m)) * PROFILE_M
-    under_m = np.column_stack([np.interp(distance_m + end * scooter.wheelbase_m, along_m, hub_m) for end in (0.5, -0.5)])
+    under_m = np.column_stack(
+        [np.interp(distance_m + end * scooter.wheelbase_m, along_m, hub_m) for end in (0.5, -0.5)]
+    )
     speeding_m_s2 = np.gradient(np.gradient(distance_m)) * TICK_HZ**2
     values = np.zeros((len(distance_m), 6))
     values[:, 0] = speeding_m_s2
@@ -59,7 +61,7 @@ def roll_over(
 
 @kernel()
 def _bounce(scooter: Scooter, under_m: np.ndarray, speeding_m_s2: np.ndarray) -> np.ndarray:
-    """The IMU's upward acceleration and nose-down rate [N, 2], from the ground under the front and rear wheel [N, 2]."""
+    """Return the IMU's upward acceleration and nose-down rate [N, 2]. `under_m` is the ground at the front and rear."""
     total_kg, half_m = scooter.frame_kg + scooter.rider_kg, scooter.wheelbase_m / 2
     inertia = scooter.frame_kg * (GYRATION_SHARE * scooter.wheelbase_m) ** 2
     legs, mount = 2 * math.pi * LEGS_HZ, 2 * math.pi * scooter.mount_hz
@@ -68,7 +70,8 @@ def _bounce(scooter: Scooter, under_m: np.ndarray, speeding_m_s2: np.ndarray) ->
     sensed = np.zeros((len(under_m), 2))
     for tick in range(1, len(under_m)):
         rider_m_s2 = legs**2 * (place[0] - place[2]) + 2 * LEGS_DAMPING * legs * (rate[0] - rate[2])
-        force_n = -scooter.rider_kg * max(rider_m_s2, -GRAVITY_M_S2)
+        rider_m_s2 = max(rider_m_s2, -GRAVITY_M_S2)  # the feet cannot pull
+        force_n = -scooter.rider_kg * rider_m_s2
         torque_n_m = total_kg * speeding_m_s2[tick] * WEIGHT_HEIGHT_M - ARMS_N_M_S * rate[1]
         for wheel, ahead_m in enumerate((half_m, -half_m)):
             squeezed_m = under_m[tick, wheel] - place[0] - ahead_m * place[1]
@@ -78,7 +81,7 @@ def _bounce(scooter: Scooter, under_m: np.ndarray, speeding_m_s2: np.ndarray) ->
             )
             force_n += tyre_n
             torque_n_m += tyre_n * ahead_m
-        change[0], change[1], change[2] = force_n / scooter.frame_kg, torque_n_m / inertia, max(rider_m_s2, -GRAVITY_M_S2)
+        change[0], change[1], change[2] = force_n / scooter.frame_kg, torque_n_m / inertia, rider_m_s2
         change[3] = mount**2 * (place[1] - place[3]) + 2 * MOUNT_DAMPING * mount * (rate[1] - rate[3])
         for axis in range(4):
             rate[axis] += change[axis] / TICK_HZ

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from deltarig.core.settings import Zone
 from deltarig.offline import open_ride
 from deltarig.offline.privacy.view import public
 from deltarig.offline.trajectory.imu import Imu
@@ -12,7 +11,7 @@ from deltarig.sim.scene import EAST_M_PER_DEG, GRAVITY_M_S2, START_HEIGHT_M, STA
 from deltarig.sim.stored import store_ride
 from deltarig.sim.wheels import PROFILE_M, TICK_HZ, Scooter, roll_over
 from deltarig.survey.jolts import combined, felt_steps, steps_from_imu
-from deltarig.survey.stations import STATION_M
+from deltarig.survey.stations import STATION_M, Profile, Reason
 
 NAN = np.nan
 SCOOTER = Scooter(wheelbase_m=1.0, imu_ahead_m=0.25)
@@ -104,19 +103,40 @@ def test_rough_paving_is_uncertain_where_it_lies():
 
 def test_a_slow_scooter_or_a_slow_imu_cannot_tell():
     assert np.isnan(felt(step(0.02), steadily(0.8))).all()
-    assert np.isnan(felt(step(0.02), rate_hz=40)).all()
-    assert proven(felt(step(0.02), rate_hz=50)) == [AT]
+    assert np.isnan(felt(step(0.02), rate_hz=50)).all()
+    assert proven(felt(step(0.02), rate_hz=200)) == [AT]
     assert np.isnan(steps_from_imu(ridden(step(0))[0], np.zeros(800), 0.1, STATIONS_M)).all()  # standing
 
 
-@pytest.mark.parametrize("fault", ["gap", "hung"])
+def test_stepping_off_at_a_stop_is_no_step():
+    time_s = np.arange(12 * TICK_HZ) / TICK_HZ
+    imu, ridden_m = ridden(step(0), np.cumsum((2 * (abs(time_s - 6) - 1.5)).clip(0, 2.5)) / TICK_HZ)
+    # The deck comes up by 15 mm at once, first at the front and then at the rear.
+    for sample, nose_down in (580, -1), (620, 1):
+        imu.values[sample : sample + 2, 2] += 75, -75
+        imu.values[sample, 4] += 1.5 * nose_down
+    steps_m = steps_from_imu(imu, ridden_m, 0.1, STATIONS_M)
+    assert np.isnan(steps_m[int(ridden_m[600] / STATION_M)]).all() and proven(steps_m) == []
+    assert np.isfinite(steps_m[[20, 60]]).all()
+
+
+def test_an_imu_that_smooths_much_proves_no_more_than_there_is():
+    values = roll_over(SCOOTER, step(0.02), steadily(2.5), bandwidth_hz=10)
+    values += np.random.default_rng(0).normal(0, 0.001, values.shape)
+    imu = Imu(np.arange(len(values)) / 100, values)
+    assert np.nanmax(steps_from_imu(imu, 2.5 * imu.time_s, 0.1, STATIONS_M)[:, 1]) < 0.02
+
+
+@pytest.mark.parametrize("fault", ["gap", "hung", "full scale"])
 def test_nothing_is_known_near_a_fault_of_the_imu(fault):
     imu, ridden_m = ridden(step(0.02))
     lost = abs(ridden_m - AT_M + 0.5) < 0.1
     if fault == "gap":
         imu, ridden_m = Imu(imu.time_s[~lost], imu.values[~lost]), ridden_m[~lost]
-    else:
+    elif fault == "hung":
         imu.values[lost] = imu.values[lost][0]
+    else:
+        imu.values[lost, 2] = 16 * GRAVITY_M_S2
     steps_m = steps_from_imu(imu, ridden_m, 0.1, STATIONS_M)
     assert np.isnan(steps_m[AT - 6 : AT + 3]).all() and proven(steps_m) == []
     assert np.isfinite(steps_m[[20, 60]]).all()
@@ -141,18 +161,29 @@ def stored(folder, devices, yaw_deg=90):
 
 
 def test_a_public_ride_is_read_through_its_mount(tmp_path):
-    steps_m = felt_steps(stored(tmp_path, ["gnss", "imu"]), np.r_[STATIONS_M, 30.125])
-    assert proven(steps_m) == [AT]
-    assert steps_m[AT, 0] == pytest.approx(0.015, abs=0.002)
-    assert np.isnan(steps_m[-1]).all()  # beyond the ride's end
+    ride = stored(tmp_path, ["gnss", "imu"])
+    values, reasons, ends_m = felt_steps(ride, np.r_[STATIONS_M, 30.125])
+    assert proven(values) == [AT]
+    assert values[AT, 0] == pytest.approx(0.015, abs=0.002)
+    assert ends_m[AT, 0, :2] - ride.trajectory.position_m[0, :2] == pytest.approx([AT_M, 0], abs=0.1)
+    assert ends_m[AT, 1] - ends_m[AT, 0] == pytest.approx([0, 0, values[AT, 0]])
+    assert np.isnan(values[-1]).all()  # beyond the ride's end
+    assert reasons[[AT, -1]].tolist() == [Reason.NONE, Reason.NOT_RIDDEN]
 
 
 @pytest.mark.parametrize(("devices", "yaw_deg"), [(["gnss"], 90), (["imu"], 90), (["gnss", "imu"], -90)])
 def test_a_ride_with_no_imu_no_route_or_a_wrong_mount_cannot_tell(tmp_path, devices, yaw_deg):
-    assert np.isnan(felt_steps(stored(tmp_path, devices, yaw_deg), STATIONS_M)).all()
+    values, reasons, _ = felt_steps(stored(tmp_path, devices, yaw_deg), STATIONS_M)
+    assert np.isnan(values).all() and (reasons == Reason.NO_SENSOR).all()
 
 
 JOLT, SMOOTH, VAGUE, FLAT = (0.012, 0.008, 0.016), (0, 0, 0.003), (0.002, 0, 0.02), (0, 0, 0.005)
+
+
+def profile(rows, place_m=0.0):
+    values = np.array(rows, float)
+    reasons = np.where(np.isnan(values[:, 0]), Reason.HIDDEN, Reason.NONE)
+    return Profile(values, reasons, np.full((len(values), 2, 3), place_m))
 
 
 @pytest.mark.parametrize(
@@ -162,7 +193,7 @@ JOLT, SMOOTH, VAGUE, FLAT = (0.012, 0.008, 0.016), (0, 0, 0.003), (0.002, 0, 0.0
         ((0.002, 0, 0.01), JOLT, (0.01, 0.008, 0.01)),
         ((0.04, 0.03, 0.05), JOLT, (0.04, 0.03, 0.05)),  # it is higher beside the wheels
         ((NAN, NAN, NAN), JOLT, (0.012, 0.008, NAN)),
-        (FLAT, JOLT, (0.012, 0, 0.016)),  # one of them is wrong
+        (FLAT, JOLT, (0, 0, 0.016)),  # one of them is wrong
         (VAGUE, SMOOTH, VAGUE),
         ((0.04, 0.03, 0.05), SMOOTH, (0.04, 0.03, 0.05)),
         ((NAN, NAN, NAN), SMOOTH, (NAN, NAN, NAN)),
@@ -170,13 +201,37 @@ JOLT, SMOOTH, VAGUE, FLAT = (0.012, 0.008, 0.016), (0, 0, 0.003), (0.002, 0, 0.0
     ],
 )
 def test_a_jolt_proves_a_step_and_never_smooth_ground(seen, wheels, expected):
-    np.testing.assert_array_equal(combined(np.array([seen]), np.array([wheels])), [expected])
+    both = combined(profile([seen]), profile([wheels]), np.array([True]))
+    np.testing.assert_array_equal(both.values, [expected])
+    assert both.reasons == profile([expected]).reasons
 
 
-@pytest.mark.parametrize(("apart", "steps"), [(2, [2]), (3, [0, 3])])
-def test_a_jolt_within_half_a_metre_is_the_same_step(apart, steps):
-    seen, wheels = np.array([VAGUE] * 5), np.array([JOLT] + [SMOOTH] * 4)
-    seen[apart] = 0.014, 0.004, 0.024
-    both = combined(seen, wheels)
-    assert proven(both) == steps
-    assert both[steps[0], 1] == JOLT[1] and seen[steps[0], 1] < JOLT[1]
+@pytest.mark.parametrize(("apart", "steps", "places_m"), [(2, [2], [1]), (3, [0, 3], [2, 1])])
+def test_a_jolt_within_half_a_metre_is_the_same_step(apart, steps, places_m):
+    seen, wheels = profile([VAGUE] * 5, 1.0), profile([JOLT] + [SMOOTH] * 4, 2.0)
+    seen.values[apart] = 0.014, 0.004, 0.024
+    both = combined(seen, wheels, np.ones(5, bool))
+    assert proven(both.values) == steps
+    assert both.ends_m[steps, 0, 0].tolist() == places_m
+    assert both.values[steps[0], 1] == JOLT[1] and seen.values[steps[0], 1] < JOLT[1]
+
+
+@pytest.mark.parametrize(
+    ("kerb_m", "on_sidewalk"),
+    [
+        (-0.025, STATIONS_M < AT_M),
+        (-0.025, STATIONS_M < AT_M + 1),  # the sidewalk's edge was placed badly
+        (0.025, STATIONS_M < AT_M + 1),
+        (-0.12, STATIONS_M > 0),  # the kerb was not seen
+    ],
+)
+def test_a_kerb_that_is_ridden_over_is_no_step_of_the_sidewalk(kerb_m, on_sidewalk):
+    wheels = profile(felt(step(0.012, 5.125) + step(kerb_m)))
+    both = combined(profile([(NAN, NAN, NAN)] * len(STATIONS_M)), wheels, on_sidewalk)
+    assert len(proven(wheels.values)) > 1
+    assert proven(both.values) == [20]
+
+
+def test_jolts_on_the_road_change_nothing():
+    seen = profile([VAGUE, FLAT])
+    np.testing.assert_array_equal(combined(seen, profile([JOLT, JOLT]), np.zeros(2, bool)).values, seen.values)
