@@ -38,6 +38,10 @@ def hump(height_m: float, length_m: float) -> Ground:
     return lambda past_m: height_m * np.cos(np.pi * (past_m / length_m).clip(-0.5, 0.5)) ** 2
 
 
+def kerb(height_m: float) -> Ground:
+    return lambda past_m: -height_m * (past_m > 0)
+
+
 def setts(length_m: float) -> Ground:
     """Stones of 12 cm, domed by 8 mm, whose tops differ by up to 6 mm."""
     tops_m = np.random.default_rng(0).uniform(-0.003, 0.003, 100)
@@ -112,15 +116,19 @@ def ride_over(trial: Trial, ground: Ground) -> tuple[np.ndarray, int]:
     return steps_mm, int(place_m * trial.odometer / STATION_M)
 
 
-def felt_near_mm(trial: Trial, ground: Ground, reach_m: float) -> np.ndarray:
-    """Ride over a thing, and return the highest guess and bounds of the stations within reach of it."""
-    steps_mm, station = ride_over(trial, ground)
-    reach = round(reach_m / STATION_M)
-    return steps_mm[station - reach : station + reach + 1].max(axis=0)
-
-
 def over_step(trial: Trial, height_mm: float) -> np.ndarray:
-    return felt_near_mm(trial, lambda past_m: trial.upwards * height_mm / 1000 * (past_m > 0), STATION_M)
+    """Ride over a step, and return the highest guess and bounds within a station of it."""
+    steps_mm, station = ride_over(trial, lambda past_m: trial.upwards * height_mm / 1000 * (past_m > 0))
+    return steps_mm[station - 1 : station + 2].max(axis=0)
+
+
+def proven_mm(trial: Trial, ground: Ground, sidewalk_ends_m: float = np.inf) -> float:
+    """Ride over a thing, and return the highest low bound within 2 m that the survey gets, where the lidar is blind."""
+    steps_mm, station = ride_over(trial, ground)
+    past_m = (np.arange(len(steps_mm)) - station) * STATION_M
+    unseen = Profile.unknown(len(steps_mm), Reason.NOT_SEEN)
+    both = combined(unseen, unseen._replace(values=steps_mm / 1000), past_m < sidewalk_ends_m)
+    return 1000 * float(np.nan_to_num(both.values[abs(past_m) <= 2, 1]).max())
 
 
 def felt_alone_mm(clips: list[np.ndarray], speed_m_s: float) -> np.ndarray:
@@ -131,17 +139,20 @@ def felt_alone_mm(clips: list[np.ndarray], speed_m_s: float) -> np.ndarray:
 
 def show_recordings(surfaces: dict[str, list[np.ndarray]]) -> None:
     print("Real recordings alone, as if ridden at each speed. Some of the steps that are felt may be real.")
-    print("surface          m/s  rms m/s2    km  median high mm  5 m under 6, 13 mm   a km with low > 0, 6, 13 mm")
+    print(
+        "surface          m/s  rms m/s2    km  median high mm  5 m under 6, 13 mm   a km: felt, guess > 6, low > 6 mm"
+    )
     per_piece = round(PIECE_M / STATION_M)
     for name, clips in surfaces.items():
         rms_m_s2 = np.median([clip[:, 2].std() for clip in clips])
         for speed_m_s in SPEEDS_M_S[1:]:
-            _, low_mm, high_mm = felt_alone_mm(clips, speed_m_s).T
+            guess_mm, low_mm, high_mm = felt_alone_mm(clips, speed_m_s).T
             km = len(low_mm) * STATION_M / 1000
             pieces_mm = high_mm[len(high_mm) % per_piece :].reshape(-1, per_piece).max(axis=1)
             passed = "".join(f"{np.mean(pieces_mm <= limit):6.0%}" for limit in LIMITS_MM)
-            felt = "".join(f"{np.sum(low_mm > limit) / km:7.1f}" for limit in (0, *LIMITS_MM))
-            print(f"{name:16}{speed_m_s:4}{rms_m_s2:10.1f}{km:6.2f}{np.median(high_mm):16.1f}{passed:>20}{felt:>30}")
+            counted = low_mm > 0, guess_mm > LIMITS_MM[0], low_mm > LIMITS_MM[0]
+            felt = "".join(f"{np.sum(each) / km:10.1f}" for each in counted)
+            print(f"{name:16}{speed_m_s:4}{rms_m_s2:10.1f}{km:6.2f}{np.median(high_mm):16.1f}{passed:>20}{felt:>36}")
 
 
 def show_standing(clips: list[np.ndarray]) -> None:
@@ -155,25 +166,27 @@ def show_standing(clips: list[np.ndarray]) -> None:
 
 def show_steps(trials: list[Trial]) -> bool:
     print(f"\nModelled steps, up or down, in real shaking: {len(trials)} trials each. Medians, within a station of it.")
-    print("step mm  guess   low  high  in range  felt  low > 6, 13 mm   felt at", *SPEEDS_M_S, "m/s")
+    print("step mm  guess   low  high  unknown  in range  felt  low > 6, 13 mm   felt at", *SPEEDS_M_S, "m/s")
     speeds_m_s, held = np.array([trial.speed_m_s for trial in trials]), []
     for height_mm in HEIGHTS_MM:
         found_mm = np.array([over_step(trial, height_mm) for trial in trials])
         _, low_mm, high_mm = found_mm.T
-        held.append(np.mean((low_mm <= height_mm) & (height_mm <= high_mm)))
-        medians = "".join(f"{each:6.1f}" for each in np.median(found_mm, axis=0))
+        known = np.isfinite(low_mm)
+        held.append(np.mean(((low_mm <= height_mm) & (height_mm <= high_mm))[known]))
+        medians = "".join(f"{each:6.1f}" for each in np.median(found_mm[known], axis=0))
         failed = "".join(f"{np.mean(low_mm > limit):6.0%}" for limit in LIMITS_MM)
         by_speed = "".join(f"{np.mean(low_mm[speeds_m_s == each] > 0):6.0%}" for each in SPEEDS_M_S)
-        print(f"{height_mm:7} {medians}{held[-1]:10.1%}{np.mean(low_mm > 0):6.0%}{failed:>16}{by_speed:>29}")
-    return bool(np.mean(held) >= 0.95)
+        shares = f"{np.mean(~known):9.0%}{held[-1]:10.1%}{np.mean(low_mm > 0):6.0%}"
+        print(f"{height_mm:7} {medians}{shares}{failed:>16}{by_speed:>29}")
+    return bool(min(held) >= 0.95)
 
 
 def show_others(trials: list[Trial]) -> bool:
-    print("\nModelled things that are no step, within a metre of them.")
+    print("\nModelled things that are no step: how often one is proven within 2 m.")
     print("thing                  low > 0, 6, 13 mm   low > 6 mm at", *SPEEDS_M_S, "m/s")
     speeds_m_s, mistaken = np.array([trial.speed_m_s for trial in trials]), []
     for name, ground in NO_STEPS.items():
-        low_mm = np.array([felt_near_mm(trial, ground, 1.0)[1] for trial in trials])
+        low_mm = np.array([proven_mm(trial, ground) for trial in trials])
         felt = "".join(f"{np.mean(low_mm > limit):6.0%}" for limit in (0, *LIMITS_MM))
         by_speed = "".join(f"{np.mean(low_mm[speeds_m_s == each] > LIMITS_MM[0]):6.0%}" for each in SPEEDS_M_S)
         print(f"{name:22}{felt}{by_speed:>35}")
@@ -181,24 +194,12 @@ def show_others(trials: list[Trial]) -> bool:
     return bool(np.mean(mistaken) <= 0.05)
 
 
-def step_at_kerb_mm(trial: Trial, height_mm: float, late_m: float) -> float:
-    """Ride down a kerb, and return the highest step that is proven within 2 m, with no help from the lidar.
-
-    The scooter is taken to leave the sidewalk `late_m` after it did.
-    """
-    steps_mm, station = ride_over(trial, lambda past_m: -height_mm / 1000 * (past_m > 0))
-    past_m = (np.arange(len(steps_mm)) - station) * STATION_M
-    unseen = Profile.unknown(len(steps_mm), Reason.NOT_SEEN)
-    both = combined(unseen, unseen._replace(values=steps_mm / 1000), past_m < late_m)
-    return 1000 * float(np.nan_to_num(both.values[abs(past_m) <= 2, 1]).max())
-
-
 def show_kerbs(trials: list[Trial]) -> None:
     print("\nModelled kerbs that are ridden down: how often a step of over 6 mm is proven on the sidewalk.")
     print("kerb mm   the sidewalk ends: there  1 m late  never")
     for height_mm in 30, 60, 120:
         shares = [
-            np.mean([step_at_kerb_mm(trial, height_mm, late_m) > LIMITS_MM[0] for trial in trials])
+            np.mean([proven_mm(trial, kerb(height_mm / 1000), late_m) > LIMITS_MM[0] for trial in trials])
             for late_m in (0, 1, np.inf)
         ]
         print(f"{height_mm:7}{shares[0]:28.0%}{shares[1]:10.0%}{shares[2]:7.0%}")

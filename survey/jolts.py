@@ -37,7 +37,7 @@ WHEELBASES_M = np.arange(0.75, 1.16, 0.05)
 # The shape of a step.
 CLIMB_M, CLIMB_S = 0.02, 0.01  # on each side of it, the wheel is on its way: over so far, and so long
 LEVEL_M, LEVEL_S = 0.1, 0.06  # a level is a mean over at least so far, and so long: about one bounce of a tyre
-SUDDEN_M, SUDDEN_S = 0.02, 0.015  # on each side of it: what rises within this is sudden
+SUDDEN_M, SUDDEN_S = 0.02, 0.008  # on each side of it: what rises within this is sudden
 GIVEN_BACK_SHARE = 0.6  # of a fall just before or after a rise, that counts against it
 ONE_WHEEL_SHARE = 0.4  # of a step, that each wheel must show
 APART_M = 0.3  # steps that are nearer to each other count as one
@@ -188,7 +188,10 @@ def _height_and_pitch(imu: Imu) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _levels(path: np.ndarray, speed_m_s: np.ndarray) -> np.ndarray:
-    """Return 4 x N for the cells of a path: the rise, that of the slopes before and after, and the sudden rise."""
+    """Return 5 x N for the cells of a path.
+
+    The rows are the rise, what the slopes before and after would rise, the sudden rise, and the rise right beside that.
+    """
     cells, total = np.arange(len(path)), np.cumsum(path) - path / 2
 
     def mean(start: np.ndarray | float, length: np.ndarray) -> np.ndarray:
@@ -201,8 +204,10 @@ def _levels(path: np.ndarray, speed_m_s: np.ndarray) -> np.ndarray:
     starts = -climb - 2 * level, -climb - level, climb, climb + level
     earlier, before, after, later = (mean(start, level) for start in starts)
     span = (2 * climb + level) / level
-    sudden_rise = np.interp(cells + sudden, cells, path) - np.interp(cells - sudden, cells, path)
-    return np.array([after - before, (before - earlier) * span, (later - after) * span, sudden_rise])
+    heights = [np.interp(cells + away * sudden, cells, path) for away in (-3, -1, 1, 3)]
+    leading, sudden_rise, trailing = np.diff(heights, axis=0)
+    slopes = (before - earlier) * span, (later - after) * span
+    return np.array([after - before, *slopes, sudden_rise, leading + trailing])
 
 
 def _rises(height_m: np.ndarray, pitch_rad: np.ndarray, speed_m_s: np.ndarray) -> Rises:
@@ -214,12 +219,13 @@ def _rises(height_m: np.ndarray, pitch_rad: np.ndarray, speed_m_s: np.ndarray) -
         front_m = np.roll(heights_m + pitches_rad * wheelbase_m / 2, half, axis=1)
         rear_m = np.roll(heights_m - pitches_rad * wheelbase_m / 2, -half, axis=1)
         upwards = np.sign(front_m[0] + rear_m[0])
-        rise_m, before_m, after_m, sudden_m = (front_m + rear_m) / 2 * upwards
+        rise_m, before_m, after_m, sudden_m, beside_m = (front_m + rear_m) / 2 * upwards
         likely_m = rise_m - (before_m + after_m) / 2
         beyond_slopes_m = rise_m - np.maximum(before_m, after_m)
         lasting_m = rise_m + np.minimum(before_m, after_m).clip(max=0) * GIVEN_BACK_SHARE
+        sharp_m = sudden_m - beside_m.clip(0)  # a ramp or a hump goes on rising
         each_wheel_m = np.minimum(front_m[3] * upwards, rear_m[3] * upwards) / ONE_WHEEL_SHARE
-        proven_m = np.min([beyond_slopes_m, lasting_m, sudden_m, each_wheel_m], axis=0)
+        proven_m = np.min([beyond_slopes_m, lasting_m, sharp_m, each_wheel_m], axis=0)
         better = proven_m > best.proven_m
         best.likely_m[better], best.proven_m[better] = abs(likely_m[better]), proven_m[better]
     return best

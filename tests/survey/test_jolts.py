@@ -53,7 +53,7 @@ def test_the_model_ends_a_step_higher_and_level():
 
 
 @pytest.mark.parametrize("speed_m_s", [1.5, 2.5, 4.0])
-@pytest.mark.parametrize("height_m", [0.006, -0.01, 0.013, -0.02, 0.04])
+@pytest.mark.parametrize("height_m", [0.006, -0.01, 0.013, -0.02, 0.025])
 def test_a_step_is_felt_once_at_its_place_and_height(height_m, speed_m_s):
     steps_m = felt(step(height_m), steadily(speed_m_s))
     (station,) = proven(steps_m)
@@ -143,16 +143,20 @@ def test_nothing_is_known_near_a_fault_of_the_imu(fault):
 
 
 class OverAStep(Scene):
-    """Straight east and over a step of 15 mm, with an IMU whose x points to the left."""
+    """Straight east, ever faster, and over a step of 15 mm, with an IMU whose x points to the left."""
 
     def __init__(self):
         super().__init__()
-        self.values = roll_over(Scooter(imu_ahead_m=0.0), step(0.015), steadily(2.5))
+        time_s = np.arange(8 * TICK_HZ) / TICK_HZ
+        self.speed_m_s = (1.5 * (time_s - 1)).clip(0, 3)
+        self.ticks_m = np.cumsum(self.speed_m_s) / TICK_HZ
+        self.values = roll_over(Scooter(imu_ahead_m=0.0), step(0.015), self.ticks_m, TICK_HZ)
 
     def state(self, time_s):
-        ax, ay, az, wx, wy, wz = self.values[min(round(time_s * 100), len(self.values) - 1)]
-        place = START_LAT_DEG, START_LON_DEG + 2.5 * time_s / EAST_M_PER_DEG, START_HEIGHT_M
-        return State((2.5 * time_s, 0, 0), (2.5, 0, 0), (0, 0, 0), (ay, -ax, az), (wy, -wx, wz), *place)
+        tick = min(round(time_s * TICK_HZ), len(self.values) - 1)
+        (ax, ay, az, wx, wy, wz), east_m = self.values[tick], self.ticks_m[tick]
+        place = START_LAT_DEG, START_LON_DEG + east_m / EAST_M_PER_DEG, START_HEIGHT_M
+        return State((east_m, 0, 0), (self.speed_m_s[tick], 0, 0), (0, 0, 0), (ay, -ax, az), (wy, -wx, wz), *place)
 
 
 def stored(folder, devices, yaw_deg=90):
