@@ -24,7 +24,7 @@ from deltarig.training.surface.data import TEST_DAYS, as_on_unit
 from lidar_common import DATA
 
 RATE_HZ, STATED_AHEAD_M = 100, 0.1  # the second is where the estimator is told that the IMU is
-HEIGHTS_MM, SPEEDS_M_S, LIMITS_MM = (0, 3, 6, 10, 13, 20, 40), (1.5, 2.5, 3.5, 5.0), (6, 13)
+HEIGHTS_MM, SPEEDS_M_S, LIMITS_MM = (0, 3, 6, 10, 13, 20, 40), (1.5, 2.5, 3.5, 4.2), (6, 13)
 # The recordings' y points backwards, as their lean in turns shows, and their z down.
 BODY_FROM_CLIP = np.array([[0, -1, 0], [-1, 0, 0], [0, 0, -1]])
 Ground = Callable[[np.ndarray], np.ndarray]  # from the distance past the thing to the height
@@ -91,7 +91,7 @@ def some_trial(shaking: np.ndarray, speed_m_s: float, chance: np.random.Generato
     scooter = Scooter(
         wheelbase_m=chance.uniform(0.8, 1.1),
         wheel_radius_m=chance.uniform(0.1, 0.125),
-        tyre_n_m=chance.uniform(50e3, 200e3),
+        tyre_n_m=chance.uniform(30e3, 120e3),  # the recorded scooter takes about 45 ms over a step, as with 50e3
         tyre_n_s_m=chance.uniform(120, 300),
         frame_kg=chance.uniform(15, 25),
         rider_kg=chance.uniform(55, 95),

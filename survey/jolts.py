@@ -23,7 +23,7 @@ from deltarig.survey.stations import STATION_M, Profile, Reason
 
 # When an IMU can tell.
 LEAST_HZ = 95.0  # a clock of 100 Hz may run a little slow
-SPEEDS_M_S = (1.0, 6.0)
+SPEEDS_M_S = (1.0, 4.5)
 FULL_SCALE_M_S2 = 150.0  # nearly 16 g
 HOLE_S, SETTLED_S = 0.015, 0.5  # between samples; and how long before and after a hole nothing is known
 MOST_MISFIT = 0.8  # between its pitching and the trajectory's, as a share of that
@@ -37,7 +37,8 @@ WHEELBASES_M = np.arange(0.75, 1.16, 0.05)
 # The shape of a step.
 CLIMB_M, CLIMB_S = 0.02, 0.01  # on each side of it, the wheel is on its way: over so far, and so long
 LEVEL_M, LEVEL_S = 0.1, 0.06  # a level is a mean over at least so far, and so long: about one bounce of a tyre
-SUDDEN_M, SUDDEN_S = 0.02, 0.008  # on each side of it: what rises within this is sudden
+SUDDEN_M, SUDDEN_S = 0.02, 0.015  # on each side of it: what rises within this is sudden
+MOST_SUDDEN_M = 0.065  # or at speed, a short ramp would be sudden too
 GIVEN_BACK_SHARE = 0.6  # of a fall just before or after a rise, that counts against it
 ONE_WHEEL_SHARE = 0.4  # of a step, that each wheel must show
 APART_M = 0.3  # steps that are nearer to each other count as one
@@ -45,8 +46,8 @@ APART_M = 0.3  # steps that are nearer to each other count as one
 # Its range.
 SHAKING_M = (0.75, 2.75)  # the shaking is judged from so far to so far from a station, on either side
 LEAST_SHAKE_M = 0.0005
-LOW_SHAKES, HIGH_SHAKES = 1.5, 1.0  # how far the bounds lie out, in units of the shaking
-SCALE_SHARE = 0.2  # and as a share of the height
+LEAST_PROVEN_M = 0.0005  # the bounces after a step can prove less
+SCALE_SHARE = 0.2  # of the height: each bound lies out by this, and by the shaking
 
 # Beside the lidar.
 SAME_STEP_M = 0.5  # along the route, between a jolt and what the lidar saw of it
@@ -200,7 +201,7 @@ def _levels(path: np.ndarray, speed_m_s: np.ndarray) -> np.ndarray:
 
     climb = (CLIMB_M + CLIMB_S * speed_m_s) / CELL_M
     level = np.maximum(LEVEL_M, LEVEL_S * speed_m_s) / CELL_M
-    sudden = (SUDDEN_M + SUDDEN_S * speed_m_s) / CELL_M
+    sudden = np.minimum(SUDDEN_M + SUDDEN_S * speed_m_s, MOST_SUDDEN_M) / CELL_M
     starts = -climb - 2 * level, -climb - level, climb, climb + level
     earlier, before, after, later = (mean(start, level) for start in starts)
     span = (2 * climb + level) / level
@@ -240,8 +241,9 @@ def _by_station(rises: Rises, known: np.ndarray) -> np.ndarray:
     is_peak = rises.proven_m == maximum_filter1d(rises.proven_m, 2 * round(APART_M / CELL_M) + 1)
     proven_m = np.where(is_peak, rises.proven_m, 0).reshape(-1, CELLS)
     at_peak_m = likely_m.reshape(-1, CELLS)[np.arange(len(most_m)), proven_m.argmax(axis=1)]
-    low_m = ((1 - SCALE_SHARE) * proven_m.max(axis=1) - LOW_SHAKES * shake_m).clip(0)
-    high_m = (1 + SCALE_SHARE) * most_m + HIGH_SHAKES * shake_m
+    low_m = (1 - SCALE_SHARE) * proven_m.max(axis=1) - shake_m
+    low_m[low_m < LEAST_PROVEN_M] = 0
+    high_m = (1 + SCALE_SHARE) * most_m + shake_m
     guess_m = np.where(low_m > 0, np.maximum(at_peak_m, low_m), 0)
     return np.where(is_known[:, None], np.column_stack([guess_m, low_m, np.maximum(high_m, guess_m)]), np.nan)
 
