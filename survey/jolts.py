@@ -236,7 +236,7 @@ def _by_station(rises: Rises, known: np.ndarray) -> np.ndarray:
     """Turn the cells into a row for each station, with a range that follows the shaking around it."""
     likely_m = np.where(known, rises.likely_m, 0)
     most_m = likely_m.reshape(-1, CELLS).max(axis=1)
-    is_known = known.reshape(-1, CELLS).all(axis=1)
+    is_known = np.asarray(known.reshape(-1, CELLS).all(axis=1))
     shake_m = _shaking_m(most_m, is_known)
     is_peak = rises.proven_m == maximum_filter1d(rises.proven_m, 2 * round(APART_M / CELL_M) + 1)
     proven_m = np.where(is_peak, rises.proven_m, 0).reshape(-1, CELLS)
