@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binned_statistic
+from scipy.stats import binned_statistic, median_abs_deviation
 
 from deltarig.offline.geometry import facing, moved, transform
 from deltarig.offline.progress import Progress, counted, quietly
@@ -25,7 +25,7 @@ ALONG, ACROSS = 0, 1
 SHAPE = HEIGHT_PX / WIDTH_PX
 EDGE, PASSER_BY, FAINT = (21, 101, 192), (205, 190, 225), (150, 156, 164)
 PLAN_M, BARE_PLAN_M = 6.0, 15.0  # across a drawing from above
-GROUND_CELL_M, RAISED_M, OVERHEAD_M = 0.15, 0.2, 1.5
+GROUND_CELL_M, ON_GROUND_M, RAISED_M, OVERHEAD_M = 0.15, 0.05, 0.2, 1.5
 KERB_M, STEEPEST = 0.15, 0.1  # how far the ground may rise from the spot: at once, and then for each metre
 # The ground's colour, by its height over the lowest ground at the finding.
 HEIGHTS_M = -0.18, -0.08, 0.03, 0.13, 0.25
@@ -60,7 +60,7 @@ def add_drawings(ride: Ride, measures: Measures, findings: Sequence[Finding], pr
         spot_from_world = np.linalg.inv(transform(facing(along[station]), finding.world_m))
         ends_m = moved(spot_from_world, finding.ends_m)
         if finding.kind in SECTIONS:
-            section = _fitted(SECTIONS[finding.kind], ends_m)
+            section = _fitted(SECTIONS[finding.kind], ends_m, finding)
             half_m = max(section.size_m[0] / 2, 1.0)
             points = surroundings.around(finding.distance_m, spot_from_world, (half_m, half_m))
             if section.faces_the_rise:
@@ -139,10 +139,12 @@ def _tints(ground: Points) -> np.ndarray:
     return np.asarray(tints * (1 + 0.15 * shine[:, None]))
 
 
-def _fitted(section: Section, ends_m: np.ndarray) -> Section:
+def _fitted(section: Section, ends_m: np.ndarray, finding: Finding) -> Section:
     """Enlarge a section until it holds the whole dimension."""
-    extent_m = np.abs(ends_m[1] - ends_m[0])[[section.axis, 2]]
-    width_m, height_m = np.fmax(section.size_m, extent_m * (1.6, 1.4)).tolist()
+    run_m, rise_m = np.abs(ends_m[1] - ends_m[0])[[section.axis, 2]]
+    if section.is_slope:
+        rise_m = run_m * finding.measure.value / 100
+    width_m, height_m = np.fmax(section.size_m, (1.6 * run_m, 1.4 * rise_m)).tolist()
     return section._replace(size_m=(width_m, height_m))
 
 
@@ -160,41 +162,48 @@ def in_section(finding: Finding, section: Section, points: Points, ends_m: np.nd
     columns, signs = [section.axis, 2], (-1 if section.axis == ACROSS else 1, 1)
     points = points.where(np.abs(points.xyz_m[:, 1 - section.axis]) < section.slab_m)
     places_m, ends_m = points.xyz_m[:, columns] * signs, ends_m[:, columns] * signs
-    has_ends, is_ground = bool(np.isfinite(ends_m).all()), finding.kind != "headroom_m"
-    middle_m = (0, ends_m[:, 1].mean() if has_ends else 0)
-    sheet = Sheet(middle_m, section.size_m)
-    surface_m = _surface_m(places_m, middle_m[1], section)
-    if is_ground:
-        sheet.dots(places_m, FAINT)
-        sheet.line(surface_m, INK, 2)
-    else:
-        sheet.dots(places_m[~points.stays], FAINT)
+    has_ends = bool(np.isfinite(ends_m).all())
+    height_m = float(ends_m[:, 1].mean()) if has_ends else 0.0
+    if section.is_slope and has_ends:
+        ends_m = _sloping_m(ends_m, finding.measure.value / 100, places_m[_above_ground_m(points.xyz_m) < ON_GROUND_M])
+        height_m = float(ends_m[:, 1].mean())
+
+    sheet = Sheet((0, height_m), section.size_m)
+    sheet.dots(places_m, FAINT)
+    if finding.kind == "headroom_m":
         sheet.dots(places_m[points.stays], INK)
+    else:
+        sheet.line(_surface_m(places_m, height_m, section), INK, 2)
 
     if not has_ends:
-        sheet.ring(middle_m, dimension(finding))
+        sheet.ring((0, height_m), dimension(finding))
     elif section.is_slope:
-        ends_m = _sloping_m(ends_m, finding.measure.value / 100, surface_m)
         sheet.line(np.column_stack([ends_m[:, 0], np.full(2, ends_m[:, 1].min())]), EDGE)
         sheet.dimension(ends_m, dimension(finding))
     else:
-        for _, height_m in ends_m:
-            sheet.line(np.array([(-0.12, height_m), (0.12, height_m)]) * (section.size_m[0], 1), MARK)
+        for _, end_m in ends_m:
+            sheet.line(np.array([(-0.12, end_m), (0.12, end_m)]) * (section.size_m[0], 1), MARK)
         sheet.dimension(ends_m * (0, 1), dimension(finding))
-    view = "Across the way, as the rider faced" if section.axis == ACROSS else "Along the way, riding to the right"
+    return sheet.png(_caption(section))
+
+
+def _caption(section: Section) -> str:
+    parts = ["Across the way, as the rider faced" if section.axis == ACROSS else "Along the way, riding to the right"]
     if section.faces_the_rise:
-        view = "Through the kerb, from the road on the left"
+        parts = ["Through the kerb, from the road on the left"]
     stretch = SHAPE * section.size_m[0] / section.size_m[1]
-    heights = f". Heights x {stretch:.0f}" if stretch > 1.5 else ""
-    return sheet.png(view + heights + (". Blue: level" if section.is_slope and has_ends else ""))
+    if stretch > 1.5:
+        parts.append(f"Heights x {stretch:.0f}")
+    if section.is_slope:
+        parts.append("Blue: level")
+    return ". ".join(parts)
 
 
-def _sloping_m(ends_m: np.ndarray, slope: float, surface_m: np.ndarray) -> np.ndarray:
-    """Return the ends of a line that has just the measured slope, and lies on the surface between them."""
-    run_m, rise_m = ends_m[1] - ends_m[0]
-    slope = np.copysign(slope, run_m * rise_m)
-    is_under = (np.abs(surface_m[:, 0] - ends_m[:, 0].mean()) < abs(run_m) / 2) & np.isfinite(surface_m[:, 1])
-    across_m, up_m = (surface_m[is_under] if is_under.any() else ends_m).T
+def _sloping_m(ends_m: np.ndarray, slope: float, ground_m: np.ndarray) -> np.ndarray:
+    """Return the ends of a line that has just the measured slope, up or down, and lies on the ground between them."""
+    is_under = (ground_m[:, 0] > ends_m[:, 0].min()) & (ground_m[:, 0] < ends_m[:, 0].max())
+    across_m, up_m = (ground_m[is_under] if is_under.sum() >= 20 else ends_m).T
+    slope = min(slope, -slope, key=lambda each: median_abs_deviation(up_m - each * across_m))
     return np.column_stack([ends_m[:, 0], slope * ends_m[:, 0] + np.median(up_m - slope * across_m)])
 
 

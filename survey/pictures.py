@@ -15,15 +15,16 @@ from deltarig.offline.geometry import moved
 from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.ride import Ride
-from deltarig.survey.findings import OBSTACLE, Finding
+from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, Finding
 from deltarig.survey.looks import stamps_at
+from deltarig.survey.stations import STATION_M
 
 BACK_M = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20])  # along the route, from the finding to the camera
 NEAREST_M, REACH_NS = 2.0, 200_000_000
-SPOT_M = 0.5  # the ring's radius, at the finding
+SPOT_M, AROUND_M = 0.5, 1.5  # the ring's radius, and that of its surroundings
 WIDTH_PX, HEIGHT_PX, SCENE_M = 480, 320, 6.0  # the photo is cut to show this much across, at the finding
 MOST_ENLARGED = 2.0
-TRIES, SHARP, USELESS = 6, 0.25, 0.75  # shares of a view's ring that are blurred: it will do, and it shows nothing
+TRIES, SHARP, USELESS = 6, 0.25, 0.75  # shares that are blurred: of a good view's ring, and of a bad one's surroundings
 LEAST_GREY, MOST_LIFTED = 0.35, 0.5  # a photo of the shade is lifted towards this, by no more than this gamma
 YELLOW = 255, 220, 0
 
@@ -49,7 +50,7 @@ def _add_from(ride: Ride, wanted: Sequence[tuple[Finding, Finding]], progress: P
         return
     in_order = sorted(wanted, key=lambda pair: pair[1].distance_m)
     for finding, own in counted(in_order, len(in_order), "pictures", progress):
-        if finding.jpeg is None and (view := sharpest(_views(ride, cameras[0], own))):
+        if finding.jpeg is None and (view := _best_view(ride, cameras[0], own)):
             finding.jpeg, finding.jpeg_ride = jpeg(_ringed(view), 80), own.ride
 
 
@@ -71,17 +72,33 @@ def _why_unfit(ride: Ride, camera: str) -> str:
 
 
 def sharpest(views: Iterable[SpotView]) -> SpotView | None:
-    """Choose the first view that leaves the spot sharp, or else one that shows part of it. No blur is taken back."""
+    """Choose the first view that leaves the spot sharp, or else one that shows what is around it."""
     best, to_beat = None, USELESS
     for view in islice(views, TRIES):
-        radius_px = max(SPOT_M * view.px_per_m, 1)
-        (left, top), (right, bottom) = (view.pixel + np.array([[-radius_px], [radius_px]])).astype(int).clip(0)
-        smudged = view.picture.obscured[top:bottom, left:right].mean()
-        if smudged <= SHARP:
+        obscured = view.picture.obscured
+        if _share(obscured, view, SPOT_M) <= SHARP:
             return view
+        smudged = _share(obscured, view, AROUND_M)
         if smudged < to_beat:
             best, to_beat = view, smudged - SHARP  # a farther view has to be clearly better
     return best
+
+
+def _share(pixels: np.ndarray, view: SpotView, reach_m: float) -> float:
+    reach_px = max(reach_m * view.px_per_m, 1)
+    (left, top), (right, bottom) = (view.pixel + np.array([[-reach_px], [reach_px]])).astype(int).clip(0)
+    return float(pixels[top:bottom, left:right].mean())
+
+
+def _best_view(ride: Ride, camera: str, finding: Finding) -> SpotView | None:
+    """Look at a finding's own place. A missing sidewalk is the same all along, so further places will do too."""
+    view = sharpest(_views(ride, camera, _spot_m(finding), finding.distance_m))
+    if view is None and finding.kind == NO_SIDEWALK:
+        middle = len(finding.stations) // 2
+        for mark in (3 * middle // 2, middle // 2):
+            distance_m = finding.distance_m + STATION_M * (finding.stations[mark] - finding.stations[middle])
+            view = view or sharpest(_views(ride, camera, finding.marks_m[mark], distance_m))
+    return view
 
 
 def _spot_m(finding: Finding) -> np.ndarray:
@@ -94,12 +111,12 @@ def _spot_m(finding: Finding) -> np.ndarray:
     return spot_m
 
 
-def _views(ride: Ride, camera: str, finding: Finding) -> Iterator[SpotView]:
+def _views(ride: Ride, camera: str, world_m: np.ndarray, distance_m: float) -> Iterator[SpotView]:
     """Yield those that hold the whole ring, the nearest first."""
-    track, calibration, world_m = ride.trajectory, ride.calibration, _spot_m(finding)
+    track, calibration = ride.trajectory, ride.calibration
     lens = calibration.lens(camera)
     assert lens
-    marks_ns = stamps_at(track, finding.distance_m - BACK_M).tolist()
+    marks_ns = stamps_at(track, distance_m - BACK_M).tolist()
     near = filter(None, (ride.pictures(camera).near(stamp_ns, REACH_NS) for stamp_ns in marks_ns))
     for stamp_ns, picture in {picture.stamp_ns: picture for picture in near}.items():
         spot_m = moved(np.linalg.inv(track.pose(stamp_ns) @ calibration.body_from(camera)), world_m)

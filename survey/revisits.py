@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, RAMP, Finding
 from deltarig.survey.limits import Limits
-from deltarig.survey.matching import PARALLEL, Match
+from deltarig.survey.matching import PARALLEL, SURE_M, Match
 from deltarig.survey.measures import MEASURES
 from deltarig.survey.overlay import FIT_M, flat_moved
 from deltarig.survey.stations import STATION_M, Presence, Reason, Side
@@ -49,6 +49,7 @@ def pair_up(findings: Sequence[Finding], matches: dict[Finding, list[Match]]) ->
                     doubtful[first.ride, second.ride, finding.kind][first, second] = apart_m
     for pairs in doubtful.values():
         _join_likeliest(pairs)
+        _join_parts(pairs)
 
 
 def _apart_m(finding: Finding, other: Finding, match: Match) -> float:
@@ -72,11 +73,7 @@ def _join(one: Finding, other: Finding) -> None:
 
 def _join_likeliest(pairs: dict[Pair, float]) -> None:
     """Join as many of these pairs as can be, each finding once, by the least gaps."""
-
-    def is_free(one: Finding, other: Finding) -> bool:
-        return all(twin.ride != other.ride for twin in one.twins)
-
-    pairs = {pair: gap_m for pair, gap_m in pairs.items() if is_free(*pair) and is_free(*pair[::-1])}
+    pairs = {pair: gap_m for pair, gap_m in pairs.items() if _is_free(*pair) and _is_free(*pair[::-1])}
     firsts, seconds = (list(dict.fromkeys(pair[end] for pair in pairs)) for end in (0, 1))
     gains = np.zeros((len(firsts), len(seconds)))
     for (first, second), gap_m in pairs.items():
@@ -84,6 +81,17 @@ def _join_likeliest(pairs: dict[Pair, float]) -> None:
     for row, column in zip(*linear_sum_assignment(gains, maximize=True), strict=True):
         if gains[row, column]:
             _join(firsts[row], seconds[column])
+
+
+def _join_parts(pairs: dict[Pair, float]) -> None:
+    """Join what is left over to an obstacle that it touches: one ride may find in two parts what another finds whole."""
+    for (first, second), gap_m in pairs.items():
+        if first.kind == OBSTACLE and gap_m < SURE_M and (_is_free(first, second) or _is_free(second, first)):
+            _join(first, second)
+
+
+def _is_free(one: Finding, other: Finding) -> bool:
+    return all(twin.ride != other.ride for twin in one.twins)
 
 
 def share_seen(finding: Finding, matches: Sequence[Match]) -> float:

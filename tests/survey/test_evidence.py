@@ -60,6 +60,18 @@ def test_a_step_is_marked_from_the_ground_before_it_to_the_ground_after():
     assert (red[-1], red[0]) == pytest.approx((before, after), abs=3)
 
 
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_slope_is_drawn_on_the_ground_and_falls_as_it_does(way):
+    ground = boxes(((-1, -2, 0), (1, 2, 0.01)))
+    ground.xyz_m[:, 2] += 0.05 * way * ground.xyz_m[:, 1]
+    slope, ends_m = finding("cross_slope_percent", 5), np.array([(0, -1, 0.6), (0, 1, 0.6)])
+    png = drawings.in_section(slope, drawings.SECTIONS[slope.kind], ground, ends_m)
+    black = [np.flatnonzero(painted(png, INK)[:, column]).mean() for column in (80, 400)]
+    red = [np.flatnonzero(painted(png, MARK)[:, column]).mean() for column in (160, 320)]
+    assert red == pytest.approx(np.interp((160, 320), (80, 400), black), abs=3)
+    assert way * (red[1] - red[0]) > 30
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_finding_with_no_points_and_no_ends_still_shows_its_figure(kind):
     if kind in drawings.SECTIONS:
@@ -69,7 +81,7 @@ def test_a_finding_with_no_points_and_no_ends_still_shows_its_figure(kind):
     assert painted(png, MARK).sum() > 100
 
 
-@pytest.mark.parametrize(("columns", "chosen"), [((100, 300, 400), 300), ((100, 198, 204), 198), ((100, 120), None)])
+@pytest.mark.parametrize(("columns", "chosen"), [((100, 300, 400), 300), ((100, 190, 204), 190), ((100, 120), None)])
 def test_the_photo_is_the_first_whose_spot_stays_sharp(columns, chosen):
     picture = SimpleNamespace(obscured=np.tile(np.arange(480) <= 200, (270, 1)))
     view = pictures.sharpest(pictures.SpotView(picture, np.array([column, 100]), 40) for column in columns)

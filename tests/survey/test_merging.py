@@ -145,6 +145,11 @@ def test_a_later_ride_without_a_lidar_adds_no_rows_and_replaces_none():
     assert sorted(each.distance_m for each in findings if each.status == "lasting") == [10, 14, 27]
 
 
+def test_a_thing_that_one_ride_found_in_two_parts_is_listed_once_by_the_fixes_alone():
+    whole, parts = (measured(Street(bins_m=bins_m, posts_m=np.zeros(0)), EAST) for bins_m in ([27], [26.8, 27.2]))
+    assert statuses(parts, whole) == {("obstacle", "lasting"): 1}
+
+
 def test_the_next_street_is_another_place():
     rows, findings = merged([measured(BUSY, EAST), measured(BUSY, EAST, off_m=off_by(0, 20))], Limits())
     assert len(rows) == 64

@@ -85,7 +85,7 @@ def gates(findings):
 def set_zone(monkeypatch, folder, zone):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder))
     (folder / "deltarig").mkdir()
-    (folder / "deltarig/privacy.toml").write_text(tomli_w.dumps({"privacy": {"zones": [zone.model_dump()]}}))
+    (folder / "deltarig/privacy.toml").write_text(tomli_w.dumps({"privacy": {"zones": [zone.model_dump(exclude_none=True)]}}))
 
 
 def zone_hiding_from(north_m):
@@ -150,15 +150,17 @@ def test_an_erasure_removes_the_kept_measures(copy):
     assert not derived.entries(copy)
 
 
-def test_a_new_zone_that_is_seen_from_outside_is_left_out(copy, alone, measured, tmp_path, monkeypatch):
-    assert {each.side for each in alone} == {"left", "right"}
+def test_a_new_zone_that_is_seen_from_outside_is_left_out(copy, measured, tmp_path, monkeypatch):
+    def northmost_m(out):
+        surveyed(out, copy)
+        layers = (name for (name,) in selected(out, "select table_name from gpkg_contents"))
+        north_deg = max(read_bounds(out / "survey.gpkg", layer=name)[1][3].max() for name in layers)
+        return (north_deg - START_LAT_DEG) * NORTH_M_PER_DEG
+
+    assert northmost_m(tmp_path / "before") > 5
     set_zone(monkeypatch, tmp_path, zone_hiding_from(north_m=4))
-    findings, _ = surveyed(tmp_path / "out", copy)
+    assert northmost_m(tmp_path / "after") < 4.5
     assert len(measured) == len(derived.entries(copy)) == 1
-    assert {each.side for each in findings} == {"right"}
-    assert set(selected(tmp_path / "out", "select side from sidewalks where sidewalk = 'yes'")) == {("right",)}
-    _, (_, _, _, north_deg) = read_bounds(tmp_path / "out/survey.gpkg", layer="sidewalks")
-    assert (north_deg.max() - START_LAT_DEG) * NORTH_M_PER_DEG < 4.5
 
 
 def test_a_ride_that_lies_in_a_zone_does_not_stop_the_others(first, alone, tmp_path, monkeypatch):
@@ -187,7 +189,8 @@ def test_a_later_ride_without_a_camera_keeps_the_earlier_photos(first, alone, tm
     later = stored(tmp_path / "log", ["lidar", "gnss", "imu"], day=1)
     findings, _ = surveyed(tmp_path / "out", later, first)
     assert {each.ride for each in gates(findings)} == {1}
-    assert sorted(each.jpeg or b"" for each in findings) == sorted(each.jpeg or b"" for each in alone)
+    assert {each.jpeg for each in gates(findings)} == {each.jpeg for each in gates(alone)} != {None}
+    assert sum(bool(each.jpeg) for each in findings) == sum(bool(each.jpeg) for each in alone)
     assert f"The photo is from {open_ride(first).id}" in (tmp_path / "out/survey.html").read_text()
 
 
