@@ -27,6 +27,7 @@ EDGE, PASSER_BY, FAINT = (21, 101, 192), (205, 190, 225), (150, 156, 164)
 PLAN_M, BARE_PLAN_M = 6.0, 15.0  # across a drawing from above
 GROUND_CELL_M, ON_GROUND_M, RAISED_M, OVERHEAD_M = 0.15, 0.05, 0.2, 1.5
 KERB_M, STEEPEST = 0.15, 0.1  # how far the ground may rise from the spot: at once, and then for each metre
+MOST_DOTS = 40_000  # of the ground
 # The ground's colour, by its height over the lowest ground at the finding.
 HEIGHTS_M = -0.18, -0.08, 0.03, 0.13, 0.25
 TINTS = np.array([(125, 150, 185), (175, 195, 215), (235, 222, 185), (215, 180, 125), (180, 135, 90)])
@@ -91,9 +92,11 @@ def from_above(
     """Draw the ground in tints of its height, what stands on it in black, and the sidewalk's edges."""
     sheet, points = Sheet((0, 0), (width_m, SHAPE * width_m)), _from_the_ground(points)
     above_m = _above_ground_m(points.xyz_m)
-    ground = points.where(above_m < RAISED_M)
+    ground_m = points.xyz_m[above_m < RAISED_M]
+    ground_m = ground_m[:: 1 + len(ground_m) // MOST_DOTS]
     raised = points.where((above_m >= RAISED_M) & (above_m < OVERHEAD_M))
-    sheet.dots(_on_plan(ground.xyz_m), _tints(ground), 4 if width_m < 10 else 2)
+    tints = np.column_stack([np.interp(ground_m[:, 2], HEIGHTS_M, channel) for channel in TINTS.T])
+    sheet.dots(_on_plan(ground_m), tints, 4)
     sheet.dots(_on_plan(raised.xyz_m[~raised.stays]), PASSER_BY)
     sheet.dots(_on_plan(raised.xyz_m[raised.stays]), INK)
     for edge_m in edges_m.transpose(1, 0, 2):
@@ -127,16 +130,6 @@ def _above_ground_m(xyz_m: np.ndarray) -> np.ndarray:
     away_m = np.hypot(*xyz_m[:, :2].T)
     ground_m = np.minimum(lowest_m[cells], KERB_M + STEEPEST * away_m)
     return np.asarray(xyz_m[:, 2] - ground_m)
-
-
-def _tints(ground: Points) -> np.ndarray:
-    """Colour the ground by its height, and shade it by its reflectivity."""
-    tints = np.column_stack([np.interp(ground.xyz_m[:, 2], HEIGHTS_M, channel) for channel in TINTS.T])
-    if not len(tints):
-        return tints
-    dull, bright = np.percentile(ground.reflectivity, (5, 95))
-    shine = ((ground.reflectivity - bright) / (bright - dull + 1e-6)).clip(-1, 0)
-    return np.asarray(tints * (1 + 0.15 * shine[:, None]))
 
 
 def _fitted(section: Section, ends_m: np.ndarray, finding: Finding) -> Section:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, Finding
 from deltarig.survey.looks import stamps_at
 from deltarig.survey.stations import STATION_M
 
-BACK_M = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20])  # along the route, from the finding to the camera
+BACK_M = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 18, 20])  # along the route, from the finding to the camera
 NEAREST_M, REACH_NS = 2.0, 200_000_000
 SPOT_M, AROUND_M = 0.5, 1.5  # the ring's radius, and that of its surroundings
 WIDTH_PX, HEIGHT_PX, SCENE_M = 480, 320, 6.0  # the photo is cut to show this much across, at the finding
@@ -48,9 +49,9 @@ def _add_from(ride: Ride, wanted: Sequence[tuple[Finding, Finding]], progress: P
     cameras = [name for name in ride.of_kind("camera") if not _why_unfit(ride, name)]
     if not cameras:
         return
-    in_order = sorted(wanted, key=lambda pair: pair[1].distance_m)
+    camera, in_order = _Camera(ride, cameras[0]), sorted(wanted, key=lambda pair: pair[1].distance_m)
     for finding, own in counted(in_order, len(in_order), "pictures", progress):
-        if finding.jpeg is None and (view := _best_view(ride, cameras[0], own)):
+        if finding.jpeg is None and (view := _best_view(camera, own)):
             finding.jpeg, finding.jpeg_ride = jpeg(_ringed(view), 80), own.ride
 
 
@@ -90,14 +91,14 @@ def _share(pixels: np.ndarray, view: SpotView, reach_m: float) -> float:
     return float(pixels[top:bottom, left:right].mean())
 
 
-def _best_view(ride: Ride, camera: str, finding: Finding) -> SpotView | None:
+def _best_view(camera: _Camera, finding: Finding) -> SpotView | None:
     """Look at a finding's own place. A missing sidewalk is the same all along, so further places will do too."""
-    view = sharpest(_views(ride, camera, _spot_m(finding), finding.distance_m))
+    view = sharpest(camera.views(_spot_m(finding), finding.distance_m))
     if view is None and finding.kind == NO_SIDEWALK:
         middle = len(finding.stations) // 2
         for mark in (3 * middle // 2, middle // 2):
             distance_m = finding.distance_m + STATION_M * (finding.stations[mark] - finding.stations[middle])
-            view = view or sharpest(_views(ride, camera, finding.marks_m[mark], distance_m))
+            view = view or sharpest(camera.views(finding.marks_m[mark], distance_m))
     return view
 
 
@@ -111,26 +112,33 @@ def _spot_m(finding: Finding) -> np.ndarray:
     return spot_m
 
 
-def _views(ride: Ride, camera: str, world_m: np.ndarray, distance_m: float) -> Iterator[SpotView]:
-    """Yield those that hold the whole ring, the nearest first."""
-    track, calibration = ride.trajectory, ride.calibration
-    lens = calibration.lens(camera)
-    assert lens
-    marks_ns = stamps_at(track, distance_m - BACK_M).tolist()
-    near = filter(None, (ride.pictures(camera).near(stamp_ns, REACH_NS) for stamp_ns in marks_ns))
-    for stamp_ns, picture in {picture.stamp_ns: picture for picture in near}.items():
-        spot_m = moved(np.linalg.inv(track.pose(stamp_ns) @ calibration.body_from(camera)), world_m)
-        ring_m = spot_m + SPOT_M * np.array([(0, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)])
-        pixels, visible = calibration.project(camera, ring_m)
-        if not (track.covers(stamp_ns) and visible.all() and spot_m[0] > NEAREST_M):
-            continue
-        try:
-            hidden = picture.load().hidden
-        except DamageError:
-            continue
-        column, row = pixels[0].round().astype(int)
-        if not hidden[row, column]:
-            yield SpotView(picture, pixels[0], lens.fx_px / spot_m[0])
+class _Camera:
+    """Ask in the order of the route: blurring is slow, so neighbouring findings share their pictures."""
+
+    def __init__(self, ride: Ride, stream: str) -> None:
+        self._ride, self._stream, self._pictures = ride, stream, ride.pictures(stream)
+        self._picture_at = lru_cache(2 * len(BACK_M))(self._pictures.at)
+
+    def views(self, world_m: np.ndarray, distance_m: float) -> Iterator[SpotView]:
+        """Yield those that hold the whole ring around a spot, the nearest first."""
+        track, calibration = self._ride.trajectory, self._ride.calibration
+        body_from_camera, lens = calibration.body_from(self._stream), calibration.lens(self._stream)
+        assert lens
+        marks_ns = stamps_at(track, round(distance_m) - BACK_M).tolist()
+        near = filter(None, (self._pictures.near(stamp_ns, REACH_NS) for stamp_ns in marks_ns))
+        for stamp_ns in dict.fromkeys(picture.stamp_ns for picture in near):
+            spot_m = moved(np.linalg.inv(track.pose(stamp_ns) @ body_from_camera), world_m)
+            ring_m = spot_m + SPOT_M * np.array([(0, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)])
+            pixels, visible = calibration.project(self._stream, ring_m)
+            if not (track.covers(stamp_ns) and visible.all() and spot_m[0] > NEAREST_M):
+                continue
+            try:
+                picture = self._picture_at(stamp_ns).load()
+            except DamageError:
+                continue
+            column, row = pixels[0].round().astype(int)
+            if not picture.hidden[row, column]:
+                yield SpotView(picture, pixels[0], lens.fx_px / spot_m[0])
 
 
 def _lifted(rgb: np.ndarray) -> np.ndarray:

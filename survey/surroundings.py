@@ -15,14 +15,13 @@ from deltarig.survey import stereo
 from deltarig.survey.looks import NEAREST_M, SCAN_REACH_NS, stamps_at
 
 EVERY_M, REACH_M = 0.8, 8.0  # along the route
-FARTHEST_M = 25.0
+FARTHEST_M, MOST_OF_A_PICTURE = 25.0, 30_000
 CELL_M, GROUND_M, ON_GROUND_M = 0.15, 0.5, 0.06
 STAYS_S = 0.5  # a walker has left a cell by then
 
 
 class Points(NamedTuple):
     xyz_m: np.ndarray  # N x 3
-    reflectivity: np.ndarray
     stays: np.ndarray  # whether its place was taken for long enough to be no passer-by
 
     def where(self, chosen: np.ndarray) -> Points:
@@ -45,38 +44,37 @@ class Surroundings:
         reach_ns = stereo.VIEW_REACH_NS if self._by_stereo else SCAN_REACH_NS
         near = (self._readings.near(stamp_ns, reach_ns) for stamp_ns in stamps_at(track, marks * EVERY_M).tolist())
         stamps_ns = sorted({each.stamp_ns for each in near if each and track.covers(each.stamp_ns)})
-        parts = [np.zeros((0, 5))]
+        middle_m, parts = np.linalg.inv(spot_from_world)[:2, 3], [np.zeros((0, 4))]
         for stamp_ns in stamps_ns:
-            world_m, reflectivity = self._in_world(stamp_ns)
-            xyz_m = moved(spot_from_world, world_m)
-            own = np.flatnonzero((np.abs(xyz_m[:, 0]) < half_m[0]) & (np.abs(xyz_m[:, 1]) < half_m[1]))
-            time_s = np.full(len(own), (stamp_ns - stamps_ns[0]) / 1e9)
-            parts.append(np.column_stack([xyz_m[own], reflectivity[own], time_s]))
+            world_m = self._in_world(stamp_ns)
+            east_m, north_m = world_m[0] - middle_m[0], world_m[1] - middle_m[1]
+            close = np.flatnonzero(east_m**2 + north_m**2 < half_m[0] ** 2 + half_m[1] ** 2)
+            xyz_m = moved(spot_from_world, world_m.take(close, axis=1).T)
+            xyz_m = xyz_m[(np.abs(xyz_m[:, 0]) < half_m[0]) & (np.abs(xyz_m[:, 1]) < half_m[1])]
+            parts.append(np.column_stack([xyz_m, np.full(len(xyz_m), (stamp_ns - stamps_ns[0]) / 1e9)]))
         table = np.concatenate(parts)
-        xyz_m, reflectivity, time_s = table[:, :3], table[:, 3], table[:, 4]
+        xyz_m, time_s = table[:, :3], table[:, 3]
         xyz_m[:, 2] -= _lifts_m(xyz_m, time_s)
-        return Points(xyz_m, reflectivity, _staying(xyz_m, time_s))
+        return Points(xyz_m, _staying(xyz_m, time_s))
 
-    def _read(self, stamp_ns: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return one reading's N x 3 points in the world, and their reflectivity."""
+    def _read(self, stamp_ns: int) -> np.ndarray:
+        """Return one reading's points in the world, as 3 x N."""
         try:
-            xyz_m, reflectivity = self._depth(stamp_ns) if self._by_stereo else self._scan(stamp_ns)
+            xyz_m = self._depth_m(stamp_ns) if self._by_stereo else self._scan_m(stamp_ns)
         except DamageError:
-            return np.zeros((0, 3)), np.zeros(0)
+            return np.zeros((3, 0))
         world_from_sensor = self._ride.pose(stamp_ns) @ self._ride.calibration.body_from(self._readings.stream)
-        return moved(world_from_sensor, xyz_m), reflectivity
+        return np.ascontiguousarray(moved(world_from_sensor, xyz_m).T)
 
-    def _scan(self, stamp_ns: int) -> tuple[np.ndarray, np.ndarray]:
+    def _scan_m(self, stamp_ns: int) -> np.ndarray:
         scan = self._ride.scans().at(stamp_ns)
         usable = self._without_rider((scan.range_mm > 1000 * NEAREST_M) & (scan.range_mm < 1000 * FARTHEST_M))
-        points = scan.corrected()[usable[scan.range_mm > 0]]
-        return points[:, :3], points[:, 3]
+        return np.asarray(scan.corrected()[usable[scan.range_mm > 0], :3])
 
-    def _depth(self, stamp_ns: int) -> tuple[np.ndarray, np.ndarray]:
+    def _depth_m(self, stamp_ns: int) -> np.ndarray:
         xyz_m = depth_to_points(self._ride.pictures().at(stamp_ns).depth_mm(), stereo.lens_of(self._ride))
         xyz_m = xyz_m[self._without_rider(xyz_m[..., 0] < stereo.DEPTH_M)]
-        xyz_m = xyz_m[:: 1 + len(xyz_m) // 30_000]
-        return xyz_m, np.ones(len(xyz_m))
+        return xyz_m[:: 1 + len(xyz_m) // MOST_OF_A_PICTURE]
 
     def _without_rider(self, usable: np.ndarray) -> np.ndarray:
         rider = self._ride.calibration.rider_mask(self._readings.stream)

@@ -25,7 +25,7 @@ def finding(kind, value=np.nan):
 
 def boxes(*corners_m, stays=True):
     xyz_m = np.vstack([np.zeros((0, 3)), *(chance.uniform(low, high, (30_000, 3)) for low, high in corners_m)])
-    return Points(xyz_m, np.ones(len(xyz_m)), np.full(len(xyz_m), stays))
+    return Points(xyz_m, np.full(len(xyz_m), stays))
 
 
 def painted(png, colour):
