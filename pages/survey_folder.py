@@ -114,6 +114,8 @@ def _checked(ride: Ride) -> list[str]:
 
 
 def _measure_notes(ride: Ride, measures: Measures) -> list[str]:
+    if not len(measures.distance_m):
+        return ["too little of its route has scans, so it adds nothing"]
     if stereo.is_needed(ride):
         return ["it has no lidar, so obstacles are from stereo, and widths and slopes are unknown"]
     unseen = np.array([side.presence == Presence.NOT_SEEN for side in measures.sides.values()])

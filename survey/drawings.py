@@ -201,7 +201,7 @@ def _sloping_m(ends_m: np.ndarray, slope: float, ground_m: np.ndarray) -> np.nda
 
 
 def _surface_m(places_m: np.ndarray, height_m: float, section: Section) -> np.ndarray:
-    """Return the line through the middle of the points in sight. It is NaN where there are too few, or a post stands."""
+    """Return the line through the middle of the points in sight. It is NaN where they are too few, or at a post."""
     (width_m, tall_m), bins = section.size_m, 48
     across_m, up_m = places_m[np.abs(places_m[:, 1] - height_m) < tall_m / 2].T
     if not len(up_m):

@@ -84,7 +84,7 @@ def _join_likeliest(pairs: dict[Pair, float]) -> None:
 
 
 def _join_parts(pairs: dict[Pair, float]) -> None:
-    """Join what is left over to an obstacle that it touches: one ride may find in two parts what another finds whole."""
+    """Join what is left over to an obstacle that it touches: a ride may find in parts what another finds whole."""
     for (first, second), gap_m in pairs.items():
         if first.kind == OBSTACLE and gap_m < SURE_M and (_is_free(first, second) or _is_free(second, first)):
             _join(first, second)

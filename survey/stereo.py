@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import cv2
@@ -177,9 +178,11 @@ def measure_ride(ride: Ride, progress: Progress = quietly, model_file: Path | No
     track, views_of = ride.trajectory, _Views(ride, model_file)
     distance_m = np.arange(STATION_M / 2, track.distance_m[-1], STATION_M)
     distance_m = distance_m[track.covers(stamps_at(track, distance_m))]
-    poses = track.pose(stamps_at(track, distance_m))
+    stamps_ns = stamps_at(track, distance_m)
+    poses = track.pose(stamps_ns)
     sides = {side: _unmeasured(poses[:, :3, 3] + sign * BESIDE_M * poses[:, :3, 1]) for side, sign in OUTWARDS.items()}
     measures = Measures(track.origin, distance_m, np.interp(distance_m, track.distance_m, track.accuracy_m), sides)
+    _add_other_sensors(ride, measures, stamps_ns)
     middles_m = np.arange(STRETCH_M / 2, track.distance_m[-1] - STRETCH_M / 2, STRETCH_M).tolist()
     for middle_m in counted(middles_m, len(middles_m), "surveying", progress):
         world_from_stretch = _stretch_at(track, middle_m)
@@ -194,6 +197,16 @@ def _unmeasured(place_m: np.ndarray) -> Side:
     profiles = {name: Profile.unknown(count, Reason.NO_SENSOR) for name in MEASURES}
     presence = np.full(count, Presence.NOT_SEEN, np.uint8)
     return Side(presence, place_m, np.full((count, 2, 3), np.nan), np.zeros(count, bool), profiles)
+
+
+def _add_other_sensors(ride: Ride, measures: Measures, stamps_ns: np.ndarray) -> None:
+    """Add the measures that hold for the whole street, as sound does."""
+    for name, definition in MEASURES.items():
+        if definition.source == "ride" and len(stamps_ns):
+            values = np.asarray(resolve_name(definition.function)(ride, stamps_ns), float)
+            for side in measures.sides.values():
+                side.profiles[name].values[:] = values[:, None]
+                side.profiles[name].reasons[np.isfinite(values)] = Reason.NONE
 
 
 def _stretch_at(track: Trajectory, middle_m: float) -> np.ndarray | None:

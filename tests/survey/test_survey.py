@@ -85,7 +85,9 @@ def gates(findings):
 def set_zone(monkeypatch, folder, zone):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder))
     (folder / "deltarig").mkdir()
-    (folder / "deltarig/privacy.toml").write_text(tomli_w.dumps({"privacy": {"zones": [zone.model_dump(exclude_none=True)]}}))
+    (folder / "deltarig/privacy.toml").write_text(
+        tomli_w.dumps({"privacy": {"zones": [zone.model_dump(exclude_none=True)]}})
+    )
 
 
 def zone_hiding_from(north_m):
@@ -175,6 +177,16 @@ def test_a_ride_that_lies_in_a_zone_does_not_stop_the_others(first, alone, tmp_p
     assert home_id not in (tmp_path / "out/survey.html").read_text()
     with pytest.raises(InputError, match="all of this lies in a privacy zone"):
         surveyed(tmp_path / "none", at_home)
+
+
+def test_rides_with_nothing_to_survey_are_noted(first, alone, tmp_path):
+    short, blind = (store_ride(tmp_path / "log", 1, ["gnss", "imu", *more]) for more in (["lidar"], []))
+    findings, notes = surveyed(tmp_path / "out", short, blind, first)
+    assert len(findings) == len(alone)
+    assert f"{open_ride(blind).id} is left out: it has no lidar stream" in notes
+    assert f"{open_ride(short).id}: too little of its route has scans, so it adds nothing" in notes
+    with pytest.raises(InputError, match="nothing to survey"):
+        surveyed(tmp_path / "none", short)
 
 
 def test_a_later_ride_without_a_lidar_doubles_nothing(first, alone, tmp_path):
