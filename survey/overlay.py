@@ -64,7 +64,8 @@ def _fits(points_m: np.ndarray, others: KDTree) -> np.ndarray:
 def _without_walls(points: KDTree) -> np.ndarray:
     """Return the points from which nothing runs on along the street, either way."""
     slides_m = WALL_M * np.array([[(-0.5, 0), (-1, 0)], [(0.5, 0), (1, 0)]])
-    return np.asarray(points.data[~_fits(points.data[:, None, None] + slides_m, points).all(axis=2).any(axis=1)])
+    runs_on = np.all(_fits(points.data[:, None, None] + slides_m, points), axis=2)
+    return np.asarray(points.data[~np.any(runs_on, axis=1)])
 
 
 def _image(points_m: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -18,7 +18,8 @@ def headings(measures: Measures) -> np.ndarray:
     if count < 2:
         return np.tile([1.0, 0.0], (count, 1))
     steps_m = [np.gradient(side.place_m[:, :2].astype(float), axis=0) for side in measures.sides.values()]
-    return unit(sum(unit(median_filter(each, (HEADING_STATIONS, 1), mode="reflect")) for each in steps_m))
+    ways = [unit(median_filter(each, (HEADING_STATIONS, 1), mode="reflect")) for each in steps_m]
+    return unit(np.sum(ways, axis=0))
 
 
 def middles_m(measures: Measures) -> np.ndarray:
