@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +18,7 @@ OFFSETS_M = np.array([0.3, 0.6])
 LEAST_FIT = 0.45
 
 
-class Corner(NamedTuple):
-    line: Line  # along its kerb, from the sidewalk that it ends
-    outwards: int
-
-
-def corner(street: StreetMap, front_m: np.ndarray, outwards: int) -> Corner | None:
+def corner(street: StreetMap, front_m: np.ndarray, outwards: int) -> Line | None:
     """Try arcs at the end of a sidewalk's front (N x 2), for the one with most paving inside it and road outside."""
     front = Line(front_m, 1.5)
     start_m = max(front.length_m - BACK_M, min(2.0, front.length_m / 2))
@@ -43,7 +37,7 @@ def corner(street: StreetMap, front_m: np.ndarray, outwards: int) -> Corner | No
         fits = np.minimum(paved[inside].mean(axis=(1, 2)), (1.0 * is_road - (paved > 0))[outside].mean(axis=(1, 2)))
         if fits.max() > best_fit:
             best_fit, best_m = fits.max(), kerbs_m[np.argmax(fits)]
-    return None if best_m is None else Corner(Line(_xy(best_m), 3 * STEP_M), outwards)
+    return None if best_m is None else Line(_xy(best_m), 3 * STEP_M)
 
 
 def _arc(radius_m: float, turn_rad: float, outwards: int) -> tuple[np.ndarray, np.ndarray]:

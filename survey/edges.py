@@ -13,16 +13,17 @@ from scipy import ndimage
 from deltarig.kernels.paths import best_path
 from deltarig.perception.sidewalk_classes import BACKGROUND
 from deltarig.survey.images import averaged, closed, filled_low, grown, rise_across, shifted, summed
-from deltarig.survey.ribbon import ACROSS_M, BEFORE_M, Ribbon
+from deltarig.survey.ribbon import ACROSS_M, Ribbon
 from deltarig.survey.sides import paving
 from deltarig.survey.things import State
 
 # Gains are in metres of plain paving, for each row. So a kerb draws an edge to itself from half a metre off.
 KERB_GAIN, FACE_GAIN, LEDGE_GAIN, SHINE_GAIN = 0.6, 0.5, 0.35, 0.2
 SIDESTEP = 6 * ACROSS_M  # an edge runs straight past what is shorter than twice so many rows
-UNSEEN, BEHIND_WALL = -0.01, -0.4  # the evidence of paving in such cells
+UNSEEN, BEHIND_WALL, LIKE_ROAD = -0.01, -0.4, 0.03  # the evidence of paving in such cells
 PLAIN_RISE_M, PLAIN_SHINE = 0.04, 0.3  # a change of height, or of reflectivity's logarithm, that counts in full
-SEARCH_M, NARROWEST_M = 1.0, 0.3  # from the line to the front, and from the front to the back
+SEARCH_M, NEAR_ROWS = 0.8, 61  # the front is sought so far from where it roughly lies in these rows
+NARROWEST_M = 0.3
 SHARP_M, SHINE_M, CLASS_M = 0.02, 0.05, 0.3  # the error of an edge, by what shows it
 
 
@@ -50,19 +51,22 @@ class _Signs(NamedTuple):
     shine: np.ndarray  # the ground's brightness changes
 
 
-def trace(ribbon: Ribbon) -> Edges:
+def trace(ribbon: Ribbon, front_m: np.ndarray) -> Edges:
+    """`front_m` are N x 2 places of the street's map, in order, that lie roughly on the front."""
     walk, road, other = (summed(each, 5, 3) for each in ribbon.votes)
     paved, signs = paving(walk, road, other), _signs(ribbon)
     is_verge = (paved < 0) & (other > road)
-    columns, line = np.arange(ribbon.shape[1]), BEFORE_M / ACROSS_M
+    columns, (rough_rows, rough) = np.arange(ribbon.shape[1]), ribbon.row_and_column(front_m)
+    rough = np.interp(np.arange(ribbon.shape[0]), np.maximum.accumulate(rough_rows), rough).clip(0, columns[-1])
+    first, last = (each(rough, NEAR_ROWS)[:, None] for each in (ndimage.minimum_filter1d, ndimage.maximum_filter1d))
 
     # Road and sidewalk look alike to the model, but it knows grass better.
     gains = KERB_GAIN * signs.rise + SHINE_GAIN * signs.shine - _before(np.where(is_verge, 2 * paved, paved))
-    front = _best(gains, np.abs(columns - line) * ACROSS_M < SEARCH_M)
+    front = _best(gains, (columns > first - SEARCH_M / ACROSS_M) & (columns < last + SEARCH_M / ACROSS_M))
 
     behind = columns >= front[:, None] + NARROWEST_M / ACROSS_M
     walled = shifted(np.maximum.accumulate(_long_walls(ribbon) & behind, axis=1), -5, 1, False)
-    evidence = np.where(walled, BEHIND_WALL, np.where(paved == 0, UNSEEN, paved))
+    evidence = np.select([walled, paved == 0, is_verge], [BEHIND_WALL, UNSEEN, paved], paved.clip(LIKE_ROAD))
     ledge = np.maximum(signs.rise, signs.fall)
     gains = np.maximum(FACE_GAIN * signs.face, LEDGE_GAIN * ledge + SHINE_GAIN * signs.shine)
     back = _best(gains + _before(evidence * (columns >= front[:, None])), behind)

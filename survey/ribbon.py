@@ -80,7 +80,7 @@ class Ribbon:
         return np.asarray(np.concatenate([xy_m, np.expand_dims(z_m, -1)], axis=-1) + self.street.corner_m)
 
     def row_and_column(self, places_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Find where N x 3 places of the street's map lie."""
+        """Find where N x 2 or N x 3 places of the street's map lie."""
         guesses = self._nearest[0][self.street.cell(places_m)]
         return self._located(np.ascontiguousarray(places_m.T, np.float32), guesses)
 
@@ -104,7 +104,7 @@ class Ribbon:
         )
         # Heights are told from the line's own, so that a mean along a hill does not depend on where the points fell.
         along_m = (np.arange(self.shape[0]) + 0.5) * ALONG_M
-        behind_m = self.line.place_m(along_m[:, None], self.outwards * np.arange(0.3, 1.0, 0.1))
+        behind_m = self.line.place_m(along_m[:, None], self.outwards * np.arange(-1.0, 2.0, 0.2))
         levels_m = np.median(street.ground_m[street.cell(behind_m)], axis=1)
         self.base_m = ndimage.gaussian_filter1d(levels_m, 15, mode="nearest")
         self.z_m = street.xyz_m[2, own] - np.interp(self.row, along_m / ALONG_M, self.base_m).astype(np.float32)

@@ -17,7 +17,7 @@ from deltarig.survey.sidewalk import Sidewalk
 from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Profile, Ramp, Reason, Side
 from deltarig.survey.street_map import CELL_M, StreetMap
 
-FRONT_SMOOTH_M, CORNER_DEPTH_M, SAME_RAMP_M = 1.5, 4.5, 1.5
+GUIDE_SMOOTH_M, DEPTH_M, CORNER_DEPTH_M, SAME_RAMP_M = 2.5, 7.5, 4.5, 1.5
 STANDING_CELLS, STANDING_REACH_M = 2, 12.0
 CROSSING_KERB = "crossing_kerb_m"
 
@@ -28,8 +28,8 @@ def measure_section(street: StreetMap, distance_m: np.ndarray, tilt_sigma: float
     for name, roadside in roadsides(street).items():
         side = measures.sides[name] = _unmeasured(street, roadside)
         for run in roadside.runs:
-            ribbon = Ribbon(street, Line(run.front_m, FRONT_SMOOTH_M), OUTWARDS[name], run.depth_m)
-            _add_sidewalk(measures, name, run, Sidewalk(ribbon, tilt_sigma))
+            ribbon = Ribbon(street, Line(run.guide_m, GUIDE_SMOOTH_M), OUTWARDS[name], DEPTH_M)
+            _add_sidewalk(measures, name, run, Sidewalk(ribbon, run.front_m, tilt_sigma))
             for station, walk in _corners(street, run, OUTWARDS[name], tilt_sigma):
                 _add_corner(measures, name, station, walk)
         for profile in side.profiles.values():
@@ -103,7 +103,7 @@ def _corners(street: StreetMap, run: Run, outwards: int, tilt_sigma: float) -> I
     ends = (run.stations.start, run.front_m[::-1], -outwards), (run.stations.stop - 1, run.front_m, outwards)
     for station, front_m, way in ends:
         if margin < station < len(street.route_m) - margin and (found := corner(street, front_m, way)):
-            yield station, Sidewalk(Ribbon(street, found.line, found.outwards, CORNER_DEPTH_M), tilt_sigma)
+            yield station, Sidewalk(Ribbon(street, found, way, CORNER_DEPTH_M), found.places_m, tilt_sigma)
 
 
 def _add_corner(measures: Measures, name: str, end: int, walk: Sidewalk) -> None:

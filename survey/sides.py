@@ -15,7 +15,7 @@ from deltarig.survey.street_map import CELL_M, StreetMap
 
 ACROSS = 150  # cells on each side of the route
 OUTWARDS = {LEFT: 1, RIGHT: -1}
-ROUTE_SMOOTH_M = 2.0
+ROUTE_SMOOTH_M, GUIDE_M = 2.5, 6.0
 # The model hardly ever calls a road sidewalk, but often the reverse. So a small share of its votes is enough.
 AGAINST_ROAD = 0.15
 # Gains are about 1 for each station of plain sidewalk. These are the costs of a sideways cell, and of ending one.
@@ -29,7 +29,7 @@ class Run(NamedTuple):
 
     stations: slice
     front_m: np.ndarray  # N x 2: roughly its edge towards the road, at each of them
-    depth_m: float  # it reaches no further than this from there
+    guide_m: np.ndarray  # N x 2: the same without its bays and jogs
 
 
 class Roadside(NamedTuple):
@@ -94,14 +94,14 @@ def _roadside(strip: _Strip, middle: np.ndarray, places_m: np.ndarray) -> Roadsi
     edge = best_path(np.cumsum(beyond * (strip.road - 1.0 * (strip.other | strip.walls) - 0.1), axis=1), 1.0, np.inf)
     rows = np.arange(len(front))
     presence, found = _without_sidewalk(strip, np.maximum(edge, middle)), []
-    behind = np.take_along_axis(strip.paving, (front[:, None] + np.arange(80)).clip(0, 2 * ACROSS), axis=1)
+    behind = np.take_along_axis(strip.paving, (front[:, None] + np.arange(15)).clip(0, 2 * ACROSS), axis=1)
     for run in runs(front >= 0):
-        is_seen = behind[run, :15].mean(axis=1) > 0.15
+        is_seen = behind[run].mean(axis=1) > 0.15
         if (run.stop - run.start) * STATION_M >= LEAST_RUN_M and is_seen.sum() * STATION_M >= LEAST_SEEN_M:
             near_seen = ndimage.binary_closing(np.pad(is_seen, 30), np.ones(29))[30:-30]
             presence[run] = np.where(ndimage.binary_dilation(near_seen, iterations=4), Presence.SIDEWALK, 0)
-            depth_m = np.percentile(np.argmax(np.cumsum(behind[run] - 0.05, axis=1), axis=1), 95) * CELL_M
-            found.append(Run(run, places_m[rows[run], front[run]], min(depth_m + 2.0, 8.0)))
+            guide = np.rint(ndimage.gaussian_filter1d(1.0 * front[run], GUIDE_M / STATION_M, mode="reflect")).astype(int)
+            found.append(Run(run, places_m[rows[run], front[run]], places_m[rows[run], guide]))
     return Roadside(presence, places_m[rows, np.maximum(edge, middle)], found)
 
 

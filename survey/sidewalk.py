@@ -21,9 +21,9 @@ WHOLE_WIDTH = 0.6  # and if it takes more of the width than this, it is a step
 class Sidewalk:
     """A measure has a value for each row of the ribbon. *Tiles* are cells of 10 cm by 10, in the same rows."""
 
-    def __init__(self, ribbon: Ribbon, tilt_sigma: float) -> None:
+    def __init__(self, ribbon: Ribbon, front_m: np.ndarray, tilt_sigma: float) -> None:
         self.ribbon, self.tilt_sigma = ribbon, tilt_sigma  # of which way is up, in radians; NaN if that is not known
-        self.front, self.back, self.kerb, self.paving = trace(ribbon)
+        self.front, self.back, self.kerb, self.paving = trace(ribbon, front_m)
         self.rows = np.arange(ribbon.shape[0]) + 0.5  # their middles
         self.middle = (self.front.column + self.back.column) / 2
 
