@@ -126,6 +126,8 @@ def _facts(finding: Finding, limits: Limits) -> Iterator[str]:
         verdict = f'<b style="color:{COLOURS[finding.verdict]}">{finding.verdict}</b>'
         measured = f"{definition.words} {with_range(finding.measure, definition.unit)}"
         yield f"{verdict}: {measured}. It should be {_limit(finding.kind, limits)}."
+    if finding.is_only_felt:
+        yield "The IMU felt it as the wheels went over it. The lidar's points do not show it."
     if finding.kind == NO_SIDEWALK:
         yield f"This side of the street has none for {finding.length_m:,.0f} m."
     elif not math.isnan(finding.length_m):

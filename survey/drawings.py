@@ -168,7 +168,9 @@ def in_section(finding: Finding, section: Section, points: Points, ends_m: np.nd
     else:
         sheet.line(_surface_m(places_m, height_m, section), INK, 2)
 
-    if not has_ends:
+    if finding.is_only_felt:
+        sheet.ring((0, height_m), f"{dimension(finding)}, felt by the wheels")
+    elif not has_ends:
         sheet.ring((0, height_m), dimension(finding))
     elif section.is_slope:
         sheet.line(np.column_stack([ends_m[:, 0], np.full(2, ends_m[:, 1].min())]), EDGE)

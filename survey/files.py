@@ -36,6 +36,7 @@ def finding_fields(rank: int, finding: Finding, rides: Sequence[str]) -> Fields:
         **_numbers("value", finding.measure),
         **{name: round(m, 2) for name, m in zip(("along_m", "across_m", "height_m"), finding.size_m, strict=True)},
         "length_m": finding.length_m,
+        "only_felt": finding.is_only_felt,
         "status": finding.status,
         "rides_found": len(finding.rides),
         "rides_looked": len(finding.looked),

@@ -11,7 +11,7 @@ import numpy as np
 from deltarig.survey.limits import FAIL, UNCERTAIN, Limits
 from deltarig.survey.measures import MEASURES, Kind, Measure
 from deltarig.survey.sidelines import JUMP_M, headings
-from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Ramp, Side
+from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Ramp, Reason, Side
 
 OBSTACLE, RAMP, NO_SIDEWALK = "obstacle", "ramp", "no_sidewalk"
 KINDS = {name: each.barrier for name, each in MEASURES.items()} | {
@@ -50,6 +50,7 @@ class Finding:
     verdict: str = ""  # only a measure has one
     measure: Measure = field(default_factory=Measure)
     ends_m: np.ndarray = field(default_factory=lambda: np.full((2, 3), np.nan))  # of what was measured
+    is_only_felt: bool = False  # a step that the wheels went over, and that the points do not show
     size_m: tuple[float, float, float] = (math.nan,) * 3  # along, across and up, of the obstacle there
     length_m: float = math.nan  # of a barrier that goes on
     ramp: dict[str, Measure] = field(default_factory=dict)
@@ -107,7 +108,7 @@ def _barriers(
 ) -> Iterator[Finding]:
     """Yield a finding for each run of stations that are past a measure's limit."""
     own, kind = measures.sides[side], KINDS[name]
-    values, _, ends_m = own.profiles[name]
+    values, reasons, ends_m = own.profiles[name]
     excess, fails = limits.excess(name, values), limits.fails(name, values)
     past = np.flatnonzero(excess > 0)
     marks_m = own.place_m.astype(float)
@@ -133,6 +134,7 @@ def _barriers(
         )
         finding.verdict = FAIL if fails[worst] else UNCERTAIN
         finding.measure, finding.ends_m = Measure(*values[worst].tolist()), ends_m[worst].astype(float)
+        finding.is_only_felt = bool(reasons[worst] == Reason.ONLY_FELT)
         finding.weight = kind.weight * (1 + min(1.0, float(excess[worst]) / abs(getattr(limits, name))))
         if not kind.is_spot and _length_m(measures, run) >= LEAST_LENGTH_M:
             finding.length_m = _length_m(measures, run)

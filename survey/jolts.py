@@ -108,9 +108,8 @@ def combined(seen: Profile, felt: Profile, ridden: np.ndarray) -> Profile:
         showing = [each for each in agreeing if seen.values[each, 0] >= low_m / 2]
         same = min(showing or agreeing, key=lambda each: abs(each - station))
         both.values[same, :2] = np.fmax(both.values[same, :2], [np.fmin(guess_m, seen.values[same, 2]), low_m])
-        both.reasons[same] = Reason.NONE
         if not showing:
-            both.ends_m[same] = felt.ends_m[station]
+            both.reasons[same], both.ends_m[same] = Reason.ONLY_FELT, felt.ends_m[station]
     return both
 
 

@@ -34,7 +34,7 @@ class Presence(IntEnum):
 
 
 class Reason(IntEnum):
-    """Why a measure has no value."""
+    """Why a measure has no value, or none that the lidar saw."""
 
     NONE = 0
     NOT_SEEN = 1
@@ -48,6 +48,7 @@ class Reason(IntEnum):
     NOTHING_THERE = 9
     NOT_RIDDEN = 10
     NO_SENSOR = 11
+    ONLY_FELT = 12  # this one comes with a value
 
     @property
     def words(self) -> str:
@@ -64,6 +65,7 @@ class Reason(IntEnum):
             "there is none here",
             "the scooter did not ride here",
             "the ride has no sensor for it",
+            "only the wheels felt it",
         )[self]
 
 

@@ -207,7 +207,8 @@ def profile(rows, place_m=0.0):
 def test_a_jolt_proves_a_step_and_never_smooth_ground(seen, wheels, expected):
     both = combined(profile([seen]), profile([wheels]), np.array([True]))
     np.testing.assert_array_equal(both.values, [expected])
-    assert both.reasons == profile([expected]).reasons
+    is_from_the_wheels = expected[1] == JOLT[1]
+    assert both.reasons == (Reason.ONLY_FELT if is_from_the_wheels else profile([expected]).reasons)
 
 
 @pytest.mark.parametrize(("apart", "steps", "places_m"), [(2, [2], [1]), (3, [0, 3], [2, 1])])

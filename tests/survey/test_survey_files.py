@@ -15,6 +15,7 @@ from deltarig.pages.survey_page import page
 from deltarig.survey import kept
 from deltarig.survey.files import write_geojson, write_geopackage
 from deltarig.survey.findings import RAMP_MEASURES
+from deltarig.survey.jolts import combined
 from deltarig.survey.limits import Limits
 from deltarig.survey.measures import MEASURES, Measure
 from deltarig.survey.merging import merged
@@ -117,6 +118,17 @@ def test_the_page_tells_none_from_not_seen_from_unknown():
     assert "<td>at least 0.9 m<td>1<td>0<td>9<td>1<td><small>something hid the ground (1)" in text
     assert "worst first (1)" in text and "No sidewalk (1)" in text and "Kerb ramps (1)" in text
     assert "Lip: 2.0 cm (1.0 cm to 3.0 cm)<br>Landing: unknown" in text
+
+
+def test_a_step_that_only_the_wheels_felt_says_so(tmp_path):
+    ride = measured(Street([("step_m", 4, 4.25, 0.05), ("step_m", 12, 12.25, np.nan)]), (0, 20))
+    felt = Profile.unknown(len(ride.distance_m), Reason.NOT_RIDDEN)
+    felt.values[np.isin(ride.distance_m, [4.125, 12.125])] = 0.045, 0.04, 0.05
+    right = ride.sides["right"]
+    right.profiles["step_m"] = combined(right.profiles["step_m"], felt, right.ridden)
+    steps = written(tmp_path, ride)["barriers"]
+    assert [(each["distance_m"], each["only_felt"]) for each in steps] == [(4.12, False), (12.12, True)]
+    assert ["The IMU felt it" in card for card in html(ride).split("<article")[1:]] == [False, True]
 
 
 def test_what_is_gone_is_not_listed_as_a_barrier():
