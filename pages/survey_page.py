@@ -16,7 +16,7 @@ from deltarig.survey.limits import FAIL, PASS, UNCERTAIN, UNKNOWN, Limits
 from deltarig.survey.measures import MEASURES, Measure
 from deltarig.survey.pieces import PIECE_M
 from deltarig.survey.rows import Row
-from deltarig.survey.stations import Presence
+from deltarig.survey.stations import Presence, Reason
 from deltarig.survey.wording import amount, with_range
 
 MOST_PICTURES = 500  # the findings that have photos, and whose pictures are inside the page
@@ -29,7 +29,13 @@ SIDES_WITH = {
 }
 BARRIERS, GONE = "Barriers, worst first", "Gone by a later ride"
 LISTS = {NO_SIDEWALK: "No sidewalk", OBSTACLE: "Obstacles on the sidewalk", RAMP: "Kerb ramps"}
+ABOUT = (
+    "The counts are of pieces. One is uncertain if the limit lies within the range of its measure, "
+    "or if all that was measured of it passes, and that is not the whole. "
+    "In the photos below, whatever may be a person or a vehicle is blurred."
+)
 STYLE = """body{font:15px/1.45 system-ui,sans-serif;color:#202124;max-width:1040px;margin:2em auto;padding:0 1em}
+nav{margin:1em 0}nav a{display:inline-block;margin-right:1.2em}
 .map{width:100%;background:#f4f5f6;border-radius:6px}.key svg{width:24px;margin-right:.4em}
 .key span{margin-right:1em;white-space:nowrap}table{display:block;overflow-x:auto;margin:1em 0}
 td,th{padding:.15em 1.5em .15em 0;text-align:left;vertical-align:top;white-space:nowrap}
@@ -44,10 +50,11 @@ def page(rows: Sequence[Row], findings: Sequence[Finding], rides: Sequence[str],
     for rank, finding in enumerate(findings, 1):
         title = GONE if finding.status == PASSING else LISTS.get(finding.kind, BARRIERS)
         cards[title].append(_card(rank, finding, rides, limits))
-    unknown, lists = sum(not row.is_measured for row in rows), []
-    for title, own in cards.items():
+    unknown, links, lists = sum(not row.is_measured for row in rows), [], []
+    for number, (title, own) in enumerate(cards.items()):
         if own or title in (BARRIERS, LISTS[OBSTACLE]):
-            lists.append(f"<h2>{title} ({len(own):,})</h2>")
+            links.append(f'<a href="#list{number}">{title} ({len(own):,})</a>')
+            lists.append(f'<h2 id="list{number}">{title} ({len(own):,})</h2>')
         if title == BARRIERS and unknown:
             lists.append(
                 f"<p>There may be more: the clear width of {unknown:,} of {len(rows):,} pieces is unknown.</p>"
@@ -57,7 +64,8 @@ def page(rows: Sequence[Row], findings: Sequence[Finding], rides: Sequence[str],
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>Sidewalk survey</title><style>{STYLE}</style><h1>Sidewalk survey</h1>"
         f"<p>From {escape(', '.join(rides))}: {len(rows):,} pieces, each {PIECE_M:g} m of one side of a street.</p>"
-        f"{maps(rows, findings, rides, limits)}{_sides(rows)}{_summary(rows, limits)}{''.join(lists)}</html>"
+        f"<nav>{' '.join(links)}</nav>{maps(rows, findings, rides, limits)}"
+        f"{_sides(rows)}{_summary(rows, limits)}<p><small>{ABOUT}</small></p>{''.join(lists)}</html>"
     )
 
 
@@ -77,18 +85,23 @@ def _sides(rows: Sequence[Row]) -> str:
 
 
 def _summary(rows: Sequence[Row], limits: Limits) -> str:
-    """Count each measure's verdicts, over the pieces that have a sidewalk or a value."""
+    """Count each measure's verdicts, over the pieces that have a value or lack one."""
     lines = [f"<tr><th>Measure<th>Median<th>Limit{''.join(f'<th>{each.title()}' for each in VERDICTS)}<th>Why unknown"]
     for name, definition in MEASURES.items():
         verdicts = {row: limits.verdict(name, row.measures[name]) for row in rows}
-        verdicts = {row: each for row, each in verdicts.items() if each != UNKNOWN or row.presence == Presence.SIDEWALK}
+        verdicts = {row: each for row, each in verdicts.items() if each != UNKNOWN or _lacks(row, name)}
         counts, is_judged = Counter(verdicts.values()), getattr(limits, name) is not None
         values = [value for row in rows if not math.isnan(value := row.measures[name].value)]
-        usual = amount(float(np.median(values)), definition.unit) if values else ""
+        usual = amount(float(np.median(values)), definition.unit) if values and not definition.barrier.is_spot else ""
         cells = "".join(f"<td>{counts[each] if is_judged or each == UNKNOWN else ''}" for each in VERDICTS)
         why = _reasons((row for row, each in verdicts.items() if each == UNKNOWN), name)
         lines.append(f"<tr><td>{definition.words}<td>{usual}<td>{_limit(name, limits)}{cells}<td><small>{why}</small>")
     return f"<table>{''.join(lines)}</table>"
+
+
+def _lacks(row: Row, name: str) -> bool:
+    """Whether a piece with no value should have had one."""
+    return row.presence == Presence.SIDEWALK and row.reasons[name] != Reason.NOTHING_THERE
 
 
 def _limit(name: str, limits: Limits) -> str:
@@ -99,7 +112,9 @@ def _limit(name: str, limits: Limits) -> str:
 
 
 def _card(rank: int, finding: Finding, rides: Sequence[str], limits: Limits) -> str:
-    about = [f"{finding.status.capitalize()}: in {len(finding.rides)} of {len(finding.looked)} rides"]
+    about = []
+    if len(rides) > 1:
+        about.append(f"{finding.status.capitalize()}: in {len(finding.rides)} of {len(finding.looked)} rides")
     if finding.place is not None:
         about.append(f"{finding.place[0]:.6f}, {finding.place[1]:.6f}")
     about.append(f"On the {finding.side}, {finding.distance_m:,.0f} m into {escape(rides[finding.ride])}")
@@ -107,10 +122,12 @@ def _card(rank: int, finding: Finding, rides: Sequence[str], limits: Limits) -> 
         about.append(f"The photo is from {escape(rides[finding.jpeg_ride])}")
     facts = "".join(f"<p>{each}</p>" for each in _facts(finding, limits))
     words = f"<div><h3>{rank}. {KINDS[finding.kind].title}</h3>{facts}<p><small>{'<br>'.join(about)}</small></p></div>"
-    drawing = photo = "<div></div>"
+    drawing, photo = "<div></div>", "<small>No photo.</small>"
     if finding.drawing:
-        source = _inline("png", finding.drawing) if rank <= MOST_PICTURES else f"pictures/{rank}.png"
-        drawing = f'<img alt="The measured points, with the dimension marked" loading="lazy" src="{source}">'
+        source = f'loading="lazy" src="pictures/{rank}.png"'
+        if rank <= MOST_PICTURES:
+            source = f'src="{_inline("png", finding.drawing)}"'
+        drawing = f'<img alt="The measured points, with the dimension marked" {source}>'
     if finding.jpeg:
         photo = f'<img alt="The spot, ringed" src="{_inline("jpeg", finding.jpeg)}">'
     return f'<article id="f{rank}">{words}{drawing}{photo}</article>'
@@ -133,7 +150,8 @@ def _facts(finding: Finding, limits: Limits) -> Iterator[str]:
     elif not math.isnan(finding.length_m):
         yield f"It goes on for {finding.length_m:g} m, and is worst here."
     if not math.isnan(finding.size_m[0]):
-        yield "A thing {:.2f} m long, {:.2f} m wide and {:.2f} m high.".format(*finding.size_m)
+        thing = "It" if finding.kind == OBSTACLE else "The obstacle there"
+        yield "{} is {:.2f} m long, {:.2f} m wide and {:.2f} m high.".format(thing, *finding.size_m)
     if finding.kind == RAMP:
         yield "<br>".join(
             f"{words.capitalize()}: {with_range(finding.ramp.get(name, Measure()), unit)}"

@@ -1,6 +1,6 @@
 """A drawing of the points around each finding, from above or in section, with its dimension marked.
 
-All is drawn in the finding's own frame: x along the street as the rider went, y to the left, and z up from the ground.
+All is drawn in the finding's own frame: x along its sidewalk as the rider went, y to the left, and z up.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.ride import Ride
 from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, Finding
 from deltarig.survey.sheet import HEIGHT_PX, INK, MARK, WIDTH_PX, Sheet
-from deltarig.survey.sidelines import headings
+from deltarig.survey.sidelines import sidewalk_headings
 from deltarig.survey.stations import Measures
 from deltarig.survey.surroundings import Points, Surroundings
 from deltarig.survey.wording import dimension
@@ -54,11 +54,11 @@ SECTIONS = {
 
 def add_drawings(ride: Ride, measures: Measures, findings: Sequence[Finding], progress: Progress = quietly) -> None:
     """Give each of a ride's findings its drawing."""
-    surroundings, along = Surroundings(ride), headings(measures)
+    surroundings, along = Surroundings(ride), {side: sidewalk_headings(measures, side) for side in measures.sides}
     in_order = sorted(findings, key=lambda finding: finding.distance_m)
     for finding in counted(in_order, len(in_order), "drawings", progress):
         station = int(np.argmin(np.abs(measures.distance_m - finding.distance_m)))
-        spot_from_world = np.linalg.inv(transform(facing(along[station]), finding.world_m))
+        spot_from_world = np.linalg.inv(transform(facing(along[finding.side][station]), finding.world_m))
         ends_m = moved(spot_from_world, finding.ends_m)
         if finding.kind in SECTIONS:
             section = _fitted(SECTIONS[finding.kind], ends_m, finding)

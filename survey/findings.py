@@ -166,11 +166,14 @@ def _length_m(measures: Measures, run: np.ndarray) -> float:
 
 
 def _cause(measures: Measures, barrier: Finding) -> tuple[float, float, float]:
-    """Return the size of the widest obstacle at a barrier, if there is one."""
+    """Return the size of the widest obstacle at a barrier, if there is one. What merely stands under a sign is none."""
+    least_m = barrier.measure.low if barrier.kind == "headroom_m" else 0.0
     sizes_m = [
         each.size_m
         for each in measures.obstacles
-        if each.side == barrier.side and abs(each.distance_m - barrier.distance_m) < CAUSE_M + each.size_m[0] / 2
+        if each.side == barrier.side
+        and abs(each.distance_m - barrier.distance_m) < CAUSE_M + each.size_m[0] / 2
+        and each.size_m[2] >= least_m
     ]
     return max(sizes_m, key=lambda size_m: size_m[1], default=barrier.size_m)
 

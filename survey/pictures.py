@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -16,7 +17,7 @@ from deltarig.offline.geometry import moved
 from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.ride import Ride
-from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, Finding
+from deltarig.survey.findings import OBSTACLE, Finding
 from deltarig.survey.looks import stamps_at
 from deltarig.survey.stations import STATION_M
 
@@ -25,7 +26,7 @@ NEAREST_M, REACH_NS = 2.0, 200_000_000
 SPOT_M, AROUND_M = 0.5, 1.5  # the ring's radius, and that of its surroundings
 WIDTH_PX, HEIGHT_PX, SCENE_M = 480, 320, 6.0  # the photo is cut to show this much across, at the finding
 MOST_ENLARGED = 2.0
-TRIES, SHARP, USELESS = 6, 0.25, 0.75  # shares that are blurred: of a good view's ring, and of a bad one's surroundings
+TRIES, SHARP, USELESS = 6, 0.25, 0.6  # shares that are blurred: of a good view's ring, and of a bad one's surroundings
 LEAST_GREY, MOST_LIFTED = 0.35, 0.5  # a photo of the shade is lifted towards this, by no more than this gamma
 YELLOW = 255, 220, 0
 
@@ -92,12 +93,12 @@ def _share(pixels: np.ndarray, view: SpotView, reach_m: float) -> float:
 
 
 def _best_view(camera: _Camera, finding: Finding) -> SpotView | None:
-    """Look at a finding's own place. A missing sidewalk is the same all along, so further places will do too."""
+    """Look at a finding's own place. For one that has a length, further places on it will do too."""
     view = sharpest(camera.views(_spot_m(finding), finding.distance_m))
-    if view is None and finding.kind == NO_SIDEWALK:
-        middle = len(finding.stations) // 2
-        for mark in (3 * middle // 2, middle // 2):
-            distance_m = finding.distance_m + STATION_M * (finding.stations[mark] - finding.stations[middle])
+    if view is None and not math.isnan(finding.length_m):
+        own = np.argmin(np.linalg.norm(finding.marks_m - finding.world_m, axis=1))
+        for mark in np.array([3, 1]) * len(finding.stations) // 4:
+            distance_m = finding.distance_m + STATION_M * (finding.stations[mark] - finding.stations[own])
             view = view or sharpest(camera.views(finding.marks_m[mark], distance_m))
     return view
 

@@ -36,9 +36,11 @@ def pieces(measures: Measures) -> Iterator[Piece]:
             continue
         own = slice(start, stop)
         for name, side in measures.sides.items():
+            presence = _presence(side.presence[own])
             summed = {each: summed_up(each, profile.at(own)) for each, profile in side.profiles.items()}
-            reasons = {each: _usual_reason(side.profiles[each].at(own)) for each in summed if np.isnan(summed[each][0])}
-            yield Piece(name, (numbers[start] + 0.5) * PIECE_M, own, _presence(side.presence[own]), summed, reasons)
+            unknown = [each for each, measure in summed.items() if np.isnan(measure.value)]
+            reasons = {each: _reason(each, side.profiles[each].reasons[own], presence) for each in unknown}
+            yield Piece(name, (numbers[start] + 0.5) * PIECE_M, own, presence, summed, reasons)
 
 
 def summed_up(name: str, profile: Profile) -> Measure:
@@ -47,7 +49,8 @@ def summed_up(name: str, profile: Profile) -> Measure:
     if not definition.worst:
         known = np.isfinite(values[:, 0])
         return Measure(*np.median(values[known], axis=0).tolist()) if known.mean() >= ENOUGH else Measure()
-    values = values[profile.reasons != Reason.NOTHING_THERE] if definition.is_rare else values
+    if definition.is_rare:
+        values = values[~np.isin(profile.reasons, [Reason.NOTHING_THERE, Reason.NO_SIDEWALK])]
     if not len(values):
         return Measure()
     worst = np.fmin if definition.at_least else np.fmax
@@ -67,5 +70,14 @@ def _presence(stations: np.ndarray) -> Presence:
     return Presence(seen) if counts[seen] >= ENOUGH * len(stations) else Presence.NOT_SEEN
 
 
-def _usual_reason(profile: Profile) -> Reason:
-    return Reason(1 + int(np.argmax(np.bincount(profile.reasons, minlength=len(Reason))[1:])))
+def _reason(name: str, stations: np.ndarray, presence: Presence) -> Reason:
+    """Tell why a piece has no best guess: the commonest cause that its stations were not measured."""
+    if presence in (Presence.NO_SIDEWALK, Presence.CROSSING):
+        return Reason.NO_SIDEWALK
+    counts = np.bincount(stations, minlength=len(Reason))
+    counts[[Reason.NONE, Reason.NOTHING_THERE, Reason.NO_SIDEWALK]] = 0
+    if counts.any():
+        return Reason(int(np.argmax(counts)))
+    if Reason.NO_SIDEWALK in stations and not MEASURES[name].is_rare:
+        return Reason.SIDEWALK_ENDS
+    return Reason.NOTHING_THERE

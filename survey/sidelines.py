@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from deltarig.offline.geometry import unit
+from deltarig.survey.sides import OUTWARDS
 from deltarig.survey.stations import Measures
 
 JUMP_M = 10.0  # neighbouring stations that are further apart have a pause or a privacy zone between them
@@ -20,6 +21,14 @@ def headings(measures: Measures) -> np.ndarray:
     steps_m = [np.gradient(side.place_m[:, :2].astype(float), axis=0) for side in measures.sides.values()]
     ways = [unit(median_filter(each, (HEADING_STATIONS, 1), mode="reflect")) for each in steps_m]
     return unit(np.sum(ways, axis=0))
+
+
+def sidewalk_headings(measures: Measures, side: str) -> np.ndarray:
+    """Return N x 2 unit vectors along one side's own sidewalk, or along the street where it has none."""
+    front_m, back_m = measures.sides[side].edges_m[:, :, :2].astype(float).transpose(1, 0, 2)
+    ahead_m = OUTWARDS[side] * (back_m - front_m)[:, ::-1] * (1, -1)
+    has_width = np.hypot(*ahead_m.T) > 0
+    return unit(np.where(has_width[:, None], ahead_m, headings(measures)))
 
 
 def middles_m(measures: Measures) -> np.ndarray:

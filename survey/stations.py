@@ -49,6 +49,7 @@ class Reason(IntEnum):
     NOT_RIDDEN = 10
     NO_SENSOR = 11
     ONLY_FELT = 12  # this one comes with a value
+    SIDEWALK_ENDS = 13  # only of a piece
 
     @property
     def words(self) -> str:
@@ -62,10 +63,11 @@ class Reason(IntEnum):
             "the scans disagree",
             "the ride has no IMU to tell which way is up",
             "the lidar did not see high enough",
-            "there is none here",
+            "there is nothing to measure here",
             "the scooter did not ride here",
             "the ride has no sensor for it",
             "only the wheels felt it",
+            "the sidewalk ends within the piece",
         )[self]
 
 

@@ -11,7 +11,9 @@ from deltarig.survey import drawings, pictures
 from deltarig.survey.findings import KINDS, Finding
 from deltarig.survey.measures import Measure
 from deltarig.survey.sheet import HEIGHT_PX, INK, MARK, WIDTH_PX
+from deltarig.survey.sidelines import sidewalk_headings
 from deltarig.survey.surroundings import Points
+from helpers.made_up_streets import Street, measured
 
 chance = np.random.default_rng(0)
 NO_EDGES, NO_ENDS = np.zeros((0, 2, 3)), np.full((2, 3), np.nan)
@@ -42,6 +44,16 @@ def test_a_gap_is_marked_between_the_things_that_make_it_with_left_on_the_left()
     assert (WIDTH_PX / 2 - np.array([black[0], red[0], red[-1], black[-1]])) / 80 == pytest.approx(
         [1.5, 0.5, -0.2, -0.4], abs=0.04
     )
+
+
+@pytest.mark.parametrize("leg_m", [(0, 20), (20, 0)])
+def test_a_drawing_is_square_to_its_own_sidewalk_where_that_turns_away(leg_m):
+    measures, way = measured(Street(missing_m=[(0, 20)]), leg_m), np.sign(leg_m[1] - leg_m[0])
+    north, south = ("left", "right")[::way]
+    measures.sides[north].edges_m[:, 1, 0] += 2
+    measures.sides[south].edges_m[:] = np.nan
+    assert sidewalk_headings(measures, north)[40] == pytest.approx(way * np.array([1, -1]) / 2**0.5)
+    assert sidewalk_headings(measures, south)[40] == pytest.approx([way, 0])
 
 
 def test_a_passer_by_is_not_drawn_as_a_thing_that_stands():

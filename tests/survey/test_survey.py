@@ -18,7 +18,7 @@ from deltarig.offline.privacy import public
 from deltarig.offline.privacy.zones import hidden_circle
 from deltarig.pages.survey_folder import write_survey
 from deltarig.sim.barriers import BarrierScene
-from deltarig.sim.reception import RTK
+from deltarig.sim.reception import RTK, Jump
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, START_LAT_DEG, START_LON_DEG
 from deltarig.sim.stored import store_ride
 from deltarig.survey import kept
@@ -29,10 +29,10 @@ from helpers.export_rides import rewritten
 SCENE, SECONDS = BarrierScene(0, 4), 6.5
 
 
-def stored(folder, devices, day=0):
+def stored(folder, devices, day=0, reception=RTK):
     scene = BarrierScene(0, 4)
     scene.start_utc_ns += day * 86_400 * 10**9
-    return store_ride(folder, SECONDS, devices, scene=scene, fps=5, reception=RTK)
+    return store_ride(folder, SECONDS, devices, scene=scene, fps=5, reception=reception)
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,14 @@ def first(tmp_path_factory):
 def alone(first, tmp_path_factory):
     """The first ride's findings."""
     return surveyed(tmp_path_factory.mktemp("alone"), first)[0]
+
+
+@pytest.fixture(scope="module")
+def with_later(first, alone, tmp_path_factory):
+    """The folder and findings of the first ride and a later one, which has no camera and whose fixes are 3 m off."""
+    out, off = tmp_path_factory.mktemp("both"), RTK._replace(jumps=[Jump(0, 60, east_m=2.1, north_m=2.1)])
+    later = stored(tmp_path_factory.mktemp("later"), ["lidar", "gnss", "imu"], day=1, reception=off)
+    return out, surveyed(out, later, first)[0]
 
 
 @pytest.fixture
@@ -197,13 +205,20 @@ def test_a_later_ride_without_a_lidar_doubles_nothing(first, alone, tmp_path):
     assert set(selected(tmp_path / "out", "select ride from sidewalks")) == {(open_ride(first).id,)}
 
 
-def test_a_later_ride_without_a_camera_keeps_the_earlier_photos(first, alone, tmp_path):
-    later = stored(tmp_path / "log", ["lidar", "gnss", "imu"], day=1)
-    findings, _ = surveyed(tmp_path / "out", later, first)
+def test_a_second_ride_whose_fixes_are_off_finds_the_same_things_and_doubles_no_rows(alone, with_later):
+    out, findings = with_later
+    assert sorted((each.kind, each.status) for each in findings) == sorted((each.kind, "lasting") for each in alone)
+    assert selected(out, "select count(*) from sidewalks") == [(6,)]
+    old, new = (gates(each)[0].place for each in (alone, findings))
+    assert (new[0] - old[0]) * NORTH_M_PER_DEG == pytest.approx(2.1, abs=0.3)
+
+
+def test_a_later_ride_without_a_camera_keeps_the_earlier_photos(first, alone, with_later):
+    out, findings = with_later
     assert {each.ride for each in gates(findings)} == {1}
     assert {each.jpeg for each in gates(findings)} == {each.jpeg for each in gates(alone)} != {None}
     assert sum(bool(each.jpeg) for each in findings) == sum(bool(each.jpeg) for each in alone)
-    assert f"The photo is from {open_ride(first).id}" in (tmp_path / "out/survey.html").read_text()
+    assert f"The photo is from {open_ride(first).id}" in (out / "survey.html").read_text()
 
 
 def test_a_ride_without_an_imu_has_widths_and_no_slopes(first, alone, tmp_path):

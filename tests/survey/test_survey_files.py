@@ -80,6 +80,44 @@ def test_each_piece_tells_whether_it_has_a_sidewalk_and_why_a_value_is_missing(t
     assert pieces["left", 32.5] == ("not seen", "unknown", "no sidewalk was in view")
 
 
+def at_a_corner(lip_m):
+    """The right sidewalk ends at a road after 8 m. Nothing hangs over it, but one station's sky was not seen."""
+    ride = measured(Street(missing_m=[(8, 15)]), (0, 20))
+    right = ride.sides["right"]
+    right.presence[right.presence == Presence.NO_SIDEWALK] = Presence.CROSSING
+    paved = right.presence == Presence.SIDEWALK
+    lip, headroom = right.profiles["crossing_kerb_m"], right.profiles["headroom_m"]
+    lip.reasons[paved] = headroom.reasons[paved] = Reason.NOTHING_THERE
+    lip.values[31], lip.reasons[31] = Measure.about(lip_m, 0.005), Reason.NONE
+    headroom.values[paved] = np.nan, 2.9, np.nan
+    headroom.values[3], headroom.reasons[3] = np.nan, Reason.NOT_SEEN_OVERHEAD
+    return ride
+
+
+@pytest.mark.parametrize(("lip_m", "verdict"), [(0.01, "pass"), (0.1, "fail")])
+def test_the_kerb_where_a_sidewalk_ends_is_judged_though_the_piece_goes_on_into_the_road(lip_m, verdict, tmp_path):
+    (row,) = (each for each in written(tmp_path, at_a_corner(lip_m))["sidewalks"] if each["crossing_kerb_m"])
+    assert (row["distance_m"], row["crossing_kerb_m"], row["crossing_kerb_m_verdict"]) == (7.5, lip_m, verdict)
+
+
+def test_a_pieces_reason_is_what_kept_it_from_being_measured(tmp_path):
+    first, corner, road, last = (
+        row for row in written(tmp_path, at_a_corner(0.01))["sidewalks"] if row["side"] == "right"
+    )
+    assert first["headroom_m_reason"] == "the lidar did not see high enough"
+    assert corner["clear_width_m_reason"] == "the sidewalk ends within the piece"
+    assert corner["sound_dbfs_reason"] == "the ride has no sensor for it"
+    assert road["clear_width_m_reason"] == "there is no sidewalk"
+    assert (last["headroom_m_verdict"], last["headroom_m_reason"]) == ("pass", "there is nothing to measure here")
+    assert "nothing to measure" not in html(at_a_corner(0.01))
+
+
+def test_a_bin_is_the_cause_of_a_gap_but_not_of_low_headroom():
+    findings = merged([measured(Street([GATE, ("headroom_m", 7, 8, 2.0)], bins_m=[7.5]), (0, 20))], Limits())[1]
+    heights_m = {each.kind: each.size_m[2] for each in findings}
+    np.testing.assert_equal(heights_m, {"clear_width_m": 1.0, "headroom_m": np.nan, "obstacle": 1.0})
+
+
 def test_a_missing_sidewalk_is_a_barrier_and_a_ramp_has_its_measures(tmp_path, stored_ride):
     layers = written(tmp_path, busy())
     _, missing = layers["barriers"]
