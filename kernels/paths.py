@@ -4,6 +4,8 @@ import numpy as np
 
 from deltarig.kernels.jit import kernel
 
+LEG_ROWS, MOST_SLANT = 5, 30
+
 
 @kernel()
 def best_path(gains: np.ndarray, sidestep: float, leaving: float) -> np.ndarray:
@@ -37,6 +39,51 @@ def best_path(gains: np.ndarray, sidestep: float, leaving: float) -> np.ndarray:
         path[row] = column if column < columns else -1
         column = came_from[row, column]
     return path
+
+
+@kernel()
+def smooth_path(gains: np.ndarray, sidestep: float, bend: float) -> np.ndarray:
+    """Return the column for each row that gains most, on a path of straight legs.
+
+    A leg's slant is the number of columns that it moves by. Each costs `sidestep`, and a change by one costs `bend`.
+    """
+    rows, columns = gains.shape
+    legs, slants = (rows + LEG_ROWS - 1) // LEG_ROWS, 2 * MOST_SLANT + 1
+    came_from = np.empty((legs, slants, columns), np.uint8)  # the slant before, by a leg's slant and its first column
+    best = np.zeros((slants, columns), np.float32)
+    for leg in range(legs):
+        _bend(best, came_from[leg], np.float32(bend))
+        for number in range(slants):
+            slant = number - MOST_SLANT
+            first, last = max(0, -slant), max(0, min(columns, columns - slant))
+            total = best[number, first:last] - np.float32(sidestep * abs(slant))
+            for row in range(leg * LEG_ROWS, min(rows, (leg + 1) * LEG_ROWS)):
+                aside = round(slant * (row % LEG_ROWS + 0.5) / LEG_ROWS)
+                total += gains[row, first + aside : first + aside + len(total)]
+            best[number] = -np.inf
+            best[number, first + slant : first + slant + len(total)] = total
+    path = np.empty(rows, np.int64)
+    number, column = divmod(np.argmax(best), columns)
+    for leg in range(legs - 1, -1, -1):
+        slant = number - MOST_SLANT
+        column -= slant
+        for row in range(leg * LEG_ROWS, min(rows, (leg + 1) * LEG_ROWS)):
+            path[row] = column + round(slant * (row % LEG_ROWS + 0.5) / LEG_ROWS)
+        number = np.int64(came_from[leg, number, column])
+    return path
+
+
+@kernel()
+def _bend(best: np.ndarray, source: np.ndarray, cost: float) -> None:
+    """Let each row of `best` take another row's value where that is better, less `cost` for each row between them."""
+    count = len(best)
+    for number in range(count):
+        source[number] = number
+    for step in range(1, 2 * count - 1):  # down the rows, and up again
+        number, before = (step, step - 1) if step < count else (2 * count - 2 - step, 2 * count - 1 - step)
+        for column in range(best.shape[1]):
+            if best[before, column] - cost > best[number, column]:
+                best[number, column], source[number, column] = best[before, column] - cost, source[before, column]
 
 
 @kernel()

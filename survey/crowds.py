@@ -22,7 +22,10 @@ def people_per_minute(walk: Sidewalk) -> Profile:
     ribbon, looks = walk.ribbon, walk.ribbon.street.looks
     is_chest = (ribbon.above_m > CHEST_M[0]) & (ribbon.above_m < CHEST_M[1]) & (ribbon.state != State.FIXED)
     own = np.flatnonzero(is_chest & np.isin(ribbon.label, (PERSON, WALKER)) & walk.between().ravel()[ribbon.cells])
-    rows, columns = (ribbon.row[own] * ALONG_M / BODY_M).astype(int), (ribbon.column[own] * ACROSS_M / BODY_M).astype(int)
+    rows, columns = (
+        (ribbon.row[own] * ALONG_M / BODY_M).astype(int),
+        (ribbon.column[own] * ACROSS_M / BODY_M).astype(int),
+    )
     counts = np.zeros((len(looks), rows.max(initial=0) + 1, columns.max(initial=0) + 1), np.int32)
     np.add.at(counts, (ribbon.look[own], rows, columns), 1)
     within_a_look = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))

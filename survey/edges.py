@@ -10,21 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from deltarig.kernels.paths import best_path
+from deltarig.kernels.paths import best_path, smooth_path
 from deltarig.perception.sidewalk_classes import BACKGROUND
-from deltarig.survey.images import averaged, closed, filled_low, grown, rise_across, shifted, summed
+from deltarig.survey.images import closed, grown, shifted, summed
 from deltarig.survey.ribbon import ACROSS_M, Ribbon
 from deltarig.survey.sides import paving
-from deltarig.survey.things import State
+from deltarig.survey.signs import Signs
 
-# Gains are in metres of plain paving, for each row. So a kerb draws an edge to itself from half a metre off.
-KERB_GAIN, FACE_GAIN, LEDGE_GAIN, SHINE_GAIN = 0.6, 0.5, 0.35, 0.2
-SIDESTEP = 6 * ACROSS_M  # an edge runs straight past what is shorter than twice so many rows
-UNSEEN, BEHIND_WALL, LIKE_ROAD = -0.01, -0.4, 0.03  # the evidence of paving in such cells
-PLAIN_RISE_M, PLAIN_SHINE = 0.04, 0.3  # a change of height, or of reflectivity's logarithm, that counts in full
-SEARCH_M, NEAR_ROWS = 0.8, 61  # the front is sought so far from where it roughly lies in these rows
+# Gains are in metres of plain paving, for each row. So a kerb draws an edge to itself from over half a metre off.
+KERB_GAIN, GUTTER_GAIN, FACE_GAIN, LEDGE_GAIN, SHINE_GAIN = 0.9, 0.6, 0.5, 0.35, 0.2
+SIDESTEP = 6 * ACROSS_M  # the back runs straight past what is shorter than twice so many rows
+SLANT, BEND = 0.03, 0.4  # the front runs smoothly, as kerbs do
+UNSEEN, BEHIND_WALL, LIKE_ROAD, LIKE_ROAD_BEFORE = -0.01, -0.4, 0.03, -0.12  # the evidence of paving in such cells
+SEARCH_M, NEAR_ROWS = (-2.5, 0.8), 61  # the front is sought so far from where it roughly lies in these rows
 NARROWEST_M = 0.3
-SHARP_M, SHINE_M, CLASS_M = 0.02, 0.05, 0.3  # the error of an edge, by what shows it
+GAP_ROWS, FRONT_GAP_ROWS = 15, 55  # an edge goes on behind a bin, and the front also under a car
+SHARP_M, SHINE_M, GUTTER_M, CLASS_M = 0.02, 0.05, 0.1, 0.3  # the error of an edge, by what shows it
 
 
 class Edge(NamedTuple):
@@ -42,45 +43,29 @@ class Edges(NamedTuple):
     paving: np.ndarray  # an image of the evidence for it, from -1 to 1
 
 
-class _Signs(NamedTuple):
-    """Images of what marks an edge, each from 0 to 1."""
-
-    rise: np.ndarray  # the ground steps up, away from the road
-    fall: np.ndarray
-    face: np.ndarray  # something stands
-    shine: np.ndarray  # the ground's brightness changes
-
-
 def trace(ribbon: Ribbon, front_m: np.ndarray) -> Edges:
     """`front_m` are N x 2 places of the street's map, in order, that lie roughly on the front."""
     walk, road, other = (summed(each, 5, 3) for each in ribbon.votes)
-    paved, signs = paving(walk, road, other), _signs(ribbon)
-    is_verge = (paved < 0) & (other > road)
-    columns, (rough_rows, rough) = np.arange(ribbon.shape[1]), ribbon.row_and_column(front_m)
-    rough = np.interp(np.arange(ribbon.shape[0]), np.maximum.accumulate(rough_rows), rough).clip(0, columns[-1])
-    first, last = (each(rough, NEAR_ROWS)[:, None] for each in (ndimage.minimum_filter1d, ndimage.maximum_filter1d))
+    paved, signs = paving(walk, road, other), Signs.of(ribbon)
+    is_verge, columns = (paved < 0) & (other > road), np.arange(ribbon.shape[1])
 
-    # Road and sidewalk look alike to the model, but it knows grass better.
-    gains = KERB_GAIN * signs.rise + SHINE_GAIN * signs.shine - _before(np.where(is_verge, 2 * paved, paved))
-    front = _best(gains, (columns > first - SEARCH_M / ACROSS_M) & (columns < last + SEARCH_M / ACROSS_M))
+    # The model knows grass well, but takes many a sidewalk for road.
+    evidence = np.select([is_verge, paved > 0], [2 * paved, paved], LIKE_ROAD_BEFORE)
+    kerbs = np.maximum(KERB_GAIN * signs.kerb, GUTTER_GAIN * signs.gutter)
+    front = _smooth(kerbs + SHINE_GAIN * signs.shine - _before(evidence), _near_front(ribbon, front_m))
 
     behind = columns >= front[:, None] + NARROWEST_M / ACROSS_M
     walled = shifted(np.maximum.accumulate(_long_walls(ribbon) & behind, axis=1), -5, 1, False)
     evidence = np.select([walled, paved == 0, is_verge], [BEHIND_WALL, UNSEEN, paved], paved.clip(LIKE_ROAD))
-    ledge = np.maximum(signs.rise, signs.fall)
-    gains = np.maximum(FACE_GAIN * signs.face, LEDGE_GAIN * ledge + SHINE_GAIN * signs.shine)
-    back = _best(gains + _before(evidence * (columns >= front[:, None])), behind)
+    gains = np.maximum(FACE_GAIN * signs.face, LEDGE_GAIN * signs.ledge + SHINE_GAIN * signs.shine)
+    gains += _before(evidence * (columns >= front[:, None]))
+    back = best_path(np.where(behind, gains, -1e3).astype(float), SIDESTEP, np.inf)
 
-    gains = KERB_GAIN * signs.rise + _before(np.where(is_verge, -1.0, 0.2)) + 0.1 * (columns == front[:, None])
-    kerb = _best(gains, columns <= front[:, None])
+    gains = kerbs + _before(np.where(is_verge, -1.0, 0.2)) + 0.1 * (columns == front[:, None])
+    kerb = _smooth(gains, columns <= front[:, None])
 
     shown = grown((ribbon.counts > 0) | ribbon.blocked, 7, 1)
-    return Edges(
-        _edge(front, -1, signs.rise, signs.shine, shown, np.zeros_like(shown)),
-        _edge(back, 1, np.maximum(signs.face, ledge), signs.shine, shown, ribbon.blocked),
-        kerb,
-        paved,
-    )
+    return Edges(_front(front, signs, shown, is_verge), _back(back, signs, shown, ribbon.blocked), kerb, paved)
 
 
 def _before(evidence: np.ndarray) -> np.ndarray:
@@ -88,26 +73,17 @@ def _before(evidence: np.ndarray) -> np.ndarray:
     return np.asarray((np.cumsum(evidence, axis=1) - evidence) * ACROSS_M)
 
 
-def _best(gains: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    return best_path(np.where(allowed, gains, -1e3).astype(float), SIDESTEP, np.inf)
+def _near_front(ribbon: Ribbon, front_m: np.ndarray) -> np.ndarray:
+    columns, (rows, rough) = np.arange(ribbon.shape[1]), ribbon.row_and_column(front_m)
+    rough = np.interp(np.arange(ribbon.shape[0]), np.maximum.accumulate(rows), rough).clip(0, columns[-1])
+    first, last = (each(rough, NEAR_ROWS)[:, None] for each in (ndimage.minimum_filter1d, ndimage.maximum_filter1d))
+    return np.asarray((columns > first + SEARCH_M[0] / ACROSS_M) & (columns < last + SEARCH_M[1] / ACROSS_M))
 
 
-def _signs(ribbon: Ribbon) -> _Signs:
-    has_ground = ribbon.counts > 0
-    # Behind a ledge lies a shadow, which hides the lower side.
-    rise_m = rise_across(filled_low(averaged(ribbon.height_m, has_ground, 5, 1), 30), 5)
-    brightness = ribbon.mean(ribbon.ground, np.log(ribbon.reflectivity[ribbon.ground] + np.float32(4)))
-    shine = np.abs(rise_across(averaged(brightness, has_ground, 15, 3), 6))
-    low = np.flatnonzero(ribbon.stands & (ribbon.state == State.FIXED) & (ribbon.above_m < 0.9))
-    counts = ndimage.gaussian_filter1d(ribbon.count(low), 1.0, axis=1)
-    face = summed(_peaks(counts, 1.0), 5, 1) / 5
-    return _Signs(_peaks(rise_m, PLAIN_RISE_M), _peaks(-rise_m, PLAIN_RISE_M), face, _peaks(shine, PLAIN_SHINE))
-
-
-def _peaks(image: np.ndarray, plain: float) -> np.ndarray:
-    """Scale each peak of a row to 1, if it is plain. What is under a third of a peak, or of plain, becomes 0."""
-    share = image / ndimage.maximum_filter1d(image, 21, axis=1).clip(plain)
-    return np.asarray((1.5 * share - 0.5).clip(0))
+def _smooth(gains: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    first, last = np.flatnonzero(allowed.any(axis=0))[[0, -1]]
+    own = np.where(allowed, gains, -30)[:, first : last + 1].astype(np.float32)
+    return np.asarray(first + smooth_path(own, SLANT, BEND))
 
 
 def _long_walls(ribbon: Ribbon) -> np.ndarray:
@@ -116,20 +92,32 @@ def _long_walls(ribbon: Ribbon) -> np.ndarray:
     return np.asarray((summed(grown(ribbon.blocked & is_wall, 1, 9), 41, 1) > 30) & grown(ribbon.blocked, 5, 1))
 
 
-def _edge(
-    column: np.ndarray, way: int, sharp: np.ndarray, shine: np.ndarray, shown: np.ndarray, blocked: np.ndarray
-) -> Edge:
-    """Judge an edge by what lies along it. `way` is the direction, in columns, in which the sidewalk ends there."""
+def _front(column: np.ndarray, signs: Signs, shown: np.ndarray, is_verge: np.ndarray) -> Edge:
+    """Judge the front by what lies along it. Between road and paving, the model's word alone is no edge."""
+    has_kerb, has_gutter = (_lasts(each, column, FRONT_GAP_ROWS) for each in (signs.kerb, signs.gutter))
+    has_verge = closed(_within(is_verge, column, -0.4, 0)[:, None], FRONT_GAP_ROWS, 1)[:, 0]
+    has_shine = _lasts(signs.shine, column, FRONT_GAP_ROWS)
+    error_m = np.select([has_kerb, has_gutter, has_shine], [SHARP_M, GUTTER_M, SHINE_M], CLASS_M)
+    is_seen = has_kerb | has_gutter | (has_verge & _within(shown, column, 0, 0.3))
+    return Edge(column, error_m, is_seen & (column >= 10))
 
-    def around(image: np.ndarray, from_m: float, to_m: float) -> np.ndarray:
-        columns = column[:, None] + way * np.arange(round(from_m / ACROSS_M), round(to_m / ACROSS_M))
-        return np.asarray(np.take_along_axis(image, columns.clip(0, image.shape[1] - 1), axis=1).max(axis=1))
 
-    def lasts(sign: np.ndarray) -> np.ndarray:
-        """What stands on an edge hides it for a little."""
-        return closed(summed(around(sign, -0.04, 0.06)[:, None], 7, 1) > 3, 15, 1)[:, 0]
+def _back(column: np.ndarray, signs: Signs, shown: np.ndarray, blocked: np.ndarray) -> Edge:
+    is_sharp, has_shine = (
+        _lasts(each, column, GAP_ROWS) for each in (np.maximum(signs.face, signs.ledge), signs.shine)
+    )
+    is_seen = _within(shown, column, 0.1, 0.6) | _within(grown(blocked, 5, 1), column, -0.1, 0.2)
+    is_seen &= _within(shown, column, -0.3, 0) & (column + 10 < shown.shape[1])
+    error_m = np.select([is_sharp, has_shine], [SHARP_M, SHINE_M], CLASS_M)
+    return Edge(column, error_m, closed(is_seen[:, None], GAP_ROWS, 1)[:, 0])
 
-    error_m = np.select([lasts(sharp), lasts(shine)], [SHARP_M, SHINE_M], CLASS_M)
-    is_seen = around(shown, -0.3, 0) & (around(shown, 0.1, 0.6) | around(grown(blocked, 5, 1), -0.1, 0.2))
-    is_seen &= (column + way * 10 < shown.shape[1]) & (column + way * 10 >= 0)
-    return Edge(column, error_m, closed(is_seen[:, None], 15, 1)[:, 0])
+
+def _within(image: np.ndarray, column: np.ndarray, from_m: float, to_m: float) -> np.ndarray:
+    """Return each row's largest value within a span from its column."""
+    columns = column[:, None] + np.arange(round(from_m / ACROSS_M), round(to_m / ACROSS_M))
+    return np.asarray(np.take_along_axis(image, columns.clip(0, image.shape[1] - 1), axis=1).max(axis=1))
+
+
+def _lasts(sign: np.ndarray, column: np.ndarray, gap_rows: int) -> np.ndarray:
+    """Tell in which rows a sign runs along an edge. What stands on the edge may hide it for so many."""
+    return closed(summed(_within(sign, column, -0.04, 0.06)[:, None], 7, 1) > 2.5, gap_rows, 1)[:, 0]

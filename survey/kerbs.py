@@ -33,7 +33,9 @@ def kerb_height(walk: Sidewalk) -> Profile:
     (top_m, top_sigma_m), (gutter_m, gutter_sigma_m) = (_at_face(walk, each) for each in (TOP_M, GUTTER_M))
     values = about((top_m - gutter_m).clip(0), LEAST_ERROR_M + 2 * np.hypot(top_sigma_m, gutter_sigma_m))
     ends_m = walk.across_m(walk.kerb, walk.kerb)
-    ends_m[:, :, 2] = np.column_stack([gutter_m, top_m]) + (walk.ribbon.base_m + walk.ribbon.street.corner_m[2])[:, None]
+    ends_m[:, :, 2] = (
+        np.column_stack([gutter_m, top_m]) + (walk.ribbon.base_m + walk.ribbon.street.corner_m[2])[:, None]
+    )
     return walk.profile(values, Reason.HIDDEN, ends_m)
 
 
@@ -76,10 +78,10 @@ def _beside(walk: Sidewalk, span_m: tuple[float, float]) -> tuple[np.ndarray, np
     """Return the offsets from the kerb's face within a span, and in each row the ground's height and weight there."""
     ribbon, steps = walk.ribbon, np.arange(round(span_m[0] / ACROSS_M), round(span_m[1] / ACROSS_M))
     columns = walk.kerb[:, None] + steps
-    heights_m, counts = (
-        np.take_along_axis(each, columns.clip(0, ribbon.shape[1] - 1), 1) for each in (ribbon.height_m, ribbon.counts)
+    heights_m, is_open = (
+        np.take_along_axis(each, columns.clip(0, ribbon.shape[1] - 1), 1) for each in (ribbon.height_m, ribbon.is_open)
     )
-    return (steps + 0.5) * ACROSS_M, heights_m, (counts > 0) & (columns >= 0) & (columns < walk.back.column[:, None])
+    return (steps + 0.5) * ACROSS_M, heights_m, is_open & (columns >= 0) & (columns < walk.back.column[:, None])
 
 
 def _at_face(walk: Sidewalk, span_m: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:

@@ -48,6 +48,11 @@ class Ribbon:
         self.height_m = self.mean(self.ground, self.z_m[self.ground])  # of the ground, over `base_m`
 
     @cached_property
+    def is_open(self) -> np.ndarray:
+        """The cells with ground that nothing stands on or beside. Elsewhere a tyre or a foot may pass for ground."""
+        return np.asarray((self.counts > 0) & ~grown(self.count(self.stands & (self.state == State.FIXED)) > 1, 3, 9))
+
+    @cached_property
     def votes(self) -> tuple[np.ndarray, ...]:
         """How many of the ground's points the model took for sidewalk, for road, and for anything else."""
         label = self.label[self.ground]

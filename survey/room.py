@@ -63,7 +63,9 @@ def obstacles(walk: Sidewalk) -> Iterator[tuple[float, np.ndarray, tuple[float, 
     solid = walk.solid & _square(walk.between(0, -INSIDE_M))
     groups = ndimage.label(grown(solid, apart, apart))[0] * solid
     fixed = np.flatnonzero(ribbon.state == State.FIXED)
-    of_point = groups[(ribbon.row[fixed] * SQUARES).astype(int).clip(0, len(solid) - 1), ribbon.column[fixed].astype(int)]
+    of_point = groups[
+        (ribbon.row[fixed] * SQUARES).astype(int).clip(0, len(solid) - 1), ribbon.column[fixed].astype(int)
+    ]
     inside = np.bincount(groups[_square(walk.between(-INSIDE_M, -INSIDE_M))], minlength=groups.max() + 1)
     for number, (rows, columns) in enumerate(ndimage.find_objects(groups), 1):
         above_m = ribbon.above_m[fixed[of_point == number]]

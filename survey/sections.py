@@ -41,7 +41,9 @@ def measure_section(street: StreetMap, distance_m: np.ndarray, tilt_sigma: float
 def _unmeasured(street: StreetMap, roadside: Roadside) -> Side:
     side = Side.unseen(len(roadside.presence))
     side.presence[:] = roadside.presence
-    side.place_m[:] = np.column_stack([roadside.edge_m, street.ground_m[street.cell(roadside.edge_m)]]) + street.corner_m
+    side.place_m[:] = (
+        np.column_stack([roadside.edge_m, street.ground_m[street.cell(roadside.edge_m)]]) + street.corner_m
+    )
     return side
 
 

@@ -100,7 +100,9 @@ def _roadside(strip: _Strip, middle: np.ndarray, places_m: np.ndarray) -> Roadsi
         if (run.stop - run.start) * STATION_M >= LEAST_RUN_M and is_seen.sum() * STATION_M >= LEAST_SEEN_M:
             near_seen = ndimage.binary_closing(np.pad(is_seen, 30), np.ones(29))[30:-30]
             presence[run] = np.where(ndimage.binary_dilation(near_seen, iterations=4), Presence.SIDEWALK, 0)
-            guide = np.rint(ndimage.gaussian_filter1d(1.0 * front[run], GUIDE_M / STATION_M, mode="reflect")).astype(int)
+            guide = np.rint(ndimage.gaussian_filter1d(1.0 * front[run], GUIDE_M / STATION_M, mode="reflect")).astype(
+                int
+            )
             found.append(Run(run, places_m[rows[run], front[run]], places_m[rows[run], guide]))
     return Roadside(presence, places_m[rows, np.maximum(edge, middle)], found)
 
@@ -122,7 +124,9 @@ def _front_gains(strip: _Strip, beyond: np.ndarray) -> np.ndarray:
 def _without_sidewalk(strip: _Strip, edge: np.ndarray) -> np.ndarray:
     """Tell what is beyond the road's edge. There is no sidewalk only if other ground is seen where it would be."""
     columns = (edge[:, None] + np.arange(1, round(LOOKED_M / CELL_M))).clip(0, 2 * ACROSS)
-    other, walls, paved = (np.take_along_axis(each, columns, 1) for each in (strip.other, strip.walls, strip.paving > 0))
+    other, walls, paved = (
+        np.take_along_axis(each, columns, 1) for each in (strip.other, strip.walls, strip.paving > 0)
+    )
     before_wall = ~np.maximum.accumulate(walls, axis=1)
     other_m, paved_m = ((each & before_wall).sum(axis=1) * CELL_M for each in (other, paved))
     is_verge = (other_m >= LEAST_VERGE_M) & (other_m + paved_m > 0.6 * before_wall.sum(axis=1) * CELL_M)

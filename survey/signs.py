@@ -1,0 +1,55 @@
+"""What marks an edge in a ribbon. Each sign is an image, from 0 to 1."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from deltarig.survey.images import averaged, filled_low, mean_of_known, rise_across, shifted, summed
+from deltarig.survey.ribbon import Ribbon
+from deltarig.survey.things import State
+
+PLAIN_LEDGE_M, PLAIN_SHINE = 0.04, 0.3  # a change of height, or of reflectivity's logarithm, that counts in full
+ROUGH_M, HALF_KERB_M, HALF_GUTTER_M = 0.002, 0.015, 0.004  # what counts for nothing, and so much more for half
+
+
+class Signs(NamedTuple):
+    kerb: np.ndarray  # open ground steps up, away from the road
+    gutter: np.ndarray  # open ground lies lower than on either side. A kerb that is flush has nothing else
+    ledge: np.ndarray  # the ground steps up or down
+    face: np.ndarray  # something stands
+    shine: np.ndarray  # the ground's brightness changes
+
+    @classmethod
+    def of(cls, ribbon: Ribbon) -> Signs:
+        has_ground = ribbon.counts > 0
+        # Behind a ledge lies a shadow, which hides the lower side.
+        ground_m, open_m = (
+            filled_low(averaged(ribbon.height_m, own, 5, 1), 30) for own in (has_ground, ribbon.is_open)
+        )
+        band_m = mean_of_known(open_m, 3, 9)
+        sag_m = np.nan_to_num((shifted(band_m, 12, 1) + shifted(band_m, -12, 1)) / 2 - band_m)
+        brightness = ribbon.mean(ribbon.ground, np.log(ribbon.reflectivity[ribbon.ground] + np.float32(4)))
+        shine = np.abs(rise_across(averaged(brightness, has_ground, 15, 3), 6))
+        low = np.flatnonzero(ribbon.stands & (ribbon.state == State.FIXED) & (ribbon.above_m < 0.9))
+        counts = ndimage.gaussian_filter1d(ribbon.count(low), 1.0, axis=1)
+        return cls(
+            _graded(rise_across(open_m, 5) - 2 * ROUGH_M, HALF_KERB_M),
+            shifted(_graded(sag_m - ROUGH_M / 2, HALF_GUTTER_M), -4, 1, 0),  # it lies just before the kerb's face
+            _peaks(np.abs(rise_across(ground_m, 5)), PLAIN_LEDGE_M),
+            summed(_peaks(counts, 1.0), 5, 1) / 5,
+            _peaks(shine, PLAIN_SHINE),
+        )
+
+
+def _peaks(image: np.ndarray, plain: float) -> np.ndarray:
+    """Scale each peak of a row to 1, if it is plain. What is under a third of a peak, or of plain, becomes 0."""
+    share = image / ndimage.maximum_filter1d(image, 21, axis=1).clip(plain)
+    return np.asarray((1.5 * share - 0.5).clip(0))
+
+
+def _graded(image: np.ndarray, half: float) -> np.ndarray:
+    """Scale each peak of a row towards 1, so that a higher one always counts for more."""
+    return np.asarray(image.clip(0) / (ndimage.maximum_filter1d(image.clip(0), 21, axis=1) + half))
