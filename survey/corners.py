@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
+from deltarig.survey import paving
 from deltarig.survey.images import summed
 from deltarig.survey.line import STEP_M, Line
-from deltarig.survey.sides import paving
 from deltarig.survey.street_map import StreetMap
 
 BACK_M = 7.0  # from where a sidewalk seems to end, to where its kerb is surely straight
@@ -25,7 +25,7 @@ def corner(street: StreetMap, front_m: np.ndarray, outwards: int) -> Line | None
     before_m, here_m = front.place_m([max(0.0, start_m - 4), start_m], 0) @ (1, 1j)
     forward = (here_m - before_m) / abs(here_m - before_m)
     walk, road, other = (summed(each, 3, 3) for each in (street.walk, street.road, street.other))
-    paved = paving(walk, road, other)
+    paved = paving.evidence(walk, road, other)
     is_road = (paved < 0) & (road > other)
 
     best_fit, best_m = LEAST_FIT, None

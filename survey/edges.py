@@ -13,8 +13,8 @@ from scipy import ndimage
 from deltarig.kernels.paths import best_path, smooth_path
 from deltarig.perception.sidewalk_classes import BACKGROUND
 from deltarig.survey.images import closed, grown, shifted, summed
+from deltarig.survey.paving import Paving
 from deltarig.survey.ribbon import ACROSS_M, Ribbon
-from deltarig.survey.sides import paving
 from deltarig.survey.signs import Signs
 
 # Gains are in metres of plain paving, for each row. So a kerb draws an edge to itself from over half a metre off.
@@ -23,7 +23,8 @@ SIDESTEP = 6 * ACROSS_M  # the back runs straight past what is shorter than twic
 SLANT, BEND = 0.03, 0.4  # the front runs smoothly, as kerbs do
 UNSEEN, BEHIND_WALL, LIKE_ROAD, LIKE_ROAD_BEFORE = -0.01, -0.4, 0.03, -0.12  # the evidence of paving in such cells
 SEARCH_M, NEAR_ROWS = (-2.5, 0.8), 61  # the front is sought so far from where it roughly lies in these rows
-NARROWEST_M = 0.3
+NARROWEST_M, OPEN_M = 0.3, 3.0  # a sidewalk whose back was not seen is measured no further than the second
+OPENING_ROWS, OPENING_M = 91, 0.8  # what is shorter and deeper is a driveway or a recess, and no part of the sidewalk
 GAP_ROWS, FRONT_GAP_ROWS = 15, 55  # an edge goes on behind a bin, and the front also under a car
 SHARP_M, SHINE_M, GUTTER_M, CLASS_M = 0.02, 0.05, 0.1, 0.3  # the error of an edge, by what shows it
 
@@ -40,14 +41,12 @@ class Edges(NamedTuple):
     front: Edge
     back: Edge
     kerb: np.ndarray  # the column where the road ends: the front's, or that of a verge before it
-    paving: np.ndarray  # an image of the evidence for it, from -1 to 1
 
 
-def trace(ribbon: Ribbon, front_m: np.ndarray) -> Edges:
+def trace(ribbon: Ribbon, paving: Paving, front_m: np.ndarray) -> Edges:
     """`front_m` are N x 2 places of the street's map, in order, that lie roughly on the front."""
-    walk, road, other = (summed(each, 5, 3) for each in ribbon.votes)
-    paved, signs = paving(walk, road, other), Signs.of(ribbon)
-    is_verge, columns = (paved < 0) & (other > road), np.arange(ribbon.shape[1])
+    paved, is_verge = paving.evidence, paving.is_verge
+    signs, columns = Signs.of(ribbon), np.arange(ribbon.shape[1])
 
     # The model knows grass well, but takes many a sidewalk for road.
     evidence = np.select([is_verge, paved > 0], [2 * paved, paved], LIKE_ROAD_BEFORE)
@@ -65,7 +64,7 @@ def trace(ribbon: Ribbon, front_m: np.ndarray) -> Edges:
     kerb = _smooth(gains, columns <= front[:, None])
 
     shown = grown((ribbon.counts > 0) | ribbon.blocked, 7, 1)
-    return Edges(_front(front, signs, shown, is_verge), _back(back, signs, shown, ribbon.blocked), kerb, paved)
+    return Edges(_front(front, signs, shown, is_verge), _back(back, front, signs, shown), kerb)
 
 
 def _before(evidence: np.ndarray) -> np.ndarray:
@@ -102,14 +101,20 @@ def _front(column: np.ndarray, signs: Signs, shown: np.ndarray, is_verge: np.nda
     return Edge(column, error_m, is_seen & (column >= 10))
 
 
-def _back(column: np.ndarray, signs: Signs, shown: np.ndarray, blocked: np.ndarray) -> Edge:
+def _back(column: np.ndarray, front: np.ndarray, signs: Signs, shown: np.ndarray) -> Edge:
+    """Judge the back by what lies along it, and carry it straight across openings."""
     is_sharp, has_shine = (
         _lasts(each, column, GAP_ROWS) for each in (np.maximum(signs.face, signs.ledge), signs.shine)
     )
-    is_seen = _within(shown, column, 0.1, 0.6) | _within(grown(blocked, 5, 1), column, -0.1, 0.2)
-    is_seen &= _within(shown, column, -0.3, 0) & (column + 10 < shown.shape[1])
-    error_m = np.select([is_sharp, has_shine], [SHARP_M, SHINE_M], CLASS_M)
-    return Edge(column, error_m, closed(is_seen[:, None], GAP_ROWS, 1)[:, 0])
+    is_deep = column - front > ndimage.grey_opening(column - front, OPENING_ROWS, mode="nearest") + OPENING_M / ACROSS_M
+    is_marked, rows = (is_sharp | has_shine) & ~is_deep & (column + 10 < shown.shape[1]), np.arange(len(column))
+    is_seen = ndimage.binary_closing(is_marked, np.ones(OPENING_ROWS)) | is_marked
+    column = np.where(is_seen, column, np.minimum(column, front + round(OPEN_M / ACROSS_M)))
+    if is_marked.any():
+        across = front + np.interp(rows, rows[is_marked], (column - front)[is_marked]).round().astype(int)
+        column = np.where(is_seen & ~is_marked, np.minimum(column, across), column)
+    is_seen &= closed(_within(shown, column, -0.4, 0)[:, None], GAP_ROWS, 1)[:, 0]
+    return Edge(column, np.select([~is_marked, is_sharp], [CLASS_M, SHARP_M], SHINE_M), is_seen)
 
 
 def _within(image: np.ndarray, column: np.ndarray, from_m: float, to_m: float) -> np.ndarray:

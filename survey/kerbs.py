@@ -17,7 +17,7 @@ TOP_M, GUTTER_M = (0.07, 0.45), (-0.8, -0.09)  # from the kerb's face
 ROWS, WHEELCHAIR_ROWS = 5, 5  # over which it is measured; and how many such make a way
 POINT_M, LEAST_ERROR_M, USUAL_SLOPE = 0.008, 0.005, 0.05  # sigma of a cell's height; a range's floor; sigma of a slope
 LIP_M, DROP_M, AROUND_M = 0.05, 0.03, 4.0  # a ramp is under the first, and the second under the kerb within the third
-RAMP_LENGTH_M, SAME_LIP_M = (0.6, 12.0), 0.012
+RAISED_M, RAMP_LENGTH_M, SAME_LIP_M = 0.06, (0.6, 12.0), 0.012
 RUN_M, LEAST_RAMP_SLOPE = (0.4, 2.5), 0.025  # of a ramp, away from the road
 
 
@@ -63,7 +63,9 @@ def ramps(walk: Sidewalk) -> Iterator[Lowered]:
     kerb = kerb_height(walk)
     heights_m = quantile(windows(kerb.values[:, 0], 5), 0.5)
     raised_m = quantile(windows(heights_m, 2 * round(AROUND_M / ALONG_M) + 1), 0.9)
-    for run in runs(closed(((heights_m < LIP_M) & (heights_m < raised_m - DROP_M))[:, None], 7, 1)[:, 0]):
+    for run in runs(
+        closed(((heights_m < LIP_M) & (raised_m > np.maximum(RAISED_M, heights_m + DROP_M)))[:, None], 7, 1)[:, 0]
+    ):
         lip_m = float(quantile(heights_m[None, run], 0.35)[0])
         down = run.start + np.flatnonzero(heights_m[run] < lip_m + SAME_LIP_M)
         rows = slice(down[0], down[-1] + 1)

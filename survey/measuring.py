@@ -15,6 +15,7 @@ from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory.track import Trajectory
 from deltarig.survey import jolts
+from deltarig.survey.islands import drop_islands
 from deltarig.survey.looks import Look, looks, stamps_at
 from deltarig.survey.measures import MEASURES
 from deltarig.survey.sections import measure_section
@@ -53,6 +54,7 @@ def measure_looks(ride: Ride, its_looks: Iterable[Look], progress: Progress = qu
             section = measure_section(street, distance_m[mapped], _tilt_sigma(track, first_m))
             parts.append(_cut(section, slice(own.start - mapped.start, own.stop - mapped.start)))
     measures = _joined(parts)
+    drop_islands(measures)
     measures.origin = track.origin
     measures.accuracy_m = np.interp(stamps_at(track, measures.distance_m), track.stamps_ns, track.accuracy_m)
     if len(measures.distance_m):

@@ -59,7 +59,8 @@ def summed_up(name: str, profile: Profile) -> Measure:
     sure = values[:, 1 if definition.at_least else 2]
     if np.isnan(sure).any():
         low, high = (np.nan, high) if definition.at_least else (low, np.nan)
-    if np.mean(np.isfinite(sure)) < WHOLE:
+    # A station with no best guess may yet be known to be worse than all that have one.
+    if np.mean(np.isfinite(sure)) < WHOLE or guess > high or guess < low:
         guess = np.nan
     return Measure(guess, low, high)
 

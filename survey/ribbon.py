@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from deltarig.kernels.street_map import along_line
-from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, ROAD, SIDEWALK
-from deltarig.survey.images import grown, summed
+from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CAR, ROAD, SIDEWALK
+from deltarig.survey.images import closed, grown, opened, summed
 from deltarig.survey.line import STEP_M, Line
 from deltarig.survey.street_map import LEDGE_M, ON_GROUND_M, StreetMap
 from deltarig.survey.things import State
@@ -51,6 +51,17 @@ class Ribbon:
     def is_open(self) -> np.ndarray:
         """The cells with ground that nothing stands on or beside. Elsewhere a tyre or a foot may pass for ground."""
         return np.asarray((self.counts > 0) & ~grown(self.count(self.stands & (self.state == State.FIXED)) > 1, 3, 9))
+
+    @cached_property
+    def brightness(self) -> np.ndarray:
+        """The logarithm of the ground's reflectivity."""
+        return self.mean(self.ground, np.log(self.reflectivity[self.ground] + np.float32(4)))
+
+    @cached_property
+    def vehicles(self) -> np.ndarray:
+        """The cells under parked vehicles, of which only a shell was seen."""
+        shell = self.count((self.label == CAR) & (self.state == State.FIXED) & (self.above_m > LEDGE_M)) > 0
+        return ~grown(~opened(closed(shell, 15, 75), 9, 45), 3, 9)
 
     @cached_property
     def votes(self) -> tuple[np.ndarray, ...]:

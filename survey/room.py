@@ -43,7 +43,7 @@ def clear_width(walk: Sidewalk) -> Profile:
 
     is_open = high_m > guess_m + 1.0  # past an edge that was not seen
     is_hidden = shown_m < guess_m - HIDDEN_M
-    values = np.column_stack([guess_m, low_m.clip(0), high_m])
+    values = np.column_stack([guess_m, low_m.clip(0, guess_m), np.maximum(guess_m, high_m)])
     values[is_open | is_hidden, 0] = np.nan
     values[is_open, 2] = np.nan
     values[np.isnan(values[:, 0]) & (low_m < HIDDEN_M), 1] = np.nan

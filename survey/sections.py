@@ -14,7 +14,7 @@ from deltarig.survey.measures import MEASURES
 from deltarig.survey.ribbon import ALONG_M, Ribbon
 from deltarig.survey.sides import OUTWARDS, Roadside, Run, roadsides
 from deltarig.survey.sidewalk import Sidewalk
-from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Profile, Ramp, Reason, Side
+from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Profile, Ramp, Side
 from deltarig.survey.street_map import CELL_M, StreetMap
 
 GUIDE_SMOOTH_M, DEPTH_M, CORNER_DEPTH_M, SAME_RAMP_M = 2.5, 7.5, 4.5, 1.5
@@ -32,8 +32,7 @@ def measure_section(street: StreetMap, distance_m: np.ndarray, tilt_sigma: float
             _add_sidewalk(measures, name, run, Sidewalk(ribbon, run.front_m, tilt_sigma))
             for station, walk in _corners(street, run, OUTWARDS[name], tilt_sigma):
                 _add_corner(measures, name, station, walk)
-        for profile in side.profiles.values():
-            _clear(profile, side.presence)
+        side.clear()
     measures.standing_m = _standing_m(street, distance_m)
     return measures
 
@@ -45,13 +44,6 @@ def _unmeasured(street: StreetMap, roadside: Roadside) -> Side:
         np.column_stack([roadside.edge_m, street.ground_m[street.cell(roadside.edge_m)]]) + street.corner_m
     )
     return side
-
-
-def _clear(profile: Profile, presence: np.ndarray) -> None:
-    """Leave no measure where there is no sidewalk."""
-    none = presence != Presence.SIDEWALK
-    profile.values[none], profile.ends_m[none] = np.nan, np.nan
-    profile.reasons[none] = np.where(presence[none] == Presence.NOT_SEEN, Reason.NOT_SEEN, Reason.NO_SIDEWALK)
 
 
 def _add_sidewalk(measures: Measures, name: str, run: Run, walk: Sidewalk) -> None:
@@ -68,6 +60,7 @@ def _add_sidewalk(measures: Measures, name: str, run: Run, walk: Sidewalk) -> No
     route_row, route_column = ribbon.row_and_column(ribbon.street.route_m[run.stations])
     at = route_row.astype(int).clip(0, last)
     side.ridden[run.stations] = (route_column > walk.front.column[at]) & (route_column < walk.back.column[at])
+    side.presence[run.stations][walk.may_be_verge[middle] & ~side.ridden[run.stations]] = Presence.NOT_SEEN
     for each, definition in MEASURES.items():
         if definition.source == "ground":
             function: Callable[[Sidewalk], Profile] = resolve_name(definition.function)
@@ -86,7 +79,8 @@ def _add_sidewalk(measures: Measures, name: str, run: Run, walk: Sidewalk) -> No
         if has_sidewalk(row):
             measures.obstacles.append(Obstacle(name, along_m(row), place_m, size_m))
     for lowered in kerbs.ramps(walk):
-        _add_ramp(measures, name, along_m(lowered.row), lowered)
+        if has_sidewalk(lowered.row):
+            _add_ramp(measures, name, along_m(lowered.row), lowered)
 
 
 def _worst(profile: Profile, rows: np.ndarray, at_least: bool) -> Profile:
@@ -122,12 +116,11 @@ def _add_corner(measures: Measures, name: str, end: int, walk: Sidewalk) -> None
 
 
 def _add_ramp(measures: Measures, name: str, distance_m: float, lowered: kerbs.Lowered) -> None:
-    """Of two that are in one place, the wider stays: a sidewalk's own ribbon may end halfway through a ramp."""
+    """Of two that are in one place, the later stays: a corner's ribbon follows its kerb better than the sidewalk's."""
     ramp = Ramp(name, distance_m, lowered.ends_m.mean(axis=0), lowered.ends_m, lowered.measures)
-    is_same = [np.linalg.norm(each.place_m - ramp.place_m) < SAME_RAMP_M for each in measures.ramps]
-    rivals = [each for each, same in zip(measures.ramps, is_same, strict=True) if same]
-    measures.ramps = [each for each, same in zip(measures.ramps, is_same, strict=True) if not same]
-    measures.ramps.append(max([*rivals, ramp], key=lambda each: each.measures["width_m"][0]))
+    same_m = max(SAME_RAMP_M, ramp.measures["width_m"][0] / 2)
+    measures.ramps = [each for each in measures.ramps if np.linalg.norm(each.place_m - ramp.place_m) > same_m]
+    measures.ramps.append(ramp)
 
 
 def _standing_m(street: StreetMap, distance_m: np.ndarray) -> np.ndarray:

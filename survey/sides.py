@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from deltarig.kernels.paths import best_path
+from deltarig.survey import paving
 from deltarig.survey.images import grown, runs, shifted, summed
 from deltarig.survey.line import Line
 from deltarig.survey.stations import LEFT, RIGHT, STATION_M, Presence
@@ -16,12 +17,10 @@ from deltarig.survey.street_map import CELL_M, StreetMap
 ACROSS = 150  # cells on each side of the route
 OUTWARDS = {LEFT: 1, RIGHT: -1}
 ROUTE_SMOOTH_M, GUIDE_M = 2.5, 6.0
-# The model hardly ever calls a road sidewalk, but often the reverse. So a small share of its votes is enough.
-AGAINST_ROAD = 0.15
 # Gains are about 1 for each station of plain sidewalk. These are the costs of a sideways cell, and of ending one.
 SIDESTEP, LEAVING = 0.12, 7.0
 LEAST_RUN_M, LEAST_SEEN_M, WIDEST_VERGE_M = 3.0, 2.0, 3.5
-LOOKED_M, LEAST_VERGE_M, JOINING_M = 4.0, 0.4, 3.0
+LOOKED_M, LEAST_VERGE_M, JOINING_M, TURNED_IN_M = 4.0, 0.4, 3.0, 1.5
 
 
 class Run(NamedTuple):
@@ -38,13 +37,6 @@ class Roadside(NamedTuple):
     runs: list[Run]
 
 
-def paving(walk: np.ndarray, road: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Turn the model's votes into evidence: from 1 for sidewalk to -1 for other ground, and 0 where there are none."""
-    against_road = (walk - AGAINST_ROAD * (walk + road)) / (AGAINST_ROAD * (walk + road) + 1e-6)
-    against_other = 2 * (walk + road - other) / (walk + road + other + 1e-6)
-    return np.asarray(np.minimum(against_road, against_other).clip(-1, 1) * (walk + road + other > 0.5))
-
-
 def roadsides(street: StreetMap) -> dict[str, Roadside]:
     """Find what lies beside the road, at each place of the map's route."""
     route = Line(street.route_m[:, :2], ROUTE_SMOOTH_M)
@@ -54,7 +46,7 @@ def roadsides(street: StreetMap) -> dict[str, Roadside]:
     # Inside a bend the lines across the route meet, and what lies beyond that is beside another part of it.
     own = street.nearest(route.places_m)[1][cells] > 0.9 * np.abs(np.arange(-ACROSS, ACROSS + 1)) * CELL_M - 0.3
     walk, road, other = (summed(each, 3, 3)[cells] * own for each in (street.walk, street.road, street.other))
-    evidence = paving(walk, road, other)
+    evidence = paving.evidence(walk, road, other)
     strip = _Strip(
         evidence,
         (evidence < 0) & (road > other),
@@ -95,8 +87,13 @@ def _roadside(strip: _Strip, middle: np.ndarray, places_m: np.ndarray) -> Roadsi
     rows = np.arange(len(front))
     presence, found = _without_sidewalk(strip, np.maximum(edge, middle)), []
     behind = np.take_along_axis(strip.paving, (front[:, None] + np.arange(15)).clip(0, 2 * ACROSS), axis=1)
-    for run in runs(front >= 0):
-        is_seen = behind[run].mean(axis=1) > 0.15
+    has_paving = behind.mean(axis=1) > 0.15
+    # At a side road the front may turn into it, and cross it out of sight.
+    usual = ndimage.percentile_filter(
+        np.where(front >= 0, front, ACROSS * 2), 20, round(20 / STATION_M), mode="nearest"
+    )
+    for run in runs((front >= 0) & (has_paving | (front < usual + TURNED_IN_M / CELL_M))):
+        is_seen = has_paving[run]
         if (run.stop - run.start) * STATION_M >= LEAST_RUN_M and is_seen.sum() * STATION_M >= LEAST_SEEN_M:
             near_seen = ndimage.binary_closing(np.pad(is_seen, 30), np.ones(29))[30:-30]
             presence[run] = np.where(ndimage.binary_dilation(near_seen, iterations=4), Presence.SIDEWALK, 0)

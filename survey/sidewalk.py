@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from deltarig.survey.edges import trace
 from deltarig.survey.images import closed, grown, summed
+from deltarig.survey.paving import Paving
 from deltarig.survey.ribbon import ACROSS_M, ALONG_M, SQUARES, Ribbon
 from deltarig.survey.stations import Profile, Reason
 from deltarig.survey.things import State
@@ -16,6 +17,7 @@ from deltarig.survey.things import State
 RIM_M = 0.08  # of the paving along each edge, which the edge blurs
 LOW_THING_M, LOW_THING_ROWS = 0.07, 21  # what rises this much over less than this length is in the way
 WHOLE_WIDTH = 0.6  # and if it takes more of the width than this, it is a step
+VERGE_M, VERGE_ROWS = 1.3, 51
 
 
 class Sidewalk:
@@ -23,7 +25,8 @@ class Sidewalk:
 
     def __init__(self, ribbon: Ribbon, front_m: np.ndarray, tilt_sigma: float) -> None:
         self.ribbon, self.tilt_sigma = ribbon, tilt_sigma  # of which way is up, in radians; NaN if that is not known
-        self.front, self.back, self.kerb, self.paving = trace(ribbon, front_m)
+        self.paving = Paving.of(ribbon)
+        self.front, self.back, self.kerb = trace(ribbon, self.paving, front_m)
         self.rows = np.arange(ribbon.shape[0]) + 0.5  # their middles
         self.middle = (self.front.column + self.back.column) / 2
 
@@ -50,7 +53,20 @@ class Sidewalk:
     @cached_property
     def solid(self) -> np.ndarray:
         """Where things stand for good, in square cells."""
-        return np.asarray(self.ribbon.solid | self.ribbon.footprint(self._low_things[0]))
+        ribbon = self.ribbon
+        return np.asarray(
+            ribbon.solid | ribbon.vehicles.repeat(SQUARES, axis=0) | ribbon.footprint(self._low_things[0])
+        )
+
+    @cached_property
+    def may_be_verge(self) -> np.ndarray:
+        """The rows in which it is a narrow strip that looks like the grass nearby."""
+        own = self.between(-RIM_M, -RIM_M) & self.ribbon.is_open
+        like_grass, whole = (
+            summed(each.sum(axis=1, keepdims=True), VERGE_ROWS, 1)[:, 0] for each in (own & self.paving.like_grass, own)
+        )
+        width_m = ndimage.median_filter(self.back.column - self.front.column, VERGE_ROWS, mode="nearest") * ACROSS_M
+        return grown(((width_m < VERGE_M) & (like_grass > 0.5 * whole))[:, None], VERGE_ROWS // 2, 1)[:, 0]
 
     @cached_property
     def doubtful(self) -> np.ndarray:

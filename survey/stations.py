@@ -106,6 +106,16 @@ class Side:
         presence, edges_m = np.full(count, Presence.NOT_SEEN, np.uint8), np.full((count, 2, 3), np.nan)
         return cls(presence, np.zeros((count, 3)), edges_m, np.zeros(count, bool), profiles)
 
+    def clear(self) -> None:
+        """Leave no measure where there is no sidewalk."""
+        none = self.presence != Presence.SIDEWALK
+        self.edges_m[none] = np.nan
+        for profile in self.profiles.values():
+            profile.values[none], profile.ends_m[none] = np.nan, np.nan
+            profile.reasons[none] = np.where(
+                self.presence[none] == Presence.NOT_SEEN, Reason.NOT_SEEN, Reason.NO_SIDEWALK
+            )
+
 
 class Obstacle(NamedTuple):
     """A thing that stands on a sidewalk."""

@@ -110,7 +110,7 @@ class StreetMap:
         lowest_m = lowest_in(self.cells, self.xyz_m[2], math.prod(self.shape)).reshape(self.shape)
         around_m = cv2.medianBlur(filled(lowest_m, np.isfinite(lowest_m)), 3)
         mirrored = lowest_m < around_m - LEDGE_M / 2  # a ray that glanced off something seems to end under the ground
-        lowest_m[mirrored] = np.inf
+        lowest_m[mirrored | _pits(lowest_m)] = np.inf
         nearest, away_m = self.nearest(self.route_m)
         over_m = lowest_m - self.route_m[nearest, 2]
         lowest_m[(over_m < -DITCH_M - HILLSIDE * away_m) | (over_m > HILL_M + HILLSIDE * away_m)] = np.inf
@@ -131,3 +131,10 @@ class StreetMap:
             doubt = np.diag([500.0, 500.0, 20.0])  # a look that shows little ground stays as it is
             by_x, by_y, lift_m = np.linalg.solve(terms @ terms.T + doubt, terms @ off_m[used]).astype(np.float32)
             z -= by_x * (x - east_m) + by_y * (y - north_m) + lift_m
+
+
+def _pits(lowest_m: np.ndarray) -> np.ndarray:
+    """Find small patches far under all that is around them, such as the street's image in a car's door or a puddle."""
+    coarse_m = filled(lowest_m, np.isfinite(lowest_m))[1::3, 1::3]
+    around_m = ndimage.percentile_filter(coarse_m, 30, 5, mode="nearest")
+    return np.asarray(lowest_m < cv2.resize(around_m, lowest_m.shape[::-1], interpolation=cv2.INTER_NEAREST) - LEDGE_M)
