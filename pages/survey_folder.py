@@ -14,9 +14,9 @@ from deltarig.offline.outputs import check_room
 from deltarig.offline.privacy import ANONYMOUS, hiding_notes, public, zones_of
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
-from deltarig.pages.survey_page import MOST_PICTURES, page
+from deltarig.pages.survey_page import page
 from deltarig.survey import stereo
-from deltarig.survey.drawings import add_drawings
+from deltarig.survey.drawings import drawings
 from deltarig.survey.files import write_geojson, write_geopackage
 from deltarig.survey.findings import Finding
 from deltarig.survey.kept import kept_measures
@@ -24,10 +24,10 @@ from deltarig.survey.limits import Limits
 from deltarig.survey.merging import merged
 from deltarig.survey.pictures import add_pictures, picture_notes
 from deltarig.survey.pieces import PIECE_M
-from deltarig.survey.rows import Row
 from deltarig.survey.stations import Measures, Presence
 
 NAMES = ("pictures", "survey.gpkg", "survey.geojson", "survey.html")
+MOST_PICTURES = 500  # the findings that have photos, and whose pictures are inside the page
 
 
 def write_survey(
@@ -43,27 +43,34 @@ def write_survey(
     findings = [each for each in findings if _is_shown(rides[each.ride], each.place)]
     if not rows:
         raise InputError(f"nothing to survey: no ride has scans along {PIECE_M:g} m of route outside privacy zones")
-    add_pictures(rides, findings[:MOST_PICTURES], progress)
-    for number, (ride, (measures, damage)) in enumerate(zip(rides, kept, strict=True)):
-        add_drawings(ride, measures, [each for each in findings if each.ride == number], progress)
-        notes += [f"{ride.id}: {note}" for note in _measure_notes(ride, measures) + damage_notes(ride, damage)]
-    if len(findings) > MOST_PICTURES:
-        notes.append(f"only the first {MOST_PICTURES} findings have photos, and only their drawings are in the page")
-    _write(out, rows, findings, [ride.id for ride in rides], limits)
-    return findings, notes
-
-
-def _write(out: Path, rows: Sequence[Row], findings: Sequence[Finding], names: Sequence[str], limits: Limits) -> None:
     with whole_folder(out) as draft:
         pictures, package, labels, html = (draft / name for name in NAMES)
-        pictures.mkdir()
-        for rank, finding in enumerate(findings, 1):
-            for suffix, data in (("jpg", finding.jpeg), ("png", finding.drawing)):
-                if data:
-                    (pictures / f"{rank}.{suffix}").write_bytes(data)
+        _write_pictures(pictures, rides, [each.measures for each in kept], findings, progress)
+        names = [ride.id for ride in rides]
         write_geopackage(package, rows, findings, names, limits)
         write_geojson(labels, findings, names)
         html.write_text(page(rows, findings, names, limits), "utf-8")
+    for ride, (measures, damage) in zip(rides, kept, strict=True):
+        notes += [f"{ride.id}: {note}" for note in _measure_notes(ride, measures) + damage_notes(ride, damage)]
+    if len(findings) > MOST_PICTURES:
+        notes.append(f"only the first {MOST_PICTURES} findings have photos, and only their drawings are in the page")
+    return findings, notes
+
+
+def _write_pictures(
+    folder: Path, rides: Sequence[Ride], measures: Sequence[Measures], findings: Sequence[Finding], progress: Progress
+) -> None:
+    """Write the photos and drawings. Only the first stay in memory, which a city's would fill."""
+    folder.mkdir()
+    ranks = {finding: rank for rank, finding in enumerate(findings, 1)}
+    add_pictures(rides, findings[:MOST_PICTURES], progress)
+    for number, (ride, own) in enumerate(zip(rides, measures, strict=True)):
+        for finding, png in drawings(ride, own, [each for each in findings if each.ride == number], progress):
+            (folder / f"{ranks[finding]}.png").write_bytes(png)
+            if finding.jpeg:
+                (folder / f"{ranks[finding]}.jpg").write_bytes(finding.jpeg)
+            if ranks[finding] <= MOST_PICTURES:
+                finding.drawing = png
 
 
 def _public_rides(rides: Sequence[Ride]) -> tuple[list[Ride], list[str]]:

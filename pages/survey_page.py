@@ -19,7 +19,6 @@ from deltarig.survey.rows import Row
 from deltarig.survey.stations import Presence, Reason
 from deltarig.survey.wording import amount, with_range
 
-MOST_PICTURES = 500  # the findings that have photos, and whose pictures are inside the page
 VERDICTS = FAIL, UNCERTAIN, PASS, UNKNOWN
 SIDES_WITH = {
     Presence.SIDEWALK: "A sidewalk",
@@ -32,6 +31,7 @@ LISTS = {NO_SIDEWALK: "No sidewalk", OBSTACLE: "Obstacles on the sidewalk", RAMP
 ABOUT = (
     "The counts are of pieces. One is uncertain if the limit lies within the range of its measure, "
     "or if all that was measured of it passes, and that is not the whole. "
+    "A piece's slopes are its medians, so a short steep part can be a barrier in a piece that does not fail. "
     "In the photos below, whatever may be a person or a vehicle is blurred."
 )
 STYLE = """body{font:15px/1.45 system-ui,sans-serif;color:#202124;max-width:1040px;margin:2em auto;padding:0 1em}
@@ -122,12 +122,10 @@ def _card(rank: int, finding: Finding, rides: Sequence[str], limits: Limits) -> 
         about.append(f"The photo is from {escape(rides[finding.jpeg_ride])}")
     facts = "".join(f"<p>{each}</p>" for each in _facts(finding, limits))
     words = f"<div><h3>{rank}. {KINDS[finding.kind].title}</h3>{facts}<p><small>{'<br>'.join(about)}</small></p></div>"
-    drawing, photo = "<div></div>", "<small>No photo.</small>"
+    source, photo = f'loading="lazy" src="pictures/{rank}.png"', "<small>No photo.</small>"
     if finding.drawing:
-        source = f'loading="lazy" src="pictures/{rank}.png"'
-        if rank <= MOST_PICTURES:
-            source = f'src="{_inline("png", finding.drawing)}"'
-        drawing = f'<img alt="The measured points, with the dimension marked" {source}>'
+        source = f'src="{_inline("png", finding.drawing)}"'
+    drawing = f'<img alt="The measured points, with the dimension marked" {source}>'
     if finding.jpeg:
         photo = f'<img alt="The spot, ringed" src="{_inline("jpeg", finding.jpeg)}">'
     return f'<article id="f{rank}">{words}{drawing}{photo}</article>'

@@ -5,7 +5,7 @@ All is drawn in the finding's own frame: x along its sidewalk as the rider went,
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +18,16 @@ from deltarig.survey.findings import NO_SIDEWALK, OBSTACLE, Finding
 from deltarig.survey.sheet import HEIGHT_PX, INK, MARK, WIDTH_PX, Sheet
 from deltarig.survey.sidelines import sidewalk_headings
 from deltarig.survey.stations import Measures
-from deltarig.survey.surroundings import Points, Surroundings
+from deltarig.survey.surroundings import Points, Surroundings, cells_of
 from deltarig.survey.wording import dimension
 
 ALONG, ACROSS = 0, 1
 SHAPE = HEIGHT_PX / WIDTH_PX
 EDGE, PASSER_BY, FAINT = (21, 101, 192), (205, 190, 225), (150, 156, 164)
 PLAN_M, BARE_PLAN_M = 6.0, 15.0  # across a drawing from above
-GROUND_CELL_M, ON_GROUND_M, RAISED_M, OVERHEAD_M = 0.15, 0.05, 0.2, 1.5
+ON_GROUND_M, RAISED_M, OVERHEAD_M = 0.05, 0.2, 1.5
 KERB_M, STEEPEST = 0.15, 0.1  # how far the ground may rise from the spot: at once, and then for each metre
-MOST_DOTS = 40_000  # of the ground
+MOST_DOTS, FEW_DOTS = 40_000, 1000  # of the ground from above; and in a section, where they are then drawn larger
 # The ground's colour, by its height over the lowest ground at the finding.
 HEIGHTS_M = -0.18, -0.08, 0.03, 0.13, 0.25
 TINTS = np.array([(125, 150, 185), (175, 195, 215), (235, 222, 185), (215, 180, 125), (180, 135, 90)])
@@ -52,8 +52,10 @@ SECTIONS = {
 }
 
 
-def add_drawings(ride: Ride, measures: Measures, findings: Sequence[Finding], progress: Progress = quietly) -> None:
-    """Give each of a ride's findings its drawing."""
+def drawings(
+    ride: Ride, measures: Measures, findings: Sequence[Finding], progress: Progress = quietly
+) -> Iterator[tuple[Finding, bytes]]:
+    """Yield each of a ride's findings with its drawing as a PNG, in the order of the route."""
     surroundings, along = Surroundings(ride), {side: sidewalk_headings(measures, side) for side in measures.sides}
     in_order = sorted(findings, key=lambda finding: finding.distance_m)
     for finding in counted(in_order, len(in_order), "drawings", progress):
@@ -66,14 +68,14 @@ def add_drawings(ride: Ride, measures: Measures, findings: Sequence[Finding], pr
             points = surroundings.around(finding.distance_m, spot_from_world, (half_m, half_m))
             if section.faces_the_rise:
                 points = _facing_the_rise(points)
-            finding.drawing = in_section(finding, section, points, ends_m)
+            yield finding, in_section(finding, section, points, ends_m)
         else:
             width_m = BARE_PLAN_M if finding.kind == NO_SIDEWALK else _plan_width_m(finding, ends_m)
             points = surroundings.around(finding.distance_m, spot_from_world, (SHAPE * width_m / 2, width_m / 2))
             near = np.abs(measures.distance_m - finding.distance_m) < width_m
             edges_m = moved(spot_from_world, measures.sides[finding.side].edges_m[near])
             marks_m = moved(spot_from_world, finding.marks_m[near[finding.stations]])
-            finding.drawing = from_above(finding, width_m, points, ends_m, edges_m, marks_m)
+            yield finding, from_above(finding, width_m, points, ends_m, edges_m, marks_m)
 
 
 def _plan_width_m(finding: Finding, ends_m: np.ndarray) -> float:
@@ -92,8 +94,8 @@ def from_above(
     """Draw the ground in tints of its height, what stands on it in black, and the sidewalk's edges."""
     sheet, points = Sheet((0, 0), (width_m, SHAPE * width_m)), _from_the_ground(points)
     above_m = _above_ground_m(points.xyz_m)
-    ground_m = points.xyz_m[above_m < RAISED_M]
-    ground_m = ground_m[:: 1 + len(ground_m) // MOST_DOTS]
+    ground = np.flatnonzero(above_m < RAISED_M)
+    ground_m = points.xyz_m[ground[:: 1 + len(ground) // MOST_DOTS]]
     raised = points.where((above_m >= RAISED_M) & (above_m < OVERHEAD_M))
     tints = np.column_stack([np.interp(ground_m[:, 2], HEIGHTS_M, channel) for channel in TINTS.T])
     sheet.dots(_on_plan(ground_m), tints, 4)
@@ -117,18 +119,24 @@ def from_above(
 
 
 def _from_the_ground(points: Points) -> Points:
-    """Tell heights from the lowest points around the spot."""
-    near_m = points.xyz_m[np.hypot(*points.xyz_m[:, :2].T) < 1.0, 2]
-    return points._replace(xyz_m=points.xyz_m - (0, 0, np.percentile(near_m, 5))) if len(near_m) >= 100 else points
+    """Tell heights from the lower ground around the spot. Each cell counts once, however many points a wall has."""
+    near_m = points.xyz_m.compress(points.xyz_m[:, 0] ** 2 + points.xyz_m[:, 1] ** 2 < 1, axis=0)
+    lowest_m = np.unique(_lowest_m(near_m))
+    return points._replace(xyz_m=points.xyz_m - (0, 0, np.percentile(lowest_m, 20))) if len(lowest_m) >= 20 else points
+
+
+def _lowest_m(xyz_m: np.ndarray) -> np.ndarray:
+    """Return for each point the height of the lowest one in its cell."""
+    cells, count = cells_of(xyz_m[:, 0], xyz_m[:, 1])
+    lowest_m = np.full(count, np.inf)
+    np.minimum.at(lowest_m, cells, xyz_m[:, 2])
+    return np.asarray(lowest_m[cells])
 
 
 def _above_ground_m(xyz_m: np.ndarray) -> np.ndarray:
     """Measure each point from the lowest one of its cell. What hangs over unseen ground is not taken for ground."""
-    cells = np.unique(np.floor(xyz_m[:, :2] / GROUND_CELL_M) @ (1, 1024), return_inverse=True)[1]
-    lowest_m = np.full(len(cells), np.inf)
-    np.minimum.at(lowest_m, cells, xyz_m[:, 2])
-    away_m = np.hypot(*xyz_m[:, :2].T)
-    ground_m = np.minimum(lowest_m[cells], KERB_M + STEEPEST * away_m)
+    away_m = np.sqrt(xyz_m[:, 0] ** 2 + xyz_m[:, 1] ** 2)
+    ground_m = np.minimum(_lowest_m(xyz_m), KERB_M + STEEPEST * away_m)
     return np.asarray(xyz_m[:, 2] - ground_m)
 
 
@@ -162,7 +170,7 @@ def in_section(finding: Finding, section: Section, points: Points, ends_m: np.nd
         height_m = float(ends_m[:, 1].mean())
 
     sheet = Sheet((0, height_m), section.size_m)
-    sheet.dots(places_m, FAINT)
+    sheet.dots(places_m, FAINT, 4 if len(places_m) < FEW_DOTS else 2)
     if finding.kind == "headroom_m":
         sheet.dots(places_m[points.stays], INK)
     else:

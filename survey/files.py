@@ -44,7 +44,7 @@ def finding_fields(rank: int, finding: Finding, rides: Sequence[str]) -> Fields:
         "distance_m": round(finding.distance_m, 2),
         "side": finding.side,
         "picture": f"pictures/{rank}.jpg" if finding.jpeg else None,
-        "drawing": f"pictures/{rank}.png" if finding.drawing else None,
+        "drawing": f"pictures/{rank}.png",
     }
     if finding.kind == RAMP:
         for name in RAMP_MEASURES:

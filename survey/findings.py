@@ -62,7 +62,7 @@ class Finding:
     twins: list[Finding] = field(default_factory=list, repr=False)  # the same thing, as other passes found it
     jpeg: bytes | None = field(default=None, repr=False)
     jpeg_ride: int | None = None  # that took it
-    drawing: bytes | None = field(default=None, repr=False)  # a PNG
+    drawing: bytes | None = field(default=None, repr=False)  # a PNG, if it is to be inside the page
 
     @property
     def is_barrier(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from io import BytesIO
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
@@ -33,12 +34,15 @@ class Sheet:
 
     def dots(self, places_m: np.ndarray, colours: ArrayLike, size_px: int = 2) -> None:
         """Draw N dots, in one colour or N. Later ones cover earlier ones."""
-        rgb, corners = np.array(self._image), np.rint(self._pixels(places_m) - size_px / 2).astype(int)
-        inside = ((corners >= 0) & (corners <= (WIDTH_PX - size_px, HEIGHT_PX - size_px))).all(axis=1)
-        (columns, rows), colours = corners[inside].T, np.broadcast_to(colours, (len(corners), 3))[inside]
-        for down, right in np.ndindex(size_px, size_px):
-            rgb[rows + down, columns + right] = colours
-        self._image = Image.fromarray(rgb)
+        columns, rows = np.rint(self._pixels(places_m) - size_px / 2).astype(int).T
+        inside = (columns >= 0) & (columns <= WIDTH_PX - size_px) & (rows >= 0) & (rows <= HEIGHT_PX - size_px)
+        shown = np.full((HEIGHT_PX, WIDTH_PX), -1, np.float32)  # the number of each pixel's dot
+        shown[rows[inside], columns[inside]] = np.flatnonzero(inside)
+        shown = cv2.dilate(shown, np.ones((size_px, size_px), np.uint8), anchor=(size_px - 1, size_px - 1))
+        rgba = np.full((len(rows) + 1, 4), 255, np.uint8)
+        rgba[:-1, :3], rgba[-1] = colours, 0  # the last is for pixels with no dot
+        layer = Image.fromarray(rgba.take(shown.astype(int), axis=0))
+        self._image.paste(layer, (0, 0), layer)
 
     def line(self, places_m: ArrayLike, colour: Colour, width_px: int = 1) -> None:
         """Join N places, but not across one that is NaN."""

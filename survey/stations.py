@@ -65,7 +65,7 @@ class Reason(IntEnum):
             "the lidar did not see high enough",
             "there is nothing to measure here",
             "the scooter did not ride here",
-            "the ride has no sensor for it",
+            "the ride has no data for it",
             "only the wheels felt it",
             "the sidewalk ends within the piece",
         )[self]

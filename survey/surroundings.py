@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +27,7 @@ class Points(NamedTuple):
     stays: np.ndarray  # whether its place was taken for long enough to be no passer-by
 
     def where(self, chosen: np.ndarray) -> Points:
-        return Points(*(column[chosen] for column in self))
+        return Points(*(column.compress(chosen, axis=0) for column in self))
 
 
 class Surroundings:
@@ -39,32 +41,32 @@ class Surroundings:
     def around(self, distance_m: float, spot_from_world: np.ndarray, half_m: tuple[float, float]) -> Points:
         """Return the points within so much of a spot's x and y, in its frame. The spot is on the ground."""
         back_m, ahead_m = (stereo.DEPTH_M, -1.0) if self._by_stereo else (REACH_M, REACH_M)
-        track = self._ride.trajectory
-        marks = np.arange(math.ceil((distance_m - back_m) / EVERY_M), (distance_m + ahead_m) / EVERY_M)
-        reach_ns = stereo.VIEW_REACH_NS if self._by_stereo else SCAN_REACH_NS
-        near = (self._readings.near(stamp_ns, reach_ns) for stamp_ns in stamps_at(track, marks * EVERY_M).tolist())
-        stamps_ns = sorted({each.stamp_ns for each in near if each and track.covers(each.stamp_ns)})
-        middle_m, parts = np.linalg.inv(spot_from_world)[:2, 3], [np.zeros((0, 4))]
-        for stamp_ns in stamps_ns:
-            world_m = self._in_world(stamp_ns)
+        marks = range(math.ceil((distance_m - back_m) / EVERY_M), math.ceil((distance_m + ahead_m) / EVERY_M))
+        readings = dict(filter(None, map(self._in_world, marks)))
+        middle_m, parts = np.linalg.inv(spot_from_world)[:2, 3], [np.zeros((0, 3))]
+        for world_m in readings.values():
             east_m, north_m = world_m[0] - middle_m[0], world_m[1] - middle_m[1]
             close = np.flatnonzero(east_m**2 + north_m**2 < half_m[0] ** 2 + half_m[1] ** 2)
             xyz_m = moved(spot_from_world, world_m.take(close, axis=1).T)
-            xyz_m = xyz_m[(np.abs(xyz_m[:, 0]) < half_m[0]) & (np.abs(xyz_m[:, 1]) < half_m[1])]
-            parts.append(np.column_stack([xyz_m, np.full(len(xyz_m), (stamp_ns - stamps_ns[0]) / 1e9)]))
-        table = np.concatenate(parts)
-        xyz_m, time_s = table[:, :3], table[:, 3]
-        xyz_m[:, 2] -= _lifts_m(xyz_m, time_s)
-        return Points(xyz_m, _staying(xyz_m, time_s))
+            parts.append(xyz_m.compress((np.abs(xyz_m[:, 0]) < half_m[0]) & (np.abs(xyz_m[:, 1]) < half_m[1]), axis=0))
+        xyz_m, counts = np.concatenate(parts), [len(each) for each in parts[1:]]
+        xyz_m[:, 2] -= _lifts_m(xyz_m, counts)
+        time_s = [(stamp_ns - min(readings)) / 1e9 for stamp_ns in readings]
+        return Points(xyz_m, _staying(xyz_m, np.repeat(time_s, counts)))
 
-    def _read(self, stamp_ns: int) -> np.ndarray:
-        """Return one reading's points in the world, as 3 x N."""
+    def _read(self, mark: int) -> tuple[int, np.ndarray] | None:
+        """Return the stamp of the reading at one of the route's marks, and its points in the world as 3 x N."""
+        track, reach_ns = self._ride.trajectory, stereo.VIEW_REACH_NS if self._by_stereo else SCAN_REACH_NS
+        reading = self._readings.near(int(stamps_at(track, np.array(mark * EVERY_M))), reach_ns)
+        if reading is None or not track.covers(reading.stamp_ns):
+            return None
+        stamp_ns = reading.stamp_ns
         try:
             xyz_m = self._depth_m(stamp_ns) if self._by_stereo else self._scan_m(stamp_ns)
         except DamageError:
-            return np.zeros((3, 0))
+            return None
         world_from_sensor = self._ride.pose(stamp_ns) @ self._ride.calibration.body_from(self._readings.stream)
-        return np.ascontiguousarray(moved(world_from_sensor, xyz_m).T)
+        return stamp_ns, np.ascontiguousarray(moved(world_from_sensor, xyz_m).T)
 
     def _scan_m(self, stamp_ns: int) -> np.ndarray:
         scan = self._ride.scans().at(stamp_ns)
@@ -81,27 +83,33 @@ class Surroundings:
         return usable & ~rider if rider is not None and rider.shape == usable.shape else usable
 
 
-def _numbered(places_m: np.ndarray) -> np.ndarray:
-    """Give the same number, from 0 up, to the points of one cell."""
-    cells = np.floor(places_m / CELL_M).astype(np.int64)
-    return np.unique(cells @ 1024 ** np.arange(cells.shape[1]), return_inverse=True)[1]
+def cells_of(*coordinates_m: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number each point by its cell, in the least grid that holds them all. Also returns how many cells that has."""
+    numbers, count = np.zeros(len(coordinates_m[0]), int), 1
+    for each_m in coordinates_m:
+        steps = np.floor(each_m / CELL_M).astype(int)
+        steps -= steps.min(initial=0)
+        size = int(steps.max(initial=0)) + 1
+        numbers, count = numbers * size + steps, count * size
+    return numbers, count
 
 
-def _lifts_m(xyz_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
-    """Tell for each point how much higher its scan has the ground than all of them together have it."""
-    lifts_m, low = np.zeros(len(xyz_m)), np.flatnonzero(np.abs(xyz_m[:, 2]) < GROUND_M)
-    cells = _numbered(xyz_m[low, :2])
-    off_m = xyz_m[low, 2] - (np.bincount(cells, xyz_m[low, 2]) / np.bincount(cells))[cells]
-    for each_s in np.unique(time_s):
-        own_m = off_m[(time_s[low] == each_s) & (np.abs(off_m) < ON_GROUND_M)]
+def _lifts_m(xyz_m: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+    """Tell for each point how much higher its scan has the ground than all do. `counts` are the scans' points."""
+    east_m, north_m, up_m = xyz_m.T
+    cells, is_low = cells_of(east_m, north_m)[0], np.abs(up_m) < GROUND_M
+    off_m = up_m - (np.bincount(cells, up_m * is_low) / np.bincount(cells, is_low).clip(1))[cells]
+    lifts_m = np.zeros(len(xyz_m))
+    for start, stop in pairwise([0, *accumulate(counts)]):
+        own_m = off_m[start:stop][is_low[start:stop] & (np.abs(off_m[start:stop]) < ON_GROUND_M)]
         if len(own_m) >= 20:
-            lifts_m[time_s == each_s] = np.median(own_m)
+            lifts_m[start:stop] = np.median(own_m)
     return lifts_m
 
 
 def _staying(xyz_m: np.ndarray, time_s: np.ndarray) -> np.ndarray:
-    cells = _numbered(xyz_m / (1, 1, 3))
-    first_s, last_s = np.full(len(cells), np.inf), np.zeros(len(cells))
+    cells, count = cells_of(xyz_m[:, 0], xyz_m[:, 1], xyz_m[:, 2] / 3)
+    first_s, last_s = np.full(count, np.inf), np.zeros(count)
     np.minimum.at(first_s, cells, time_s)
     np.maximum.at(last_s, cells, time_s)
     return np.asarray((last_s - first_s)[cells] >= min(STAYS_S, time_s.max(initial=0) / 2))

@@ -146,6 +146,15 @@ def test_a_second_survey_judges_the_kept_measures_by_its_own_limits(copy, alone,
     assert not measured
 
 
+def test_findings_past_the_most_have_their_drawing_beside_the_page(copy, alone, tmp_path, monkeypatch):
+    monkeypatch.setattr("deltarig.pages.survey_folder.MOST_PICTURES", 1)
+    findings, notes = surveyed(tmp_path / "out", copy)
+    assert [bool(each.drawing or each.jpeg) for each in findings[:2]] == [True, False]
+    assert (tmp_path / "out/pictures/2.png").read_bytes() == alone[1].drawing
+    assert 'src="pictures/2.png"' in (tmp_path / "out/survey.html").read_text()
+    assert any("only the first 1 findings" in note for note in notes)
+
+
 def test_kept_measures_that_are_cut_short_are_made_again(copy, measured):
     file = derived.newest(copy, "survey") / kept.FILE
     file.write_bytes(file.read_bytes()[:1000])

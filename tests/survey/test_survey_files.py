@@ -106,7 +106,7 @@ def test_a_pieces_reason_is_what_kept_it_from_being_measured(tmp_path):
     )
     assert first["headroom_m_reason"] == "the lidar did not see high enough"
     assert corner["clear_width_m_reason"] == "the sidewalk ends within the piece"
-    assert corner["sound_dbfs_reason"] == "the ride has no sensor for it"
+    assert corner["sound_dbfs_reason"] == "the ride has no data for it"
     assert road["clear_width_m_reason"] == "there is no sidewalk"
     assert (last["headroom_m_verdict"], last["headroom_m_reason"]) == ("pass", "there is nothing to measure here")
     assert "nothing to measure" not in html(at_a_corner(0.01))

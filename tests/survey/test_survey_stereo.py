@@ -20,7 +20,7 @@ def test_a_ride_with_no_lidar_gives_obstacles_and_no_barriers(tmp_path):
     findings, (note,) = write_survey([ride], tmp_path / "survey", Limits())
     assert "from stereo" in note
     assert {each.kind for each in findings} == {"obstacle"}
-    assert "the ride has no sensor for it" in (tmp_path / "survey/survey.html").read_text()
+    assert "the ride has no data for it" in (tmp_path / "survey/survey.html").read_text()
     x, y, _ = np.transpose([each.world_m for each in findings])
     passed = [thing for thing in scene.obstacles if 3 < thing.x_m < 14 and thing.y_m < 2]
     assert passed
