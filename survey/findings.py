@@ -32,6 +32,7 @@ LASTING, PASSING, NEW, SEEN_ONCE = "lasting", "passing", "new", "seen once"
 SPOT_GAP_M, LENGTH_GAP_M = 0.5, 2.0  # a barrier goes on over a gap this long
 SAME_THING_M = 0.6  # along the route, between the places that two stations measured
 LEAST_LENGTH_M, LEAST_MISSING_M = 1.5, 5.0  # of a barrier that is no spot, and of a missing sidewalk
+CORNER_M = 1.5  # a corner's kerb is measured where it is lowest, which may be anywhere within this of its middle
 CAUSE_M = 1.0  # from a barrier to the obstacle that makes it
 
 
@@ -128,7 +129,7 @@ def _barriers(
         rivals = run[fails[run]] if fails[run].any() else run
         equals = rivals[excess[rivals] == excess[rivals].max()]
         worst = equals[len(equals) // 2]
-        reach_m = (0.1 if _is_ledge(name) else 0.35, 1.0)
+        reach_m = (CORNER_M, CORNER_M) if MEASURES[name].is_rare else (0.1 if _is_ledge(name) else 0.35, 1.0)
         finding = Finding(
             ride, side, name, float(measures.distance_m[worst]), marks_m[worst], run, marks_m[run], reach_m
         )

@@ -15,7 +15,7 @@ from deltarig.survey.limits import Limits
 from deltarig.survey.matching import PARALLEL, SURE_M, Match
 from deltarig.survey.measures import MEASURES
 from deltarig.survey.overlay import FIT_M, flat_moved
-from deltarig.survey.stations import STATION_M, Presence, Reason, Side
+from deltarig.survey.stations import STATION_M, Presence, Side
 
 SAME_SIDEWALK_M = 1.5  # between the middles that two rides give it
 AROUND_M = 0.5  # before and after a finding, this much has to be clear too
@@ -115,11 +115,15 @@ def saw_clear(finding: Finding, matches: Sequence[Match], limits: Limits) -> boo
         return False
     distance_m, clear = sure[0].own.measures.distance_m, set()
     first_m, last_m = distance_m[finding.stations[[0, -1]]]
-    wanted = np.flatnonzero((distance_m >= first_m - AROUND_M) & (distance_m <= last_m + AROUND_M))
+    is_rare = finding.kind in MEASURES and MEASURES[finding.kind].is_rare
+    around_m = 2 * finding.reach_m[0] if is_rare else AROUND_M
+    wanted = np.flatnonzero((distance_m >= first_m - around_m) & (distance_m <= last_m + around_m))
     for match in sure:
         name, own, other, apart_m = match.counterparts[finding.side]
         there = np.isin(own, wanted) & ((apart_m < SAME_SIDEWALK_M) | (finding.kind == NO_SIDEWALK))
         clear.update(own[there][_are_clear(finding, match.other.measures.sides[name], other[there], limits)].tolist())
+    if is_rare:  # each ride measures it at one station, and not at the same
+        return bool(clear)
     is_clear = np.isin(wanted, list(clear))
     at_worst = np.abs(distance_m[wanted] - finding.distance_m) <= AROUND_M + STATION_M
     return bool(is_clear[at_worst].all() and is_clear.mean() >= MOSTLY)
@@ -133,13 +137,10 @@ def _are_clear(finding: Finding, side: Side, stations: np.ndarray, limits: Limit
         return np.isfinite(side.profiles["clear_width_m"].values[stations, 0])
     if finding.kind == RAMP:
         return side.profiles["kerb_m"].values[stations, 1] > LEAST_KERB_M
-    definition, (values, reasons, _) = MEASURES[finding.kind], side.profiles[finding.kind].at(stations)
+    definition, values = MEASURES[finding.kind], side.profiles[finding.kind].values[stations]
     # Two ranges that overlap may hold the same truth, though one of them passes.
     differs = values[:, 1] > finding.measure.high if definition.at_least else values[:, 2] < finding.measure.low
-    clear = limits.passes(finding.kind, values) & differs
-    if definition.is_rare and clear.any():
-        clear |= reasons == Reason.NOTHING_THERE
-    return clear
+    return np.asarray(limits.passes(finding.kind, values) & differs)
 
 
 def _is_vacated(obstacle: Finding, match: Match) -> bool:

@@ -56,6 +56,7 @@ def measured(street, *legs_m, off_m=lambda distance_m: (0, 0), origin=ORIGIN):
         profiles = {each: Profile.unknown(len(east_m), Reason.NO_SENSOR) for each in MEASURES}
         for each, (value, _) in USUAL.items():
             _fill(profiles[each], slice(None), each, value)
+        profiles["crossing_kerb_m"].reasons[:] = Reason.NOTHING_THERE
         for each, from_m, to_m, value in street.spans:
             _fill(profiles[each], is_south & (east_m > from_m) & (east_m < to_m), each, value)
         for from_m, to_m in street.missing_m:
@@ -84,6 +85,6 @@ def measured(street, *legs_m, off_m=lambda distance_m: (0, 0), origin=ORIGIN):
 
 
 def _fill(profile, chosen, name, value):
-    error = USUAL[name][1]
+    error = USUAL["kerb_m" if name == "crossing_kerb_m" else name][1]
     profile.values[chosen] = value, value - error, value + error
     profile.reasons[chosen] = Reason.HIDDEN if np.isnan(value) else Reason.NONE

@@ -105,6 +105,16 @@ def test_a_doubtful_barrier_is_not_gone_by_a_measure_within_its_range():
     assert statuses(*rides) == {("cross_slope_percent", "seen once"): 1}
 
 
+@pytest.mark.parametrize(("lip_m", "expected"), [(0.1, {"lasting": 2}), (0.01, {"lasting": 1, "passing": 1})])
+def test_a_corners_kerb_is_the_same_wherever_it_was_measured_and_gone_once_it_is_lowered(lip_m, expected):
+    def junction(first_m, first_lip_m):
+        kerbs = [("crossing_kerb_m", first_m - 0.25, first_m, first_lip_m), ("crossing_kerb_m", 46, 46.25, 0.1)]
+        return Street(kerbs, missing_m=[(first_m, 46)])
+
+    findings = merged([measured(junction(40, 0.1), EAST), measured(junction(38, lip_m), WEST)], Limits())[1]
+    assert Counter(each.status for each in findings if each.kind == "crossing_kerb_m") == expected
+
+
 def test_a_thing_that_came_back_is_new():
     there, gone = measured(Street([GATE]), EAST), measured(Street(), EAST)
     assert statuses(there, gone, there) == {("clear_width_m", "new"): 1}

@@ -87,7 +87,7 @@ def at_a_corner(lip_m):
     right.presence[right.presence == Presence.NO_SIDEWALK] = Presence.CROSSING
     paved = right.presence == Presence.SIDEWALK
     lip, headroom = right.profiles["crossing_kerb_m"], right.profiles["headroom_m"]
-    lip.reasons[paved] = headroom.reasons[paved] = Reason.NOTHING_THERE
+    headroom.reasons[paved] = Reason.NOTHING_THERE
     lip.values[31], lip.reasons[31] = Measure.about(lip_m, 0.005), Reason.NONE
     headroom.values[paved] = np.nan, 2.9, np.nan
     headroom.values[3], headroom.reasons[3] = np.nan, Reason.NOT_SEEN_OVERHEAD
