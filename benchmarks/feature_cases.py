@@ -94,7 +94,7 @@ def mapped(run: Run) -> int:
 def stretches(run: Run) -> int:
     import pyogrio
 
-    return pyogrio.read_info(next(run.out.rglob("survey.gpkg")), 0)["features"]
+    return pyogrio.read_info(next(run.out.rglob("survey.gpkg")), "sidewalks")["features"]
 
 
 def pulled(run: Run) -> int:
