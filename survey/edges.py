@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from deltarig.kernels.paths import best_path, smooth_path
 from deltarig.perception.sidewalk_classes import BACKGROUND
-from deltarig.survey.images import closed, grown, shifted, summed
+from deltarig.survey.images import closed, grown, opened, shifted, summed
 from deltarig.survey.paving import Paving
 from deltarig.survey.ribbon import ACROSS_M, Ribbon
 from deltarig.survey.signs import Signs
@@ -25,6 +25,7 @@ UNSEEN, BEHIND_WALL, LIKE_ROAD, LIKE_ROAD_BEFORE = -0.01, -0.4, 0.03, -0.12  # t
 SEARCH_M, NEAR_ROWS = (-2.5, 0.8), 61  # the front is sought so far from where it roughly lies in these rows
 NARROWEST_M, OPEN_M = 0.3, 3.0  # a sidewalk whose back was not seen is measured no further than the second
 OPENING_ROWS, OPENING_M = 91, 0.8  # what is shorter and deeper is a driveway or a recess, and no part of the sidewalk
+VERGE_ROWS = 55  # a shorter patch of grass or earth lies within the sidewalk
 GAP_ROWS, FRONT_GAP_ROWS = 15, 55  # an edge goes on behind a bin, and the front also under a car
 SHARP_M, SHINE_M, GUTTER_M, CLASS_M = 0.02, 0.05, 0.1, 0.3  # the error of an edge, by what shows it
 
@@ -49,8 +50,9 @@ def trace(ribbon: Ribbon, paving: Paving, front_m: np.ndarray) -> Edges:
     signs, columns = Signs.of(ribbon), np.arange(ribbon.shape[1])
 
     # The model knows grass well, but takes many a sidewalk for road.
-    evidence = np.select([is_verge, paved > 0], [2 * paved, paved], LIKE_ROAD_BEFORE)
-    kerbs = np.maximum(KERB_GAIN * signs.kerb, GUTTER_GAIN * signs.gutter)
+    long_verge = is_verge & opened(grown(is_verge | (paved == 0), 5, 15), VERGE_ROWS, 1)
+    evidence = np.select([long_verge, paved > 0], [2 * paved, paved], LIKE_ROAD_BEFORE)
+    kerbs = KERB_GAIN * signs.kerb + GUTTER_GAIN * signs.gutter * (1 - signs.kerb)
     front = _smooth(kerbs + SHINE_GAIN * signs.shine - _before(evidence), _near_front(ribbon, front_m))
 
     behind = columns >= front[:, None] + NARROWEST_M / ACROSS_M
@@ -93,7 +95,8 @@ def _long_walls(ribbon: Ribbon) -> np.ndarray:
 
 def _front(column: np.ndarray, signs: Signs, shown: np.ndarray, is_verge: np.ndarray) -> Edge:
     """Judge the front by what lies along it. Between road and paving, the model's word alone is no edge."""
-    has_kerb, has_gutter = (_lasts(each, column, FRONT_GAP_ROWS) for each in (signs.kerb, signs.gutter))
+    has_kerb = _lasts(signs.kerb > 0.6, column, FRONT_GAP_ROWS)
+    has_gutter = _lasts(np.maximum(signs.kerb, signs.gutter), column, FRONT_GAP_ROWS)
     has_verge = closed(_within(is_verge, column, -0.4, 0)[:, None], FRONT_GAP_ROWS, 1)[:, 0]
     has_shine = _lasts(signs.shine, column, FRONT_GAP_ROWS)
     error_m = np.select([has_kerb, has_gutter, has_shine], [SHARP_M, GUTTER_M, SHINE_M], CLASS_M)
@@ -106,13 +109,11 @@ def _back(column: np.ndarray, front: np.ndarray, signs: Signs, shown: np.ndarray
     is_sharp, has_shine = (
         _lasts(each, column, GAP_ROWS) for each in (np.maximum(signs.face, signs.ledge), signs.shine)
     )
-    is_deep = column - front > ndimage.grey_opening(column - front, OPENING_ROWS, mode="nearest") + OPENING_M / ACROSS_M
-    is_marked, rows = (is_sharp | has_shine) & ~is_deep & (column + 10 < shown.shape[1]), np.arange(len(column))
-    is_seen = ndimage.binary_closing(is_marked, np.ones(OPENING_ROWS)) | is_marked
-    column = np.where(is_seen, column, np.minimum(column, front + round(OPEN_M / ACROSS_M)))
-    if is_marked.any():
-        across = front + np.interp(rows, rows[is_marked], (column - front)[is_marked]).round().astype(int)
-        column = np.where(is_seen & ~is_marked, np.minimum(column, across), column)
+    deeper = [each - ndimage.grey_opening(each, OPENING_ROWS, mode="nearest") for each in (column, column - front)]
+    is_marked = (is_sharp | has_shine) & (np.minimum(*deeper) * ACROSS_M < OPENING_M) & (column + 10 < shown.shape[1])
+    is_seen, rows = ndimage.binary_closing(is_marked, np.ones(OPENING_ROWS)) | is_marked, np.arange(len(column))
+    across = np.interp(rows, rows[is_marked], column[is_marked]).round().astype(int) if is_marked.any() else column
+    column = np.where(is_seen, np.maximum(across, front + 1), np.minimum(column, front + round(OPEN_M / ACROSS_M)))
     is_seen &= closed(_within(shown, column, -0.4, 0)[:, None], GAP_ROWS, 1)[:, 0]
     return Edge(column, np.select([~is_marked, is_sharp], [CLASS_M, SHARP_M], SHINE_M), is_seen)
 

@@ -10,7 +10,7 @@ from deltarig.survey.sidewalk import Sidewalk
 from deltarig.survey.stations import Profile, Reason
 from deltarig.survey.things import State
 
-MARGIN_M = 0.25  # what hangs nearer than this to an edge, or to what stands, is in nobody's way
+MARGIN_M = 0.3  # what hangs nearer than this to an edge, or to what stands, is in nobody's way
 LEAST_POINTS, LEAST_LOOKS = 12, 3  # of a thing that hangs
 UNDER_M, OVER_M = 0.1, 0.04  # its range: its lowest part may lie between two beams
 HEIGHTS_M = np.arange(IN_THE_WAY_M, SKY_M + 0.01, 0.15)  # at which the rays are asked

@@ -22,6 +22,7 @@ SQUARES = round(ALONG_M / ACROSS_M)  # rows of an image with square cells, for e
 BEFORE_M = 3.5  # it reaches so far towards the road
 IN_THE_WAY_M, SKY_M = 1.5, 3.0  # what is lower than the first stands, and up to the second it hangs
 LEAST_POINTS = 4  # in 10 cm by 10, of a thing
+ON_FACE, NEAR_FACE = 0.85, 0.5
 
 
 class Ribbon:
@@ -36,8 +37,9 @@ class Ribbon:
         self._gather(depth_m)
         is_fixed = self.state == State.FIXED
         self.stands = (self.above_m > LEDGE_M) & (self.above_m < IN_THE_WAY_M)  # of each point
-        self.solid = self.footprint(self.stands & is_fixed)  # in square cells
-        self.blocked = self.solid.reshape(self.shape[0], SQUARES, -1).any(axis=1)
+        faces = self._faces(self.stands & is_fixed)
+        self.solid = faces > ON_FACE  # in square cells
+        self.blocked = (faces > NEAR_FACE).reshape(self.shape[0], SQUARES, -1).any(axis=1)
 
         # The street's map takes the top of a kerb for a thing. So low things count as ground, but for people's feet.
         trodden = grown(self.count(self.stands & ~is_fixed), 5, 21).ravel()[self.cells]
@@ -79,14 +81,18 @@ class Ribbon:
         return np.asarray(sums / self.count(points).clip(1), np.float32)
 
     def footprint(self, points: np.ndarray) -> np.ndarray:
-        """Return where some points show a thing, in square cells. Noise blurs a face, which lies where they peak."""
+        """Return where some points show a thing, in square cells."""
+        return self._faces(points) > ON_FACE
+
+    def _faces(self, points: np.ndarray) -> np.ndarray:
+        """Return some points' density as a share of the nearest peak. Noise blurs a face, which lies where they peak."""
         rows, columns = SQUARES * self.shape[0], self.shape[1]
         cells = (self.row[points] * SQUARES).astype(int).clip(0, rows - 1) * columns + self.cells[points] % columns
         counts = np.bincount(cells, minlength=rows * columns).reshape(rows, columns).astype(np.float32)
         density = cv2.GaussianBlur(counts, (5, 5), 0.8)
-        is_peak = density > 0.6 * cv2.dilate(density, np.ones((5, 5), np.uint8))
+        share = density / cv2.dilate(density, np.ones((5, 5), np.uint8)).clip(1e-6)
         is_stray = density < 0.1 * cv2.dilate(density, np.ones((13, 13), np.uint8))
-        return np.asarray(is_peak & ~is_stray & (summed(counts, 5, 5) >= LEAST_POINTS))
+        return np.asarray(share * (~is_stray & (summed(counts, 5, 5) >= LEAST_POINTS)))
 
     def place_m(self, row: ArrayLike, column: ArrayLike) -> np.ndarray:
         """Return the ground [..., 3] in the world. A cell's middle lies half a row and half a column on."""

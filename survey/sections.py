@@ -18,6 +18,7 @@ from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Pr
 from deltarig.survey.street_map import CELL_M, StreetMap
 
 GUIDE_SMOOTH_M, DEPTH_M, CORNER_DEPTH_M, SAME_RAMP_M = 2.5, 7.5, 4.5, 1.5
+NARROWEST_ROAD_M = 2.5
 STANDING_CELLS, STANDING_REACH_M = 2, 12.0
 CROSSING_KERB = "crossing_kerb_m"
 
@@ -30,7 +31,7 @@ def measure_section(street: StreetMap, distance_m: np.ndarray, tilt_sigma: float
         for run in roadside.runs:
             ribbon = Ribbon(street, Line(run.guide_m, GUIDE_SMOOTH_M), OUTWARDS[name], DEPTH_M)
             _add_sidewalk(measures, name, run, Sidewalk(ribbon, run.front_m, tilt_sigma))
-            for station, walk in _corners(street, run, OUTWARDS[name], tilt_sigma):
+            for station, walk in _corners(street, roadside, run, OUTWARDS[name], tilt_sigma):
                 _add_corner(measures, name, station, walk)
         side.clear()
     measures.standing_m = _standing_m(street, distance_m)
@@ -93,12 +94,15 @@ def _worst(profile: Profile, rows: np.ndarray, at_least: bool) -> Profile:
     return found
 
 
-def _corners(street: StreetMap, run: Run, outwards: int, tilt_sigma: float) -> Iterator[tuple[int, Sidewalk]]:
+def _corners(
+    street: StreetMap, roadside: Roadside, run: Run, outwards: int, tilt_sigma: float
+) -> Iterator[tuple[int, Sidewalk]]:
     """Yield the kerb round each end of a sidewalk that is a corner, with the station at that end."""
-    margin = round(1.0 / STATION_M)
     ends = (run.stations.start, run.front_m[::-1], -outwards), (run.stations.stop - 1, run.front_m, outwards)
     for station, front_m, way in ends:
-        if margin < station < len(street.route_m) - margin and (found := corner(street, front_m, way)):
+        beyond = station + way * outwards * np.arange(1, round(NARROWEST_ROAD_M / STATION_M))
+        has_road = (roadside.presence[beyond.clip(0, len(street.route_m) - 1)] != Presence.SIDEWALK).all()
+        if has_road and 0 < station < len(street.route_m) - 1 and (found := corner(street, front_m, way)):
             yield station, Sidewalk(Ribbon(street, found, way, CORNER_DEPTH_M), found.places_m, tilt_sigma)
 
 

@@ -92,7 +92,8 @@ def _roadside(strip: _Strip, middle: np.ndarray, places_m: np.ndarray) -> Roadsi
     usual = ndimage.percentile_filter(
         np.where(front >= 0, front, ACROSS * 2), 20, round(20 / STATION_M), mode="nearest"
     )
-    for run in runs((front >= 0) & (has_paving | (front < usual + TURNED_IN_M / CELL_M))):
+    is_lost = ndimage.binary_opening(~has_paving & (front > usual + TURNED_IN_M / CELL_M), np.ones(13))
+    for run in runs((front >= 0) & ~is_lost):
         is_seen = has_paving[run]
         if (run.stop - run.start) * STATION_M >= LEAST_RUN_M and is_seen.sum() * STATION_M >= LEAST_SEEN_M:
             near_seen = ndimage.binary_closing(np.pad(is_seen, 30), np.ones(29))[30:-30]

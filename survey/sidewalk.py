@@ -91,8 +91,11 @@ class Sidewalk:
         is_known = np.isfinite(tiles_m)
         around_m = ndimage.grey_opening(np.where(is_known, tiles_m, 9.0), (LOW_THING_ROWS, 1), mode="nearest")
         over_m = np.where(is_known, tiles_m - around_m, 0)
-        is_step = (over_m > LOW_THING_M / 2).sum(axis=1) > WHOLE_WIDTH * is_known.sum(axis=1)
-        raised = (over_m > LOW_THING_M) & ~grown(is_step[:, None], round(0.7 / ALONG_M), 1)
+        raised = over_m > LOW_THING_M
+        groups = ndimage.label(grown(over_m > LOW_THING_M / 2, 3, 3))[0]
+        for number, (rows, columns) in enumerate(ndimage.find_objects(groups), 1):
+            if columns.stop - columns.start - 2 > WHOLE_WIDTH * np.median(is_known[rows].sum(axis=1)):
+                raised[rows][groups[rows] == number] = False
         raised &= summed(raised, 3, 3) >= 3
         tiles = ribbon.cells[ribbon.ground] // SQUARES
         is_high = ribbon.z_m[ribbon.ground] > around_m.ravel()[tiles] + LOW_THING_M

@@ -31,13 +31,14 @@ class Signs(NamedTuple):
         )
         band_m = mean_of_known(open_m, 3, 9)
         sag_m = np.nan_to_num((shifted(band_m, 12, 1) + shifted(band_m, -12, 1)) / 2 - band_m)
+        gutter = ndimage.maximum_filter1d(_graded(sag_m - ROUGH_M / 2, HALF_GUTTER_M), 5, axis=1)
         shine = np.abs(rise_across(averaged(ribbon.brightness, has_ground, 15, 3), 6))
         low = np.flatnonzero(ribbon.stands & (ribbon.state == State.FIXED) & (ribbon.above_m < 0.9))
         counts = ndimage.gaussian_filter1d(ribbon.count(low), 1.0, axis=1)
         is_dense = summed(has_ground, 7, 15) > 25  # between sparse rings, any two returns differ
         return cls(
             _graded(rise_across(open_m, 5) - 2 * ROUGH_M, HALF_KERB_M),
-            shifted(_graded(sag_m - ROUGH_M / 2, HALF_GUTTER_M), -4, 1, 0),  # it lies just before the kerb's face
+            shifted(gutter, -4, 1, 0),  # the kerb's face lies just behind it
             _peaks(np.abs(rise_across(ground_m, 5)), PLAIN_LEDGE_M) * is_dense,
             summed(_peaks(counts, 1.0), 5, 1) / 5,
             _peaks(shine, PLAIN_SHINE) * is_dense,

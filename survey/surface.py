@@ -14,7 +14,8 @@ TILE_M = ALONG_M
 LEVEL_TILES, LANE_TILES, LENGTH_ROWS = 4, 5, 21  # a slope is taken over the first, in lanes as wide as a wheelchair
 SAME_SLOPE = 0.015  # lanes that differ by less are one plane
 WARP_M = 0.002  # the sigma of a height that more points do not lessen
-LEAST_LANES, LEAST_STEP_ERROR_M, STEP_SHARE = 3, 0.003, 0.08
+LEAST_LANES, LEAST_STEP_ERROR_M, STEP_SHARE = 5, 0.003, 0.08
+SLANTS = 0, 0.15, -0.15, 0.3, -0.3, 0.5, -0.5  # of a step, against the line straight across
 
 
 def cross_slope(walk: Sidewalk) -> Profile:
@@ -57,9 +58,30 @@ def slope(walk: Sidewalk) -> Profile:
 
 
 def step(walk: Sidewalk) -> Profile:
-    """Measure how far the levels on each side of a row miss each other, over half of the way's width or more."""
-    near_m = mean_of_known(walk.level_m, 3, 1)
-    far_before_m, before_m, after_m, far_after_m = (shifted(near_m, each, 0) for each in (-6, -2, 2, 6))
+    """Measure how far the levels on each side of a line miss each other, over half of the way's width or more."""
+    lanes = np.flatnonzero(np.isfinite(walk.level_m).any(axis=0))
+    if not len(lanes):
+        return Profile.unknown(len(walk.rows), Reason.TOO_FEW_POINTS)
+    near_m = np.pad(mean_of_known(walk.level_m, 3, 1)[:, lanes], ((0, 1), (0, 0)), constant_values=np.nan)
+    rows, aside = np.arange(len(walk.rows)), lanes - walk.middle[:, None] / SQUARES
+    tried = []
+    for slant in SLANTS:
+        along = np.rint(rows[:, None] + slant * aside).astype(int).clip(-1, len(rows))
+        tried.append(_jumps_m(np.take_along_axis(near_m, along, 0)))
+    # A line counts as askew only where that proves a higher step than the one straight across.
+    steps_m, errors_m = np.transpose(tried, (1, 0, 2))
+    proven_m = np.nan_to_num(np.abs(steps_m) - errors_m).clip(0)
+    best = np.where(proven_m.max(axis=0) > proven_m[0] + LEAST_STEP_ERROR_M, proven_m.argmax(axis=0), 0)
+    step_m, error_m = steps_m[best, rows], errors_m[best, rows]
+
+    ends_m = walk.ribbon.place_m(walk.rows[:, None] + (-2, 2), walk.middle[:, None])
+    ends_m[:, 1, 2] = ends_m[:, 0, 2] + np.nan_to_num(step_m)
+    return walk.profile(about(np.abs(step_m), error_m), Reason.TOO_FEW_POINTS, ends_m)
+
+
+def _jumps_m(level_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far the ground jumps up at each row, and the error of that."""
+    far_before_m, before_m, after_m, far_after_m = (shifted(level_m, each, 0) for each in (-6, -2, 2, 6))
     jumps_m = after_m - before_m
     lanes = np.isfinite(jumps_m).sum(axis=1)
     jump_m = quantile(jumps_m, 0.5)
@@ -71,10 +93,7 @@ def step(walk: Sidewalk) -> Profile:
 
     spread_m = 1.5 * quantile(np.abs(jumps_m - jump_m[:, None]), 0.5)
     error_m = LEAST_STEP_ERROR_M + STEP_SHARE * step_m + 4 * spread_m / np.sqrt(lanes.clip(1))
-    values = about(np.where(lanes >= LEAST_LANES, step_m, np.nan), error_m)
-    ends_m = walk.ribbon.place_m(walk.rows[:, None] + (-2, 2), walk.middle[:, None])
-    ends_m[:, 1, 2] = ends_m[:, 0, 2] + np.nan_to_num(np.copysign(step_m, jump_m))
-    return walk.profile(values, Reason.TOO_FEW_POINTS, ends_m)
+    return np.where(lanes >= LEAST_LANES, np.copysign(step_m, jump_m), np.nan), error_m
 
 
 def _scatter_m(walk: Sidewalk) -> np.ndarray:
