@@ -25,9 +25,10 @@ UNSEEN, BEHIND_WALL, LIKE_ROAD, LIKE_ROAD_BEFORE = -0.01, -0.4, 0.03, -0.12  # t
 SEARCH_M, NEAR_ROWS = (-2.5, 0.8), 61  # the front is sought so far from where it roughly lies in these rows
 NARROWEST_M, OPEN_M = 0.3, 3.0  # a sidewalk whose back was not seen is measured no further than the second
 OPENING_ROWS, OPENING_M = 91, 0.8  # what is shorter and deeper is a driveway or a recess, and no part of the sidewalk
+SNAP_COLUMNS = 25
 VERGE_ROWS = 55  # a shorter patch of grass or earth lies within the sidewalk
 GAP_ROWS, FRONT_GAP_ROWS = 15, 55  # an edge goes on behind a bin, and the front also under a car
-SHARP_M, SHINE_M, GUTTER_M, CLASS_M = 0.02, 0.05, 0.1, 0.3  # the error of an edge, by what shows it
+SHARP_M, SHINE_M, GUTTER_M, CLASS_M = 0.03, 0.05, 0.1, 0.3  # the error of an edge, by what shows it
 
 
 class Edge(NamedTuple):
@@ -53,7 +54,8 @@ def trace(ribbon: Ribbon, paving: Paving, front_m: np.ndarray) -> Edges:
     long_verge = is_verge & opened(grown(is_verge | (paved == 0), 5, 15), VERGE_ROWS, 1)
     evidence = np.select([long_verge, paved > 0], [2 * paved, paved], LIKE_ROAD_BEFORE)
     kerbs = KERB_GAIN * signs.kerb + GUTTER_GAIN * signs.gutter * (1 - signs.kerb)
-    front = _smooth(kerbs + SHINE_GAIN * signs.shine - _before(evidence), _near_front(ribbon, front_m))
+    before_verge = shifted(grown(long_verge, 11, 15), 18, 1, False)
+    front = _smooth(kerbs * ~before_verge + SHINE_GAIN * signs.shine - _before(evidence), _near_front(ribbon, front_m))
 
     behind = columns >= front[:, None] + NARROWEST_M / ACROSS_M
     walled = shifted(np.maximum.accumulate(_long_walls(ribbon) & behind, axis=1), -5, 1, False)
@@ -63,7 +65,7 @@ def trace(ribbon: Ribbon, paving: Paving, front_m: np.ndarray) -> Edges:
     back = best_path(np.where(behind, gains, -1e3).astype(float), SIDESTEP, np.inf)
 
     gains = kerbs + _before(np.where(is_verge, -1.0, 0.2)) + 0.1 * (columns == front[:, None])
-    kerb = _smooth(gains, columns <= front[:, None])
+    kerb = _snapped(_smooth(gains, columns <= front[:, None]), signs.kerb)
 
     shown = grown((ribbon.counts > 0) | ribbon.blocked, 7, 1)
     return Edges(_front(front, signs, shown, is_verge), _back(back, front, signs, shown), kerb)
@@ -85,6 +87,14 @@ def _smooth(gains: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     first, last = np.flatnonzero(allowed.any(axis=0))[[0, -1]]
     own = np.where(allowed, gains, -30)[:, first : last + 1].astype(np.float32)
     return np.asarray(first + smooth_path(own, SLANT, BEND))
+
+
+def _snapped(column: np.ndarray, sign: np.ndarray) -> np.ndarray:
+    """Move each row's column onto a plain sign nearby, which a smooth line misses in a tight bend."""
+    aside = np.arange(-SNAP_COLUMNS, SNAP_COLUMNS + 1)
+    near = np.take_along_axis(sign, (column[:, None] + aside).clip(0, sign.shape[1] - 1), axis=1)
+    best = ndimage.median_filter(aside[np.argmax(near - 0.5 * np.abs(aside) / SNAP_COLUMNS, axis=1)], 3, mode="nearest")
+    return np.asarray((column + best).clip(0, sign.shape[1] - 1))
 
 
 def _long_walls(ribbon: Ribbon) -> np.ndarray:
@@ -112,7 +122,8 @@ def _back(column: np.ndarray, front: np.ndarray, signs: Signs, shown: np.ndarray
     deeper = [each - ndimage.grey_opening(each, OPENING_ROWS, mode="nearest") for each in (column, column - front)]
     is_marked = (is_sharp | has_shine) & (np.minimum(*deeper) * ACROSS_M < OPENING_M) & (column + 10 < shown.shape[1])
     is_seen, rows = ndimage.binary_closing(is_marked, np.ones(OPENING_ROWS)) | is_marked, np.arange(len(column))
-    across = np.interp(rows, rows[is_marked], column[is_marked]).round().astype(int) if is_marked.any() else column
+    firm = rows[~grown(~is_marked[:, None], 9, 1)[:, 0]]  # a mark's ends are blurred
+    across = np.interp(rows, firm, column[firm]).round().astype(int) if len(firm) else column
     column = np.where(is_seen, np.maximum(across, front + 1), np.minimum(column, front + round(OPEN_M / ACROSS_M)))
     is_seen &= closed(_within(shown, column, -0.4, 0)[:, None], GAP_ROWS, 1)[:, 0]
     return Edge(column, np.select([~is_marked, is_sharp], [CLASS_M, SHARP_M], SHINE_M), is_seen)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from deltarig.survey.images import grown, quantile
-from deltarig.survey.ribbon import ACROSS_M, ALONG_M, IN_THE_WAY_M, SKY_M, SQUARES
+from deltarig.survey.ribbon import ACROSS_M, ALONG_M, IN_THE_WAY_M, SKY_M, SQUARES, Ribbon
 from deltarig.survey.sidewalk import Sidewalk
 from deltarig.survey.stations import Profile, Reason
 from deltarig.survey.things import State
 
 MARGIN_M = 0.3  # what hangs nearer than this to an edge, or to what stands, is in nobody's way
 LEAST_POINTS, LEAST_LOOKS = 12, 3  # of a thing that hangs
+TALL_M = 2.0  # what was only glimpsed below this may be someone's head
 UNDER_M, OVER_M = 0.1, 0.04  # its range: its lowest part may lie between two beams
 HEIGHTS_M = np.arange(IN_THE_WAY_M, SKY_M + 0.01, 0.15)  # at which the rays are asked
 EVERY_ROWS, LANES, LEAST_SEEN_M = 3, 5, 1.9
@@ -20,27 +21,40 @@ EVERY_ROWS, LANES, LEAST_SEEN_M = 3, 5, 1.9
 def headroom(walk: Sidewalk) -> Profile:
     ribbon, margin = walk.ribbon, round(MARGIN_M / ACROSS_M)
     near_things = grown(walk.solid | walk.doubtful, 2 * margin + 1, 2 * margin + 1)[SQUARES // 2 :: SQUARES]
-    way = walk.between(-MARGIN_M, -MARGIN_M) & ~near_things & walk.seen
-    hangs = np.flatnonzero((ribbon.above_m >= IN_THE_WAY_M) & (ribbon.state == State.FIXED) & way.ravel()[ribbon.cells])
-    hangs = hangs[np.argsort(ribbon.row[hangs])]
-    borders = np.searchsorted(ribbon.row[hangs], np.arange(-1, len(way) + 2))
+    way = walk.between(-MARGIN_M, -MARGIN_M) & ~near_things
+    hangs = (ribbon.above_m >= IN_THE_WAY_M) & way.ravel()[ribbon.cells]
+    lowest = _lowest(ribbon, hangs & (ribbon.state == State.FIXED), LEAST_POINTS, LEAST_LOOKS)
+    glimpsed = _lowest(
+        ribbon, hangs & (ribbon.state != State.PASSING) & (ribbon.above_m > TALL_M), LEAST_POINTS // 2, 2
+    )
+    lowest_m, glimpsed_m = (
+        np.where(each >= 0, np.append(ribbon.above_m, 0)[each], np.nan) for each in (lowest, glimpsed)
+    )
 
-    lowest_m, ends_m = np.full(len(way), np.nan), np.full((len(way), 2, 3), np.nan)
-    for row in np.flatnonzero(borders[3:] - borders[:-3] >= LEAST_POINTS):
-        own = hangs[borders[row] : borders[row + 3]]
-        own = own[np.argsort(ribbon.above_m[own])]
-        # The lowest place that is no stray return, and that was seen from several positions.
-        third_look = np.sort(np.unique(ribbon.look[own], return_index=True)[1])[LEAST_LOOKS - 1 : LEAST_LOOKS]
-        if len(third_look):
-            lowest = own[max(third_look[0], len(own) // 100)]
-            lowest_m[row] = ribbon.above_m[lowest]
-            ends_m[row] = ribbon.place_m(ribbon.row[lowest], ribbon.column[lowest])
-            ends_m[row, 1, 2] += lowest_m[row]
-
-    free_m = _seen_free_m(walk, way)
-    low_m = np.where(np.isfinite(lowest_m), lowest_m - UNDER_M, free_m)
+    ends_m, rows = np.full((len(way), 2, 3), np.nan), np.flatnonzero(lowest >= 0)
+    ends_m[rows] = ribbon.place_m(ribbon.row[lowest[rows]], ribbon.column[lowest[rows]])[:, None]
+    ends_m[rows, 1, 2] += lowest_m[rows]
+    free_m = _seen_free_m(walk, way & walk.seen)
+    low_m = np.where(
+        lowest >= 0, lowest_m - UNDER_M, np.where(glimpsed_m < free_m + UNDER_M, glimpsed_m - UNDER_M, free_m)
+    )
     reasons = np.where(np.isfinite(free_m), Reason.NOTHING_THERE, Reason.NOT_SEEN_OVERHEAD)
     return walk.profile(np.column_stack([lowest_m, low_m, lowest_m + OVER_M]), reasons, ends_m)
+
+
+def _lowest(ribbon: Ribbon, chosen: np.ndarray, points: int, looks: int) -> np.ndarray:
+    """Return for each row the lowest of some points that is no stray, and that so many looks agree with; or -1."""
+    hangs = np.flatnonzero(chosen)
+    hangs = hangs[np.argsort(ribbon.row[hangs])]
+    borders = np.searchsorted(ribbon.row[hangs], np.arange(-1, ribbon.shape[0] + 2))
+    lowest = np.full(ribbon.shape[0], -1)
+    for row in np.flatnonzero(borders[3:] - borders[:-3] >= points):
+        own = hangs[borders[row] : borders[row + 3]]
+        own = own[np.argsort(ribbon.above_m[own])]
+        firsts = np.sort(np.unique(ribbon.look[own], return_index=True)[1])
+        if len(firsts) >= looks:
+            lowest[row] = own[max(firsts[looks - 1], len(own) // 100)]
+    return lowest
 
 
 def _seen_free_m(walk: Sidewalk, way: np.ndarray) -> np.ndarray:

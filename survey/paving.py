@@ -12,7 +12,7 @@ from deltarig.survey.ribbon import Ribbon
 # The model hardly ever calls a road sidewalk, but often the reverse. So a small share of its votes is enough.
 AGAINST_ROAD = 0.15
 # Brightness is the logarithm of reflectivity. Grass is bright to a lidar, though some paving is as bright.
-BRIGHTER, ALIKE = 0.15, 0.1
+ALIKE, BRIGHTER, FAR_BRIGHTER = 0.1, 0.15, 0.3
 LEAST_CELLS = 200  # that show what grass or paving looks like
 BAND_ROWS, BAND_COLUMNS, GRASS_VOTES = 201, 21, 0.05  # a bright band is grass if it has this share of votes for that
 
@@ -22,6 +22,7 @@ class Paving(NamedTuple):
 
     evidence: np.ndarray  # from 1 for sidewalk to -1 for other ground, and 0 where none was seen
     is_verge: np.ndarray  # neither road nor sidewalk
+    is_doubtful: np.ndarray  # a patch that may be no paving
     like_grass: np.ndarray  # as bright as the grass nearby
 
     @classmethod
@@ -37,7 +38,8 @@ class Paving(NamedTuple):
             share = other / (walk + road + other + 1e-6)
             is_grass = is_bright & (averaged(share, is_bright & ribbon.is_open, BAND_ROWS, BAND_COLUMNS) > GRASS_VOTES)
             paved, is_verge = np.where(is_grass, -1, paved), is_verge | is_grass
-        return cls(paved, is_verge, np.abs(brightness - grass) < ALIKE)
+        is_doubtful = opened(is_verge | (brightness > paving + FAR_BRIGHTER), 7, BAND_COLUMNS)
+        return cls(paved, is_verge, is_doubtful, np.abs(brightness - grass) < ALIKE)
 
 
 def evidence(walk: np.ndarray, road: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from deltarig.kernels.paths import bottlenecks
 from deltarig.survey.edges import Edge
-from deltarig.survey.images import closed, grown, opened
+from deltarig.survey.images import closed, grown
 from deltarig.survey.ribbon import ACROSS_M, ALONG_M, SQUARES
 from deltarig.survey.sidewalk import Sidewalk
 from deltarig.survey.stations import Profile, Reason
@@ -38,7 +38,7 @@ def clear_width(walk: Sidewalk) -> Profile:
     shown = _square(walk.seen) & ~walk.doubtful
     guess_m, spots = _passage(free)
     shown_m = _passage(free & shown)[0]
-    surely_paved = walk.between(-front.error_m, -back.error_m) & ~opened(walk.paving.is_verge, 7, 25)
+    surely_paved = walk.between(-front.error_m, -back.error_m) & ~walk.paving.is_doubtful
     low_m = _passage(free & shown & _square(surely_paved))[0] - FACES_M
     high_m = _passage(_square(walk.between(_beyond_m(front), _beyond_m(back))) & ~walk.solid)[0] + FACES_M
 

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import ndimage
 
 from deltarig.survey.images import mean_of_known, quantile, shifted, summed, windows
-from deltarig.survey.ribbon import ALONG_M, SQUARES
+from deltarig.survey.ribbon import ACROSS_M, ALONG_M, SQUARES
 from deltarig.survey.sidewalk import Sidewalk, about
 from deltarig.survey.stations import Profile, Reason
 
 TILE_M = ALONG_M
 LEVEL_TILES, LANE_TILES, LENGTH_ROWS = 4, 5, 21  # a slope is taken over the first, in lanes as wide as a wheelchair
+SEEN_M, SEEN_SHARE = 1.8, 0.6  # of the width, whichever is less: in what was not seen there may be a gentler way
 SAME_SLOPE = 0.015  # lanes that differ by less are one plane
 WARP_M = 0.002  # the sigma of a height that more points do not lessen
 LEAST_LANES, LEAST_STEP_ERROR_M, STEP_SHARE = 5, 0.003, 0.08
@@ -25,6 +26,8 @@ def cross_slope(walk: Sidewalk) -> Profile:
     counts = summed(is_known, LENGTH_ROWS, LANE_TILES)
     has_lane = (counts >= LENGTH_ROWS) & (summed(is_known, LENGTH_ROWS, 1) >= 4)
     has_lane &= (summed(is_known, 5, LANE_TILES) > 0).any(axis=1, keepdims=True)
+    whole_m = (walk.back.column - walk.front.column) * ACROSS_M
+    has_lane &= ((has_lane.sum(axis=1) + LEVEL_TILES) * TILE_M >= np.minimum(SEEN_M, SEEN_SHARE * whole_m))[:, None]
     lanes = np.where(has_lane, mean_of_known(rises, LENGTH_ROWS, LANE_TILES), np.nan)
 
     gentle = np.nan_to_num(np.abs(np.abs(lanes) - quantile(np.abs(lanes), 0.35)[:, None]), nan=np.inf).argmin(axis=1)
