@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from deltarig.kernels.paths import best_path, bottlenecks
+from deltarig.kernels.paths import LEG_ROWS, best_path, bottlenecks, smooth_path
 
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -40,3 +40,22 @@ def test_a_bottleneck_is_the_most_room_that_joins_two_rows(seed):
         return bool((set(groups[0]) & set(groups[-1])) - {0})
 
     assert bottlenecks(room, np.array([1]), 1)[0] == max(filter(is_joined, range(9)))
+
+
+@settings(max_examples=30)
+@given(st.integers(-4, 4), st.integers(21, 60), st.integers(5, 10))
+def test_a_smooth_path_follows_a_slanted_ridge_through_a_gap_and_past_a_brighter_spot(slant, rows, gap):
+    along = np.arange(rows)
+    ridge = 60 + np.round(slant * (along + 0.5) / LEG_ROWS).astype(int)
+    gains = np.zeros((rows, 120), np.float32)
+    gains[along, ridge] = 1
+    gains[gap : gap + LEG_ROWS] = 0
+    gains[gap + 2, ridge[gap + 2] + 10] = 3
+    assert np.abs(smooth_path(gains, 0.03, 0.4) - ridge).max() <= 1
+
+
+@settings(max_examples=30)
+@given(SEEDS, st.integers(1, 23), st.integers(1, 9))
+def test_a_smooth_path_stays_within_any_image(seed, rows, columns):
+    path = smooth_path(np.random.default_rng(seed).normal(size=(rows, columns)).astype(np.float32), 0.03, 0.4)
+    assert len(path) == rows and path.min() >= 0 and path.max() < columns
