@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from deltarig.kernels.paths import best_path, smooth_path
 from deltarig.perception.sidewalk_classes import BACKGROUND
-from deltarig.survey.images import closed, grown, opened, shifted, summed
+from deltarig.survey.images import closed, grown, mean_of_known, opened, shifted, summed
 from deltarig.survey.paving import Paving
 from deltarig.survey.ribbon import ACROSS_M, Ribbon
 from deltarig.survey.signs import Signs
@@ -25,8 +25,10 @@ UNSEEN, BEHIND_WALL, LIKE_ROAD, LIKE_ROAD_BEFORE = -0.01, -0.4, 0.03, -0.12  # t
 SEARCH_M, NEAR_ROWS = (-2.5, 0.8), 61  # the front is sought so far from where it roughly lies in these rows
 NARROWEST_M, OPEN_M = 0.3, 3.0  # a sidewalk whose back was not seen is measured no further than the second
 OPENING_ROWS, OPENING_M = 91, 0.8  # what is shorter and deeper is a driveway or a recess, and no part of the sidewalk
+RAILING_M = 0.8  # a sidewalk goes on behind what runs nearer than this to its front, if paving is seen there
 SNAP_COLUMNS = 25
 VERGE_ROWS = 55  # a shorter patch of grass or earth lies within the sidewalk
+CLUTTERED = 0.7  # and so does one of which this share is within half a metre of things
 GAP_ROWS, FRONT_GAP_ROWS = 15, 55  # an edge goes on behind a bin, and the front also under a car
 SHARP_M, SHINE_M, GUTTER_M, CLASS_M = 0.03, 0.05, 0.1, 0.3  # the error of an edge, by what shows it
 
@@ -50,15 +52,18 @@ def trace(ribbon: Ribbon, paving: Paving, front_m: np.ndarray) -> Edges:
     paved, is_verge = paving.evidence, paving.is_verge
     signs, columns = Signs.of(ribbon), np.arange(ribbon.shape[1])
 
-    # The model knows grass well, but takes many a sidewalk for road.
+    # The model knows grass well, but takes many a sidewalk for road, and the ground under bicycles for grass.
     long_verge = is_verge & opened(grown(is_verge | (paved == 0), 5, 15), VERGE_ROWS, 1)
+    cluttered = grown(ribbon.blocked & ~grown(ribbon.vehicles, 5, 21), 11, 51)
+    long_verge &= mean_of_known(np.where(long_verge, cluttered, np.nan), VERGE_ROWS, 51) < CLUTTERED
     evidence = np.select([long_verge, paved > 0], [2 * paved, paved], LIKE_ROAD_BEFORE)
     kerbs = KERB_GAIN * signs.kerb + GUTTER_GAIN * signs.gutter * (1 - signs.kerb)
     before_verge = shifted(grown(long_verge, 11, 15), 18, 1, False)
     front = _smooth(kerbs * ~before_verge + SHINE_GAIN * signs.shine - _before(evidence), _near_front(ribbon, front_m))
 
     behind = columns >= front[:, None] + NARROWEST_M / ACROSS_M
-    walled = shifted(np.maximum.accumulate(_long_walls(ribbon) & behind, axis=1), -5, 1, False)
+    walls = _long_walls(ribbon) & (columns >= front[:, None] + RAILING_M / ACROSS_M)
+    walled = shifted(np.maximum.accumulate(walls, axis=1), -5, 1, False)
     evidence = np.select([walled, paved == 0, is_verge], [BEHIND_WALL, UNSEEN, paved], paved.clip(LIKE_ROAD))
     gains = np.maximum(FACE_GAIN * signs.face, LEDGE_GAIN * signs.ledge + SHINE_GAIN * signs.shine)
     gains += _before(evidence * (columns >= front[:, None]))

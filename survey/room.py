@@ -18,13 +18,16 @@ from deltarig.survey.things import State
 
 FACES_M = 0.03  # the error of a gap between two things
 HIDDEN_M = 0.25  # where the ground that was seen leaves this much less room than there seems to be, the room is unknown
+SLANT_ROWS = 10  # over which the front's direction is taken
 DETOUR_ROWS = 25  # a way round something is looked for so far before and behind
 APART_M, INSIDE_M = 0.2, 0.12  # things that are nearer to each other are one; and how far an obstacle is from the edges
 
 
 def width(walk: Sidewalk) -> Profile:
+    """Measure from edge to edge, at right angles to the front."""
     front, back = walk.front, walk.back
-    width_m = (back.column - front.column) * ACROSS_M
+    slant = ndimage.gaussian_filter1d(front.column * ACROSS_M, SLANT_ROWS, order=1, mode="nearest") / ALONG_M
+    width_m = (back.column - front.column) * ACROSS_M / np.hypot(1, slant)
     is_seen = front.is_seen & back.is_seen
     low_m, high_m = width_m - front.error_m - back.error_m, width_m + front.error_m + back.error_m
     values = np.where(is_seen[:, None], np.column_stack([width_m, low_m.clip(0), high_m]), np.nan)
