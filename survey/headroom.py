@@ -66,8 +66,7 @@ def _seen_free_m(walk: Sidewalk, way: np.ndarray) -> np.ndarray:
     columns = np.where(wanted > 0, columns, walk.middle[rows, None])
     ground_m = ribbon.place_m(rows[:, None] + 0.5, columns + 0.5) - ribbon.street.corner_m
     places_m = ground_m[:, :, None, :] + HEIGHTS_M[:, None] * (0, 0, 1)
-    ended, through = (each.reshape(places_m.shape[:3]) for each in ribbon.street.sight.counts(places_m.reshape(-1, 3)))
-    is_free = (through >= 2) & (through > 2 * ended)
+    is_free = ribbon.street.sight.is_empty(places_m)
     is_free[:, :, 0] = True  # people fill the lowest layer
     free_m = HEIGHTS_M[np.minimum.accumulate(is_free, axis=2).sum(axis=2) - 1]
     along = round(0.3 / ALONG_M / EVERY_ROWS)

@@ -72,7 +72,8 @@ def windows(values: np.ndarray, count: int) -> np.ndarray:
 
 def runs(chosen: np.ndarray) -> list[slice]:
     """List the unbroken runs of a row of booleans."""
-    return [run for (run,) in ndimage.find_objects(ndimage.label(chosen)[0])]
+    borders = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    return [slice(start, stop) for start, stop in borders.reshape(-1, 2).tolist()]
 
 
 def quantile(values: np.ndarray, share: float) -> np.ndarray:

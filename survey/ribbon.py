@@ -22,6 +22,7 @@ SQUARES = round(ALONG_M / ACROSS_M)  # rows of an image with square cells, for e
 BEFORE_M = 3.5  # it reaches so far towards the road
 IN_THE_WAY_M, SKY_M = 1.5, 3.0  # what is lower than the first stands, and up to the second it hangs
 LEAST_POINTS = 4  # in 10 cm by 10, of a thing
+DOOR_M = 0.6  # at this height no ray goes through a car
 ON_FACE, NEAR_FACE = 0.85, 0.5
 
 
@@ -61,9 +62,13 @@ class Ribbon:
 
     @cached_property
     def vehicles(self) -> np.ndarray:
-        """The cells under parked vehicles, of which only a shell was seen."""
+        """The cells under parked vehicles, of which only a shell was seen. Where rays went through, there is none."""
         shell = self.count((self.label == CAR) & (self.state == State.FIXED) & (self.above_m > LEDGE_M)) > 0
-        return ~grown(~opened(closed(shell, 15, 75), 9, 45), 3, 9)
+        tiles = closed(shell, 15, 75)[:, SQUARES // 2 :: SQUARES]
+        rows, columns = np.nonzero(tiles)
+        places_m = self.place_m(rows + 0.5, (columns + 0.5) * SQUARES) - self.street.corner_m + (0, 0, DOOR_M)
+        tiles[rows, columns] = ~self.street.sight.is_empty(places_m)
+        return ~grown(~opened(tiles.repeat(SQUARES, axis=1), 9, 45), 3, 9)
 
     @cached_property
     def votes(self) -> tuple[np.ndarray, ...]:

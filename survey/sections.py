@@ -61,7 +61,8 @@ def _add_sidewalk(measures: Measures, name: str, run: Run, walk: Sidewalk) -> No
     route_row, route_column = ribbon.row_and_column(ribbon.street.route_m[run.stations])
     at = route_row.astype(int).clip(0, last)
     side.ridden[run.stations] = (route_column > walk.front.column[at]) & (route_column < walk.back.column[at])
-    side.presence[run.stations][walk.may_be_verge[middle] & ~side.ridden[run.stations]] = Presence.NOT_SEEN
+    is_doubted = (walk.presence[middle] != Presence.SIDEWALK) & ~side.ridden[run.stations]
+    side.presence[run.stations][is_doubted] = walk.presence[middle][is_doubted]
     for each, definition in MEASURES.items():
         if definition.source == "ground":
             function: Callable[[Sidewalk], Profile] = resolve_name(definition.function)

@@ -39,3 +39,8 @@ class Sight:
         for rays in self._rays:
             add_sightings(rays.image, rays.origin_m - self._corner_m, self._top_row, places_m, REACH_M, counts)
         return counts[:, 0], counts[:, 1]
+
+    def is_empty(self, places_m: np.ndarray) -> np.ndarray:
+        """Tell which of places [..., 3] were seen to be empty."""
+        ended, through = self.counts(places_m.reshape(-1, 3))
+        return np.asarray((through >= 2) & (through > 2 * ended)).reshape(places_m.shape[:-1])

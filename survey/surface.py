@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from deltarig.survey.images import mean_of_known, quantile, shifted, summed, windows
+from deltarig.survey.images import filled_low, mean_of_known, quantile, shifted, summed, windows
 from deltarig.survey.ribbon import ACROSS_M, ALONG_M, SQUARES
 from deltarig.survey.sidewalk import Sidewalk, about
 from deltarig.survey.stations import Profile, Reason
@@ -16,6 +16,7 @@ SEEN_M, SEEN_SHARE = 1.8, 0.6  # of the width, whichever is less: in what was no
 SAME_SLOPE = 0.015  # lanes that differ by less are one plane
 WARP_M = 0.002  # the sigma of a height that more points do not lessen
 LEAST_LANES, LEAST_STEP_ERROR_M, STEP_SHARE = 5, 0.003, 0.08
+UNSEEN_LANES = 20  # so many in a row are taken to be as level as the more level of their neighbours
 SLANTS = 0, 0.15, -0.15, 0.3, -0.3, 0.5, -0.5  # of a step, against the line straight across
 
 
@@ -92,6 +93,8 @@ def _jumps_m(level_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     slopes_m = np.array([quantile(each, 0.5) for each in (before_m - far_before_m, far_after_m - after_m)])
     beyond_m = jump_m - slopes_m
     proven_m = np.where(beyond_m[0] * beyond_m[1] > 0, np.abs(beyond_m).min(axis=0), 0)
+    # Where one strip of the width was seen far better than the rest, it must not speak for all of it.
+    proven_m = np.minimum(proven_m, quantile(filled_low(np.abs(jumps_m), UNSEEN_LANES), 0.5))
     step_m = np.minimum(np.abs(beyond_m.mean(axis=0)), 1.15 * proven_m)
 
     spread_m = 1.5 * quantile(np.abs(jumps_m - jump_m[:, None]), 0.5)

@@ -136,7 +136,7 @@ def zone_whose_edge_passes(place_m, inward):
             return zone
 
 
-@pytest.mark.parametrize(("place_m", "inward"), [((14, 0), (1, 0)), ((9, 0.9), (0, 1))], ids=["across", "along"])
+@pytest.mark.parametrize(("place_m", "inward"), [((14, 0), (1, 0)), ((9, 2.5), (0, 1))], ids=["across", "along"])
 def test_a_privacy_zones_edge_makes_no_cross_slope(surveyed, place_m, inward):
     scene, whole, _ = surveyed("level")
     ride = public(whole, [zone_whose_edge_passes(place_m, inward)])
