@@ -16,6 +16,7 @@ TALL_M = 2.0  # what was only glimpsed below this may be someone's head
 UNDER_M, OVER_M = 0.1, 0.04  # its range: its lowest part may lie between two beams
 HEIGHTS_M = np.arange(IN_THE_WAY_M, SKY_M + 0.01, 0.15)  # at which the rays are asked
 EVERY_ROWS, LANES, LEAST_SEEN_M = 3, 5, 1.9
+BENEATH_M = 0.3
 
 
 def headroom(walk: Sidewalk) -> Profile:
@@ -34,12 +35,16 @@ def headroom(walk: Sidewalk) -> Profile:
     ends_m, rows = np.full((len(way), 2, 3), np.nan), np.flatnonzero(lowest >= 0)
     ends_m[rows] = ribbon.place_m(ribbon.row[lowest[rows]], ribbon.column[lowest[rows]])[:, None]
     ends_m[rows, 1, 2] += lowest_m[rows]
+    # Unless the space beneath it was seen to be empty, it may be the top of a pole whose foot was hidden.
+    may_stand = rows[~ribbon.street.sight.is_empty(ends_m[rows, 1] - ribbon.street.corner_m - (0, 0, BENEATH_M))]
     free_m = _seen_free_m(walk, way & walk.seen)
     low_m = np.where(
         lowest >= 0, lowest_m - UNDER_M, np.where(glimpsed_m < free_m + UNDER_M, glimpsed_m - UNDER_M, free_m)
     )
     reasons = np.where(np.isfinite(free_m), Reason.NOTHING_THERE, Reason.NOT_SEEN_OVERHEAD)
-    return walk.profile(np.column_stack([lowest_m, low_m, lowest_m + OVER_M]), reasons, ends_m)
+    values = np.column_stack([lowest_m, low_m, lowest_m + OVER_M])
+    values[may_stand], reasons[may_stand] = np.nan, Reason.HIDDEN
+    return walk.profile(values, reasons, ends_m)
 
 
 def _lowest(ribbon: Ribbon, chosen: np.ndarray, points: int, looks: int) -> np.ndarray:

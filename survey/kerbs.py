@@ -87,7 +87,7 @@ def _beside(walk: Sidewalk, span_m: tuple[float, float]) -> tuple[np.ndarray, np
 
 
 def _at_face(walk: Sidewalk, span_m: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
-    """Carry the ground on one side of the kerb on to its face, along a fitted line. Returns heights and their sigmas."""
+    """Carry the ground on one side of the kerb on to its face, along a fitted line. Returns heights and sigmas."""
     offsets_m, heights_m, known = _beside(walk, span_m)
 
     def total(values: np.ndarray | float) -> np.ndarray:

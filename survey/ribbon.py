@@ -90,7 +90,7 @@ class Ribbon:
         return self._faces(points) > ON_FACE
 
     def _faces(self, points: np.ndarray) -> np.ndarray:
-        """Return some points' density as a share of the nearest peak. Noise blurs a face, which lies where they peak."""
+        """Return some points' density as a share of the nearest peak. Noise blurs a face, which lies at the peak."""
         rows, columns = SQUARES * self.shape[0], self.shape[1]
         cells = (self.row[points] * SQUARES).astype(int).clip(0, rows - 1) * columns + self.cells[points] % columns
         counts = np.bincount(cells, minlength=rows * columns).reshape(rows, columns).astype(np.float32)

@@ -10,7 +10,7 @@ from scipy import ndimage
 from deltarig.survey.edges import trace
 from deltarig.survey.images import closed, grown, summed
 from deltarig.survey.paving import Paving
-from deltarig.survey.ribbon import ACROSS_M, ALONG_M, SQUARES, Ribbon
+from deltarig.survey.ribbon import ACROSS_M, SQUARES, Ribbon
 from deltarig.survey.stations import Presence, Profile, Reason
 from deltarig.survey.things import State
 

@@ -13,6 +13,7 @@ from deltarig.survey.stations import Profile, Reason
 TILE_M = ALONG_M
 LEVEL_TILES, LANE_TILES, LENGTH_ROWS = 4, 5, 21  # a slope is taken over the first, in lanes as wide as a wheelchair
 SEEN_M, SEEN_SHARE = 1.8, 0.6  # of the width, whichever is less: in what was not seen there may be a gentler way
+OPEN_SHARE = 0.85  # and of one whose back was not seen
 SAME_SLOPE = 0.015  # lanes that differ by less are one plane
 WARP_M = 0.002  # the sigma of a height that more points do not lessen
 LEAST_LANES, LEAST_STEP_ERROR_M, STEP_SHARE = 5, 0.003, 0.08
@@ -28,7 +29,8 @@ def cross_slope(walk: Sidewalk) -> Profile:
     has_lane = (counts >= LENGTH_ROWS) & (summed(is_known, LENGTH_ROWS, 1) >= 4)
     has_lane &= (summed(is_known, 5, LANE_TILES) > 0).any(axis=1, keepdims=True)
     whole_m = (walk.back.column - walk.front.column) * ACROSS_M
-    has_lane &= ((has_lane.sum(axis=1) + LEVEL_TILES) * TILE_M >= np.minimum(SEEN_M, SEEN_SHARE * whole_m))[:, None]
+    wanted_m = np.where(walk.back.is_seen, np.minimum(SEEN_M, SEEN_SHARE * whole_m), OPEN_SHARE * whole_m)
+    has_lane &= ((has_lane.sum(axis=1) + LEVEL_TILES) * TILE_M >= wanted_m)[:, None]
     lanes = np.where(has_lane, mean_of_known(rises, LENGTH_ROWS, LANE_TILES), np.nan)
 
     gentle = np.nan_to_num(np.abs(np.abs(lanes) - quantile(np.abs(lanes), 0.35)[:, None]), nan=np.inf).argmin(axis=1)
@@ -98,7 +100,7 @@ def _jumps_m(level_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     step_m = np.minimum(np.abs(beyond_m.mean(axis=0)), 1.15 * proven_m)
 
     spread_m = 1.5 * quantile(np.abs(jumps_m - jump_m[:, None]), 0.5)
-    error_m = LEAST_STEP_ERROR_M + STEP_SHARE * step_m + 4 * spread_m / np.sqrt(lanes.clip(1))
+    error_m = LEAST_STEP_ERROR_M + STEP_SHARE * step_m + 4 * spread_m / np.sqrt((lanes - 3).clip(1))
     return np.where(lanes >= LEAST_LANES, np.copysign(step_m, jump_m), np.nan), error_m
 
 

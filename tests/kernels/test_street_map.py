@@ -72,4 +72,6 @@ def test_a_place_beside_a_bent_line_is_found_again(seed, bend_per_m):
     along_m, left_m = chance.uniform(6, 24, 50), chance.uniform(-4, 4, 50)
     xyz_m = np.ascontiguousarray(np.pad(line.place_m(along_m, left_m), ((0, 0), (0, 1))).T, np.float32)
     guesses = (along_m / STEP_M + chance.integers(-5, 6, 50)).astype(np.int32)
-    assert street_map.along_line(xyz_m, guesses, line.table, STEP_M) == pytest.approx(np.array([along_m, left_m]), abs=0.01)
+    assert street_map.along_line(xyz_m, guesses, line.table, STEP_M) == pytest.approx(
+        np.array([along_m, left_m]), abs=0.01
+    )

@@ -14,12 +14,14 @@ from deltarig.offline.geometry import moved, transform
 from deltarig.offline.importing import START_NS
 from deltarig.offline.privacy.view import public
 from deltarig.offline.privacy.zones import hidden_circle
+from deltarig.perception.sidewalk_classes import CAR
 from deltarig.sim.barriers import BarrierScene, BarrierStreet
 from deltarig.sim.hazards import HazardScene
 from deltarig.sim.reception import RTK, UNCORRECTED, Reception
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, START_LAT_DEG, START_LON_DEG, Scene, rotation
 from deltarig.sim.stored import store_ride
 from deltarig.sim.street import FLOOR_M, KERB_M
+from deltarig.sim.street_parts import CYLINDER
 from deltarig.sim.town.block import HEDGE, STONE
 from deltarig.survey.findings import NO_SIDEWALK
 from deltarig.survey.limits import FAIL, Limits
@@ -48,6 +50,21 @@ class HedgeScene(BarrierScene):
     street_type = HedgeStreet
 
 
+class VanStreet(BarrierStreet):
+    """A van hides all but the top of a pole, as seen from the road."""
+
+    def _south_side(self, kerb_y, strip_m):
+        whole, self.cross_slope = (0.0, self.length_m), 0.0
+        self.block(whole, (kerb_y - 3, kerb_y), (FLOOR_M, 0), self.paving)
+        self.block(whole, (kerb_y - 4, kerb_y - 3), (0, 4), STONE)
+        self.block((6, 11), (kerb_y - 0.4, kerb_y - 0.1), (0, 1.55), self.paint(CAR))
+        self.put(CYLINDER, 8.5, kerb_y - 1, 0, (0.3, 0.3, 4), STONE)
+
+
+class VanScene(BarrierScene):
+    street_type = VanStreet
+
+
 # The scene, its fixes and its seconds. A ride goes east at 2.5 m/s, and the street that has a truth is on its right.
 RIDES = {
     "level": lambda: (BarrierScene(3), RTK, 7),
@@ -55,6 +72,7 @@ RIDES = {
     "steps": lambda: (HazardScene(0), RTK, 7),
     "wandering": lambda: (BarrierScene(5), Reception(wander_m=0.8), 7),
     "demo": lambda: (Scene(0), UNCORRECTED, 8),
+    "van": lambda: (VanScene(1, from_road=True), RTK, 7),
     "hedge": lambda: (HedgeScene(1, from_road=True), RTK, 7),
 }
 
@@ -162,10 +180,8 @@ def test_wandering_fixes_invent_no_steps_and_leave_a_gate_its_width(surveyed):
 def test_the_demos_street_has_no_step(surveyed):
     street = surveyed("demo")
     assert not street.findings("step_m")
-    verdicts = [
-        Limits().verdict("step_m", each.measures["step_m"]) for each in pieces(street.measures) if each.side == RIGHT
-    ]
-    assert verdicts.count("pass") >= len(verdicts) - 1 >= 3
+    highest_m = street.measures.sides[RIGHT].profiles["step_m"].values[:, 2]
+    assert (highest_m[4:-4] < Limits().step_m).all()  # the first and last metre are seen from one side only
 
 
 def test_a_verge_beside_a_hedge_is_no_sidewalk_and_fails_no_measure(surveyed):
@@ -173,3 +189,9 @@ def test_a_verge_beside_a_hedge_is_no_sidewalk_and_fails_no_measure(surveyed):
     assert np.mean(street.measures.sides[RIGHT].presence == Presence.NO_SIDEWALK) >= 0.9
     assert {each.presence for each in pieces(street.measures) if each.side == RIGHT} == {Presence.NO_SIDEWALK}
     assert [each.kind for each in street.findings(side=RIGHT)] == [NO_SIDEWALK]
+
+
+def test_a_pole_whose_foot_is_hidden_is_no_low_headroom(surveyed):
+    street = surveyed("van")
+    assert (street.measures.sides[RIGHT].presence == Presence.SIDEWALK).all()
+    assert not street.findings("headroom_m", RIGHT)
