@@ -63,18 +63,18 @@ def smooth_path(gains: np.ndarray, sidestep: float, bend: float) -> np.ndarray:
             best[number] = -np.inf
             best[number, first + slant : first + slant + len(total)] = total
     path = np.empty(rows, np.int64)
-    number, column = divmod(np.argmax(best), columns)
+    number, column = divmod(int(np.argmax(best)), columns)
     for leg in range(legs - 1, -1, -1):
         slant = number - MOST_SLANT
         column -= slant
         for row in range(leg * LEG_ROWS, min(rows, (leg + 1) * LEG_ROWS)):
             path[row] = column + round(slant * (row % LEG_ROWS + 0.5) / LEG_ROWS)
-        number = np.int64(came_from[leg, number, column])
+        number = int(came_from[leg, number, column])
     return path
 
 
 @kernel()
-def _bend(best: np.ndarray, source: np.ndarray, cost: float) -> None:
+def _bend(best: np.ndarray, source: np.ndarray, cost: np.float32) -> None:
     """Let each row of `best` take another row's value where that is better, less `cost` for each row between them."""
     count = len(best)
     for number in range(count):

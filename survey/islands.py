@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from deltarig.survey.images import runs
-from deltarig.survey.stations import STATION_M, Measures, Presence
+from deltarig.survey.stations import STATION_M, Measures, Obstacle, Presence, Ramp
 
+Thing = TypeVar("Thing", Obstacle, Ramp)
 LONGEST_M, LEAST_BARE_M = 40.0, 4.0  # of an island, and of the stretch with no sidewalk at each of its ends
 
 
@@ -27,6 +29,10 @@ def drop_islands(measures: Measures) -> None:
                 side.place_m[between] = np.where(
                     np.isnan(side.edges_m[between, 0]), side.place_m[between], side.edges_m[between, 0]
                 )
-                for things in (measures.obstacles, measures.ramps):
-                    things[:] = [each for each in things if each.side != name or not first_m < each.distance_m < last_m]
+                measures.obstacles = _outside(measures.obstacles, name, first_m, last_m)
+                measures.ramps = _outside(measures.ramps, name, first_m, last_m)
         side.clear()
+
+
+def _outside(things: list[Thing], side: str, first_m: float, last_m: float) -> list[Thing]:
+    return [each for each in things if each.side != side or not first_m < each.distance_m < last_m]

@@ -105,7 +105,7 @@ def _shape(walk: Sidewalk, rows: slice) -> dict[str, tuple[float, float, float]]
     """Measure a ramp behind these rows of the kerb. Returns None if the paving does not rise there."""
     offsets_m, heights_m, known = _beside(walk, (TOP_M[0], RUN_M[1] + 1.0))
     heights_m, known = heights_m[rows], known[rows]
-    has_ground = known.any(axis=0)
+    has_ground = np.asarray(known.any(axis=0))
     if has_ground[: round(RUN_M[0] / ACROSS_M)].sum() < 8:
         return None
     section_m = quantile(np.where(known, heights_m, np.nan).T[has_ground], 0.5)

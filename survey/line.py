@@ -38,7 +38,7 @@ class Line:
 
     def carried(self, values: np.ndarray, along_m: ArrayLike) -> np.ndarray:
         """Take values, one for each place that the line was made of, to places along it."""
-        given = np.interp(along_m, np.arange(len(self._given)) * STEP_M, self._given)
+        given = np.interp(np.asarray(along_m), np.arange(len(self._given)) * STEP_M, self._given)
         return np.asarray(np.interp(given, np.arange(len(values)), values))
 
     def along_m(self, given: np.ndarray) -> np.ndarray:
@@ -46,7 +46,8 @@ class Line:
         return np.asarray(np.interp(given, self._given, np.arange(len(self._given)) * STEP_M))
 
     def _at(self, columns: np.ndarray, along_m: ArrayLike) -> np.ndarray:
-        return np.stack([np.interp(along_m, np.arange(len(columns)) * STEP_M, each) for each in columns.T], axis=-1)
+        known_m = np.arange(len(columns)) * STEP_M
+        return np.stack([np.interp(np.asarray(along_m), known_m, each) for each in columns.T], axis=-1)
 
 
 def _evenly(places_m: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

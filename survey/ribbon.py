@@ -40,7 +40,7 @@ class Ribbon:
         self.stands = (self.above_m > LEDGE_M) & (self.above_m < IN_THE_WAY_M)  # of each point
         faces = self._faces(self.stands & is_fixed)
         self.solid = faces > ON_FACE  # in square cells
-        self.blocked = (faces > NEAR_FACE).reshape(self.shape[0], SQUARES, -1).any(axis=1)
+        self.blocked = np.asarray((faces > NEAR_FACE).reshape(self.shape[0], SQUARES, -1).any(axis=1))
 
         # The street's map takes the top of a kerb for a thing. So low things count as ground, but for people's feet.
         trodden = grown(self.count(self.stands & ~is_fixed), 5, 21).ravel()[self.cells]

@@ -36,7 +36,7 @@ class Sheet:
         """Draw N dots, in one colour or N. Later ones cover earlier ones."""
         columns, rows = np.rint(self._pixels(places_m) - size_px / 2).astype(int).T
         inside = (columns >= 0) & (columns <= WIDTH_PX - size_px) & (rows >= 0) & (rows <= HEIGHT_PX - size_px)
-        shown = np.full((HEIGHT_PX, WIDTH_PX), -1, np.float32)  # the number of each pixel's dot
+        shown: np.ndarray = np.full((HEIGHT_PX, WIDTH_PX), -1, np.float32)  # the number of each pixel's dot
         shown[rows[inside], columns[inside]] = np.flatnonzero(inside)
         shown = cv2.dilate(shown, np.ones((size_px, size_px), np.uint8), anchor=(size_px - 1, size_px - 1))
         rgba = np.full((len(rows) + 1, 4), 255, np.uint8)
