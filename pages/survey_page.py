@@ -30,7 +30,7 @@ BARRIERS, GONE = "Barriers, worst first", "Gone by a later ride"
 LISTS = {NO_SIDEWALK: "No sidewalk", OBSTACLE: "Obstacles on the sidewalk", RAMP: "Kerb ramps"}
 ABOUT = (
     "The counts are of pieces. One is uncertain if the limit lies within the range of its measure, "
-    "or if all that was measured of it passes, and that is not the whole. "
+    "or if all that was measured of it passes, and a small part was hidden. "
     "A piece's slopes are its medians, so a short steep part can be a barrier in a piece that does not fail. "
     "In the photos below, whatever may be a person or a vehicle is blurred."
 )

@@ -12,10 +12,10 @@ from scipy import ndimage
 
 from deltarig.kernels.paths import best_path, smooth_path
 from deltarig.perception.sidewalk_classes import BACKGROUND
+from deltarig.survey.edge_marks import Marks
 from deltarig.survey.images import closed, grown, mean_of_known, opened, shifted, summed
 from deltarig.survey.paving import Paving
 from deltarig.survey.ribbon import ACROSS_M, Ribbon
-from deltarig.survey.signs import Signs
 
 # Gains are in metres of plain paving, for each row. So a kerb draws an edge to itself from over half a metre off.
 KERB_GAIN, GUTTER_GAIN, FACE_GAIN, LEDGE_GAIN, SHINE_GAIN = 0.9, 0.6, 0.5, 0.35, 0.2
@@ -50,30 +50,30 @@ class Edges(NamedTuple):
 def trace(ribbon: Ribbon, paving: Paving, front_m: np.ndarray) -> Edges:
     """`front_m` are N x 2 places of the street's map, in order, that lie roughly on the front."""
     paved, is_verge = paving.evidence, paving.is_verge
-    signs, columns = Signs.of(ribbon), np.arange(ribbon.shape[1])
+    marks, columns = Marks.of(ribbon), np.arange(ribbon.shape[1])
 
     # The model knows grass well, but takes many a sidewalk for road, and the ground under bicycles for grass.
     long_verge = is_verge & opened(grown(is_verge | (paved == 0), 5, 15), VERGE_ROWS, 1)
     cluttered = grown(ribbon.blocked & ~grown(ribbon.vehicles, 5, 21), 11, 51)
     long_verge &= mean_of_known(np.where(long_verge, cluttered, np.nan), VERGE_ROWS, 51) < CLUTTERED
     evidence = np.select([long_verge, paved > 0], [2 * paved, paved], LIKE_ROAD_BEFORE)
-    kerbs = KERB_GAIN * signs.kerb + GUTTER_GAIN * signs.gutter * (1 - signs.kerb)
+    kerbs = KERB_GAIN * marks.kerb + GUTTER_GAIN * marks.gutter * (1 - marks.kerb)
     before_verge = shifted(grown(long_verge, 11, 15), 18, 1, False)
-    front = _smooth(kerbs * ~before_verge + SHINE_GAIN * signs.shine - _before(evidence), _near_front(ribbon, front_m))
+    front = _smooth(kerbs * ~before_verge + SHINE_GAIN * marks.shine - _before(evidence), _near_front(ribbon, front_m))
 
     behind = columns >= front[:, None] + NARROWEST_M / ACROSS_M
     walls = _long_walls(ribbon) & (columns >= front[:, None] + RAILING_M / ACROSS_M)
     walled = shifted(np.maximum.accumulate(walls, axis=1), -5, 1, False)
     evidence = np.select([walled, paved == 0, is_verge], [BEHIND_WALL, UNSEEN, paved], paved.clip(LIKE_ROAD))
-    gains = np.maximum(FACE_GAIN * signs.face, LEDGE_GAIN * signs.ledge + SHINE_GAIN * signs.shine)
+    gains = np.maximum(FACE_GAIN * marks.face, LEDGE_GAIN * marks.ledge + SHINE_GAIN * marks.shine)
     gains += _before(evidence * (columns >= front[:, None]))
     back = best_path(np.where(behind, gains, -1e3).astype(float), SIDESTEP, np.inf)
 
     gains = kerbs + _before(np.where(is_verge, -1.0, 0.2)) + 0.1 * (columns == front[:, None])
-    kerb = _snapped(_smooth(gains, columns <= front[:, None]), signs.kerb)
+    kerb = _snapped(_smooth(gains, columns <= front[:, None]), marks.kerb)
 
     shown = grown((ribbon.counts > 0) | ribbon.blocked, 7, 1)
-    return Edges(_front(front, signs, shown, is_verge), _back(back, front, signs, shown), kerb)
+    return Edges(_front(front, marks, shown, is_verge), _back(back, front, marks, shown), kerb)
 
 
 def _before(evidence: np.ndarray) -> np.ndarray:
@@ -94,12 +94,12 @@ def _smooth(gains: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     return np.asarray(first + smooth_path(own, SLANT, BEND))
 
 
-def _snapped(column: np.ndarray, sign: np.ndarray) -> np.ndarray:
-    """Move each row's column onto a plain sign nearby, which a smooth line misses in a tight bend."""
+def _snapped(column: np.ndarray, mark: np.ndarray) -> np.ndarray:
+    """Move each row's column onto a plain mark nearby, which a smooth line misses in a tight bend."""
     aside = np.arange(-SNAP_COLUMNS, SNAP_COLUMNS + 1)
-    near = np.take_along_axis(sign, (column[:, None] + aside).clip(0, sign.shape[1] - 1), axis=1)
+    near = np.take_along_axis(mark, (column[:, None] + aside).clip(0, mark.shape[1] - 1), axis=1)
     best = ndimage.median_filter(aside[np.argmax(near - 0.5 * np.abs(aside) / SNAP_COLUMNS, axis=1)], 3, mode="nearest")
-    return np.asarray((column + best).clip(0, sign.shape[1] - 1))
+    return np.asarray((column + best).clip(0, mark.shape[1] - 1))
 
 
 def _long_walls(ribbon: Ribbon) -> np.ndarray:
@@ -108,21 +108,21 @@ def _long_walls(ribbon: Ribbon) -> np.ndarray:
     return np.asarray((summed(grown(ribbon.blocked & is_wall, 1, 9), 41, 1) > 30) & grown(ribbon.blocked, 5, 1))
 
 
-def _front(column: np.ndarray, signs: Signs, shown: np.ndarray, is_verge: np.ndarray) -> Edge:
+def _front(column: np.ndarray, marks: Marks, shown: np.ndarray, is_verge: np.ndarray) -> Edge:
     """Judge the front by what lies along it. Between road and paving, the model's word alone is no edge."""
-    has_kerb = _lasts(signs.kerb > 0.6, column, FRONT_GAP_ROWS)
-    has_gutter = _lasts(np.maximum(signs.kerb, signs.gutter), column, FRONT_GAP_ROWS)
+    has_kerb = _lasts(marks.kerb > 0.6, column, FRONT_GAP_ROWS)
+    has_gutter = _lasts(np.maximum(marks.kerb, marks.gutter), column, FRONT_GAP_ROWS)
     has_verge = closed(_within(is_verge, column, -0.4, 0)[:, None], FRONT_GAP_ROWS, 1)[:, 0]
-    has_shine = _lasts(signs.shine, column, FRONT_GAP_ROWS)
+    has_shine = _lasts(marks.shine, column, FRONT_GAP_ROWS)
     error_m = np.select([has_kerb, has_gutter, has_shine], [SHARP_M, GUTTER_M, SHINE_M], CLASS_M)
     is_seen = has_kerb | has_gutter | (has_verge & _within(shown, column, 0, 0.3))
     return Edge(column, error_m, is_seen & (column >= 10))
 
 
-def _back(column: np.ndarray, front: np.ndarray, signs: Signs, shown: np.ndarray) -> Edge:
+def _back(column: np.ndarray, front: np.ndarray, marks: Marks, shown: np.ndarray) -> Edge:
     """Judge the back by what lies along it, and carry it straight across openings."""
     is_sharp, has_shine = (
-        _lasts(each, column, GAP_ROWS) for each in (np.maximum(signs.face, signs.ledge), signs.shine)
+        _lasts(each, column, GAP_ROWS) for each in (np.maximum(marks.face, marks.ledge), marks.shine)
     )
     deeper = [each - ndimage.grey_opening(each, OPENING_ROWS, mode="nearest") for each in (column, column - front)]
     is_marked = (is_sharp | has_shine) & (np.minimum(*deeper) * ACROSS_M < OPENING_M) & (column + 10 < shown.shape[1])
@@ -140,6 +140,6 @@ def _within(image: np.ndarray, column: np.ndarray, from_m: float, to_m: float) -
     return np.asarray(np.take_along_axis(image, columns.clip(0, image.shape[1] - 1), axis=1).max(axis=1))
 
 
-def _lasts(sign: np.ndarray, column: np.ndarray, gap_rows: int) -> np.ndarray:
-    """Tell in which rows a sign runs along an edge. What stands on the edge may hide it for so many."""
-    return closed(summed(_within(sign, column, -0.04, 0.06)[:, None], 7, 1) > 2.5, gap_rows, 1)[:, 0]
+def _lasts(mark: np.ndarray, column: np.ndarray, gap_rows: int) -> np.ndarray:
+    """Tell in which rows a mark runs along an edge. What stands on the edge may hide it for so many."""
+    return closed(summed(_within(mark, column, -0.04, 0.06)[:, None], 7, 1) > 2.5, gap_rows, 1)[:, 0]

@@ -14,7 +14,7 @@ MARGIN_M = 0.3  # what hangs nearer than this to an edge, or to what stands, is 
 LEAST_POINTS, LEAST_LOOKS = 12, 3  # of a thing that hangs
 TALL_M = 2.0  # what was only glimpsed below this may be someone's head
 UNDER_M, OVER_M = 0.1, 0.04  # its range: its lowest part may lie between two beams
-HEIGHTS_M = np.arange(IN_THE_WAY_M, SKY_M + 0.01, 0.15)  # at which the rays are asked
+HEIGHTS_M = np.arange(IN_THE_WAY_M, SKY_M + 0.01, 0.15).round(2)  # at which the rays are asked
 EVERY_ROWS, LANES, LEAST_SEEN_M = 3, 5, 1.9
 BENEATH_M = 0.3
 
@@ -41,7 +41,7 @@ def headroom(walk: Sidewalk) -> Profile:
     low_m = np.where(
         lowest >= 0, lowest_m - UNDER_M, np.where(glimpsed_m < free_m + UNDER_M, glimpsed_m - UNDER_M, free_m)
     )
-    reasons = np.where(np.isfinite(free_m), Reason.NOTHING_THERE, Reason.NOT_SEEN_OVERHEAD)
+    reasons = np.where(free_m >= SKY_M, Reason.NOTHING_THERE, Reason.NOT_SEEN_OVERHEAD)
     values = np.column_stack([lowest_m, low_m, lowest_m + OVER_M])
     values[may_stand], reasons[may_stand] = np.nan, Reason.HIDDEN
     return walk.profile(values, reasons, ends_m)

@@ -8,17 +8,26 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from deltarig.survey.images import closed, quantile, runs, summed, windows
-from deltarig.survey.ribbon import ACROSS_M, ALONG_M
+from deltarig.survey.images import closed, grown, quantile, runs, summed, windows
+from deltarig.survey.ribbon import ACROSS_M, ALONG_M, SQUARES
 from deltarig.survey.sidewalk import Sidewalk, about
 from deltarig.survey.stations import Profile, Reason
 
 TOP_M, GUTTER_M = (0.07, 0.45), (-0.8, -0.09)  # from the kerb's face
-ROWS, WHEELCHAIR_ROWS = 5, 5  # over which it is measured; and how many such make a way
-POINT_M, LEAST_ERROR_M, USUAL_SLOPE = 0.008, 0.005, 0.05  # sigma of a cell's height; a range's floor; sigma of a slope
-LIP_M, DROP_M, AROUND_M = 0.05, 0.03, 4.0  # a ramp is under the first, and the second under the kerb within the third
-RAISED_M, RAMP_LENGTH_M, SAME_LIP_M = 0.06, (0.6, 12.0), 0.012
-RUN_M, LEAST_RAMP_SLOPE = (0.4, 2.5), 0.025  # of a ramp, away from the road
+ROWS = 5  # over which a height is measured
+WHEELCHAIR_ROWS = 5  # so many of a low kerb make a way
+POINT_M = 0.008  # the sigma of a cell's height
+USUAL_SLOPE = 0.05  # the sigma of the ground's slope beside a kerb
+LEAST_ERROR_M = 0.005
+
+LIP_M = 0.05  # a ramp's lip is lower than this
+RAISED_M = 0.06  # the kerb beside it is higher than this
+DROP_M = 0.03  # and by this much higher than the lip
+AROUND_M = 4.0  # so far to each side is that kerb sought
+SAME_LIP_M = 0.012  # a ramp is as wide as its lip keeps within this
+RAMP_LENGTH_M = 0.6, 12.0  # along the kerb
+RUN_M = 0.4, 2.5  # away from the road
+LEAST_RAMP_SLOPE = 0.025
 
 
 class Lowered(NamedTuple):
@@ -62,7 +71,8 @@ def ramps(walk: Sidewalk) -> Iterator[Lowered]:
     """Yield each place where the kerb comes down, and the paving rises behind it."""
     kerb = kerb_height(walk)
     heights_m = quantile(windows(kerb.values[:, 0], 5), 0.5)
-    raised_m = quantile(windows(heights_m, 2 * round(AROUND_M / ALONG_M) + 1), 0.9)
+    is_parked = grown(walk.ribbon.vehicles, 11, 51)[np.arange(len(heights_m)), walk.kerb]  # tyres pass for a kerb
+    raised_m = quantile(windows(np.where(is_parked, np.nan, heights_m), 2 * round(AROUND_M / ALONG_M) + 1), 0.9)
     for run in runs(
         closed(((heights_m < LIP_M) & (raised_m > np.maximum(RAISED_M, heights_m + DROP_M)))[:, None], 7, 1)[:, 0]
     ):
@@ -118,14 +128,20 @@ def _shape(walk: Sidewalk, rows: slice) -> dict[str, tuple[float, float, float]]
     width_m = (rows.stop - rows.start) * ALONG_M
     sideways = np.polyfit(along_m, flat_m[on_ramp], 1)[0] if np.ptp(along_m) > 0 else np.nan
     back, middle = walk.back, (rows.start + rows.stop) // 2
-    landing_m = float(np.median(back.column[rows] - walk.kerb[rows])) * ACROSS_M - run_m
+    columns = np.arange(walk.ribbon.shape[1])
+    is_taken = grown(walk.solid, 11, 1)[SQUARES // 2 :: SQUARES][rows] & (columns >= walk.kerb[rows, None])
+    ends = np.where(is_taken | (columns >= back.column[rows, None]), columns, len(columns)).min(axis=1)
+    landing_m = float(np.median(ends - walk.kerb[rows])) * ACROSS_M - run_m
+    if landing_m < -run_m / 2:  # something stands on most of it
+        return None
     landing = _about(max(0.0, landing_m), 0.15 + back.error_m[middle])
-    if not back.is_seen[middle]:
+    if not back.is_seen[middle] and ends[len(ends) // 2] >= back.column[middle]:
         landing = np.nan, landing[1], np.nan
-    tilt = 0.0 * walk.tilt_sigma  # NaN where the ride cannot tell which way is up
+    if np.isnan(walk.tilt_sigma):
+        slope = sideways = np.nan
     return {
-        "slope_percent": _about(100 * slope + tilt, 200 * np.hypot(walk.tilt_sigma, (scatter_m + 0.003) / run_m)),
-        "cross_slope_percent": _about(100 * abs(sideways) + tilt, 200 * np.hypot(walk.tilt_sigma, 0.005 / width_m)),
+        "slope_percent": _about(100 * slope, 200 * np.hypot(walk.tilt_sigma, (scatter_m + 0.003) / run_m)),
+        "cross_slope_percent": _about(100 * abs(sideways), 200 * np.hypot(walk.tilt_sigma, 0.005 / width_m)),
         "width_m": _about(width_m, 0.3),
         "landing_m": landing,
     }

@@ -35,7 +35,11 @@ class Limits(_LimitsFile):
         if getattr(self, name) is None:
             return None
         values = np.array(measure)
-        return PASS if self.passes(name, values) else FAIL if self.fails(name, values) else UNCERTAIN
+        if self.passes(name, values):
+            return PASS
+        if self.fails(name, values):
+            return FAIL
+        return UNKNOWN if math.isnan(measure.value) else UNCERTAIN
 
     def passes(self, name: str, values: np.ndarray) -> np.ndarray:
         """Tell which rows of best guess, low and high keep to a measure's limit with their whole range."""

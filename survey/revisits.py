@@ -44,7 +44,7 @@ def pair_up(findings: Sequence[Finding], matches: dict[Finding, list[Match]]) ->
                     continue
                 if match.is_sure or not (math.isnan(finding.length_m) or math.isnan(other.length_m)):
                     _join(finding, other)
-                else:
+                elif apart_m < SURE_M or _are_alike(finding, other):
                     first, second = sorted((finding, other), key=lambda each: (each.ride, each.distance_m))
                     doubtful[first.ride, second.ride, finding.kind][first, second] = apart_m
     for pairs in doubtful.values():
@@ -63,6 +63,11 @@ def _apart_m(finding: Finding, other: Finding, match: Match) -> float:
     offsets_m = match.offsets_m(finding.stations[own], finding.marks_m[own], other.marks_m[passed])
     gaps_m = np.maximum(offsets_m - finding.reach_m - other.reach_m, 0)
     return float(np.linalg.norm(gaps_m, axis=-1).min(initial=math.inf))
+
+
+def _are_alike(one: Finding, other: Finding) -> bool:
+    """Whether two findings that do not touch can be one thing. Seen from another side, only its height is the same."""
+    return one.kind != OBSTACLE or math.isclose(one.size_m[2], other.size_m[2], rel_tol=0.3, abs_tol=0.2)
 
 
 def _join(one: Finding, other: Finding) -> None:

@@ -34,7 +34,7 @@ class Row:
         """Whether it tells if a wheelchair can pass."""
         width = self.measures["clear_width_m"]
         has_none = self.presence in (Presence.NO_SIDEWALK, Presence.CROSSING)
-        return has_none or not (math.isnan(width.value) and math.isnan(width.high))
+        return has_none or not (math.isnan(width.value) and math.isnan(width.low))
 
 
 def rows_of(measures: Measures, ride: int) -> list[Row]:

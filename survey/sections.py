@@ -114,10 +114,15 @@ def _add_corner(measures: Measures, name: str, end: int, walk: Sidewalk) -> None
         return
     station = paved[np.argmin(np.abs(paved - end))]
     lip = kerbs.lowest_lip(walk)
-    for whole, own in zip(side.profiles[CROSSING_KERB], lip, strict=True):
-        whole[station] = own[0]
     for lowered in kerbs.ramps(walk):
         _add_ramp(measures, name, float(measures.distance_m[station]), lowered)
+    for ramp in measures.ramps:  # one that lies just before the corner serves it too
+        is_near = np.linalg.norm(ramp.place_m - lip.ends_m[0, 0]) < SAME_RAMP_M + ramp.measures["width_m"][0] / 2
+        if is_near and ramp.measures["lip_m"][0] < lip.values[0, 0]:
+            lip.values[0], lip.ends_m[0] = ramp.measures["lip_m"], ramp.place_m
+            lip.ends_m[0, 1, 2] += lip.values[0, 0]
+    for whole, own in zip(side.profiles[CROSSING_KERB], lip, strict=True):
+        whole[station] = own[0]
 
 
 def _add_ramp(measures: Measures, name: str, distance_m: float, lowered: kerbs.Lowered) -> None:

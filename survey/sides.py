@@ -102,7 +102,9 @@ def _roadside(strip: _Strip, middle: np.ndarray, places_m: np.ndarray) -> Roadsi
                 int
             )
             found.append(Run(run, places_m[rows[run], front[run]], places_m[rows[run], guide]))
-    return Roadside(presence, places_m[rows, np.maximum(edge, middle)], found)
+    edge = np.maximum(edge, middle)
+    edge = np.where(presence == Presence.NO_SIDEWALK, edge, _straight_on(edge))
+    return Roadside(presence, places_m[rows, edge], found)
 
 
 def _front_gains(strip: _Strip, beyond: np.ndarray) -> np.ndarray:
@@ -129,7 +131,11 @@ def _without_sidewalk(strip: _Strip, edge: np.ndarray) -> np.ndarray:
     other_m, paved_m = ((each & before_wall).sum(axis=1) * CELL_M for each in (other, paved))
     is_verge = (other_m >= LEAST_VERGE_M) & (other_m + paved_m > 0.6 * before_wall.sum(axis=1) * CELL_M)
     is_verge = ndimage.median_filter(is_verge & (paved_m < 0.8), 13, mode="nearest")
-    usual = ndimage.percentile_filter(edge, 15, round(30 / STATION_M), mode="nearest")
-    further = (usual[:, None] + np.arange(1, round(JOINING_M / CELL_M))).clip(0, 2 * ACROSS)
+    further = (_straight_on(edge)[:, None] + np.arange(1, round(JOINING_M / CELL_M))).clip(0, 2 * ACROSS)
     joins = ndimage.median_filter(np.take_along_axis(strip.road, further, 1).mean(axis=1) > 0.8, 9, mode="nearest")
     return np.select([joins, is_verge], [Presence.CROSSING, Presence.NO_SIDEWALK], Presence.NOT_SEEN).astype(np.uint8)
+
+
+def _straight_on(edge: np.ndarray) -> np.ndarray:
+    """Carry the road's edge across the mouths of side roads."""
+    return np.asarray(ndimage.percentile_filter(edge, 15, round(30 / STATION_M), mode="nearest"))

@@ -164,3 +164,10 @@ def test_the_next_street_is_another_place():
     rows, findings = merged([measured(BUSY, EAST), measured(BUSY, EAST, off_m=off_by(0, 20))], Limits())
     assert len(rows) == 64
     assert [each.status for each in findings] == ["seen once"] * 20
+
+
+def test_things_of_unlike_heights_are_not_one_by_the_fixes_alone():
+    bin_there, pole_there = (measured(Street(bins_m=[at_m], posts_m=np.zeros(0)), EAST) for at_m in (27, 29))
+    assert statuses(bin_there, pole_there) == {("obstacle", "lasting"): 1}
+    pole_there.obstacles = [each._replace(size_m=(0.1, 0.1, 2.9)) for each in pole_there.obstacles]
+    assert statuses(bin_there, pole_there) == {("obstacle", "seen once"): 2}

@@ -1,4 +1,4 @@
-"""What marks an edge in a ribbon. Each sign is an image, from 0 to 1."""
+"""What marks an edge in a ribbon. Each mark is an image, from 0 to 1."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ PLAIN_LEDGE_M, PLAIN_SHINE = 0.04, 0.3  # a change of height, or of reflectivity
 ROUGH_M, HALF_KERB_M, HALF_GUTTER_M = 0.002, 0.015, 0.004  # what counts for nothing, and so much more for half
 
 
-class Signs(NamedTuple):
+class Marks(NamedTuple):
     kerb: np.ndarray  # open ground steps up, away from the road
     gutter: np.ndarray  # open ground lies lower than on either side. A kerb that is flush has nothing else
     ledge: np.ndarray  # the ground steps up or down
@@ -23,7 +23,7 @@ class Signs(NamedTuple):
     shine: np.ndarray  # the ground's brightness changes
 
     @classmethod
-    def of(cls, ribbon: Ribbon) -> Signs:
+    def of(cls, ribbon: Ribbon) -> Marks:
         has_ground = ribbon.counts > 0
         # Behind a ledge lies a shadow, which hides the lower side.
         ground_m, open_m = (
