@@ -209,6 +209,7 @@ def test_a_users_file_stays_and_takes_none_of_the_rings_room(tmp_path, rides):
 def test_a_ride_that_cannot_be_changed_is_passed_over_unlogged_and_tried_again(tmp_path, rides, monkeypatch):
     monkeypatch.setattr("deltarig.core.log.ring.RETRY_S", 0)
     ring, before, unlink = full_ring(tmp_path), contents(rides[0]), Path.unlink
+    freed = (rides[1] / "000000.mcap").stat().st_size
 
     def refuse(path, **options):
         if path.parent == rides[0] and path.suffix == folder.CLOSED:
@@ -219,7 +220,7 @@ def test_a_ride_that_cannot_be_changed_is_passed_over_unlogged_and_tried_again(t
         patch.setattr(Path, "unlink", refuse)
         assert (ring.make_room(1000), ring.stuck, contents(rides[0])) == ("", {rides[0]}, before)
     assert json.loads((tmp_path / "evictions.jsonl").read_text())["ride"] == rides[1].name
-    assert (ring.make_room(250_000), ring.stuck, left(rides[0])) == ("", set(), [1, 2])
+    assert (ring.make_room(freed + 10_000), ring.stuck, left(rides[0])) == ("", set(), [1, 2])
 
 
 def test_under_a_former_name_pulled_segments_go_first_and_the_rest_never(tmp_path, rides):

@@ -135,7 +135,7 @@ def test_nothing_of_a_zone_or_of_an_erased_span_is_handed_on(
     assert [file for file in plain | painted if plain.get(file) != painted.get(file)] == []
     # Both were at the same places, so those are looked for as text.
     for file, data in painted.items():
-        lon_deg = np.array(re.findall(rb"(?<![\d.])4\.890\d{3,}", data), float)
+        lon_deg = np.array(re.findall(rb"(?<![\d.])4\.890\d{3,}(?![\de])", data), float)
         east_m = (lon_deg - START_LON_DEG) * EAST_M_PER_DEG
         assert not (abs(east_m - HOME_M[0]) < RADIUS_M).any(), file
 
