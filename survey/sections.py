@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from deltarig.survey import kerbs, room
+from deltarig.survey import grass, kerbs, room
 from deltarig.survey.corners import corner
 from deltarig.survey.line import Line
 from deltarig.survey.measures import MEASURES
@@ -61,8 +61,9 @@ def _add_sidewalk(measures: Measures, name: str, run: Run, walk: Sidewalk) -> No
     route_row, route_column = ribbon.row_and_column(ribbon.street.route_m[run.stations])
     at = route_row.astype(int).clip(0, last)
     side.ridden[run.stations] = (route_column > walk.front.column[at]) & (route_column < walk.back.column[at])
-    is_doubted = (walk.presence[middle] != Presence.SIDEWALK) & ~side.ridden[run.stations]
-    side.presence[run.stations][is_doubted] = walk.presence[middle][is_doubted]
+    presence = grass.presence(walk)[middle]
+    is_doubted = (presence != Presence.SIDEWALK) & ~side.ridden[run.stations]
+    side.presence[run.stations][is_doubted] = presence[is_doubted]
     for each, definition in MEASURES.items():
         if definition.source == "ground":
             function: Callable[[Sidewalk], Profile] = resolve_name(definition.function)

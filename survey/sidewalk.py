@@ -11,13 +11,12 @@ from deltarig.survey.edges import trace
 from deltarig.survey.images import closed, grown, summed
 from deltarig.survey.paving import Paving
 from deltarig.survey.ribbon import ACROSS_M, SQUARES, Ribbon
-from deltarig.survey.stations import Presence, Profile, Reason
+from deltarig.survey.stations import Profile, Reason
 from deltarig.survey.things import State
 
 RIM_M = 0.08  # of the paving along each edge, which the edge blurs
 LOW_THING_M, LOW_THING_ROWS = 0.07, 21  # what rises this much over less than this length is in the way
 WHOLE_WIDTH = 0.6  # and if it takes more of the width than this, it is a step
-VERGE_M, VERGE_ROWS, VERGE_VOTES = 1.3, 51, 0.15
 
 
 class Sidewalk:
@@ -59,17 +58,6 @@ class Sidewalk:
         )
 
     @cached_property
-    def presence(self) -> np.ndarray:
-        """For each row. A narrow strip as bright as the grass nearby is a verge, if the model often says so too."""
-        own = self.between(-RIM_M, -RIM_M) & self.ribbon.is_open
-        width_m = ndimage.median_filter(self.back.column - self.front.column, VERGE_ROWS, mode="nearest") * ACROSS_M
-        is_alike = _along(own & self.paving.like_grass) > 0.5 * _along(own)
-        may_be_verge = grown(((width_m < VERGE_M) & is_alike)[:, None], VERGE_ROWS // 2, 1)[:, 0]
-        walk, road, other = ((own * each)[may_be_verge].sum() for each in self.ribbon.votes)
-        is_verge = other > VERGE_VOTES * (walk + road + other)
-        return np.where(may_be_verge, Presence.NO_SIDEWALK if is_verge else Presence.NOT_SEEN, Presence.SIDEWALK)
-
-    @cached_property
     def doubtful(self) -> np.ndarray:
         """Where something may stand, in square cells."""
         return self.ribbon.footprint(self.ribbon.stands & (self.ribbon.state == State.DOUBTFUL))
@@ -101,10 +89,6 @@ class Sidewalk:
         tiles = ribbon.cells[ribbon.ground] // SQUARES
         is_high = ribbon.z_m[ribbon.ground] > around_m.ravel()[tiles] + LOW_THING_M
         return ribbon.ground[is_high & grown(raised, 3, 3).ravel()[tiles]], raised
-
-
-def _along(cells: np.ndarray) -> np.ndarray:
-    return summed(cells.sum(axis=1, keepdims=True), VERGE_ROWS, 1)[:, 0]
 
 
 def _tiled(image: np.ndarray) -> np.ndarray:
