@@ -40,7 +40,7 @@ def presence(walk: Sidewalk) -> np.ndarray:
 
 
 def _roughness(ribbon: Ribbon, own: np.ndarray, road: np.ndarray) -> np.ndarray:
-    """Return for each row how much more often than the road's do the points of its smoother lanes stray from the ground."""
+    """Return for each row how many times as often points stray from the ground in its smoother lanes as on the road."""
     cells = ribbon.cells[ribbon.ground]
     off_m = np.abs(ribbon.z_m[ribbon.ground] - averaged(ribbon.height_m, ribbon.counts > 0, 3, 11).ravel()[cells])
     if not (on_road := road.ravel()[cells]).any():

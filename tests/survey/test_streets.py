@@ -38,8 +38,10 @@ class LateScene(BarrierScene):
 
 
 class HedgeStreet(BarrierStreet):
+    verge_m = 0.9
+
     def _south_side(self, kerb_y, strip_m):
-        whole, verge_m = (0.0, self.length_m), 0.9
+        whole, verge_m = (0.0, self.length_m), self.verge_m
         self.cross_slope = 0.0
         self.block(whole, (kerb_y - KERB_M, kerb_y), (FLOOR_M, 0), STONE)
         self.block(whole, (-20, kerb_y - KERB_M), (FLOOR_M, 0), self.grass)
@@ -48,6 +50,14 @@ class HedgeStreet(BarrierStreet):
 
 class HedgeScene(BarrierScene):
     street_type = HedgeStreet
+
+
+class LawnStreet(HedgeStreet):
+    verge_m = 2.5
+
+
+class LawnScene(BarrierScene):
+    street_type = LawnStreet
 
 
 class VanStreet(BarrierStreet):
@@ -72,6 +82,7 @@ RIDES = {
     "steps": lambda: (HazardScene(0), RTK, 7),
     "wandering": lambda: (BarrierScene(5), Reception(wander_m=0.8), 7),
     "demo": lambda: (Scene(0), UNCORRECTED, 8),
+    "lawn": lambda: (LawnScene(1, from_road=True), RTK, 7),
     "van": lambda: (VanScene(1, from_road=True), RTK, 7),
     "hedge": lambda: (HedgeScene(1, from_road=True), RTK, 7),
 }
@@ -184,8 +195,9 @@ def test_the_demos_street_has_no_step(surveyed):
     assert (highest_m[4:-4] < Limits().step_m).all()  # the first and last metre are seen from one side only
 
 
-def test_a_verge_beside_a_hedge_is_no_sidewalk_and_fails_no_measure(surveyed):
-    street = surveyed("hedge")
+@pytest.mark.parametrize("name", ["hedge", "lawn"])
+def test_a_verge_beside_a_hedge_is_no_sidewalk_and_fails_no_measure(surveyed, name):
+    street = surveyed(name)
     assert np.mean(street.measures.sides[RIGHT].presence == Presence.NO_SIDEWALK) >= 0.9
     assert {each.presence for each in pieces(street.measures) if each.side == RIGHT} == {Presence.NO_SIDEWALK}
     assert [each.kind for each in street.findings(side=RIGHT)] == [NO_SIDEWALK]

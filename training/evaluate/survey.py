@@ -21,7 +21,7 @@ from deltarig.training.evaluate.survey_town_findings import tally_changes
 from deltarig.training.evaluate.survey_town_score import PARTS, TWO_RIDES, score_of, tally_ride
 from deltarig.training.scoring import Score
 
-FIRST_SEED, TOWNS, RIDE_M = 300, 4, 300.0  # the survey was developed on seeds under 100
+FIRST_SEED, TOWNS, RIDE_M = 400, 4, 300.0  # the survey was developed on seeds under 100
 SHIFTED = Reception(jumps=[Jump(0, math.inf, east_m=2.4, north_m=1.8)])  # by 3 m, beside the usual wander
 
 
