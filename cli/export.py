@@ -41,6 +41,10 @@ def export(
     spacing: Annotated[
         float | None, typer.Option(metavar="METRES", help="Between a data set's samples.  [default: 4]")
     ] = None,
+    author: Annotated[str, typer.Option(metavar="NAME", help="Who made a data set.")] = "",
+    licence: Annotated[
+        str, typer.Option("--licence", "--license", metavar="NAME", help="A data set's terms, such as CC-BY-4.0.")
+    ] = "",
     anonymize: Anonymize = False,
 ) -> None:
     """Write a ride out as files that other tools read."""
@@ -51,6 +55,8 @@ def export(
 
     if spacing is not None and form != "dataset":
         raise InputError("--spacing is for --format dataset")
+    if (author or licence) and form != "dataset":
+        raise InputError("--author and --licence are for --format dataset")
     if spacing is not None and not 0 < spacing < math.inf:
         raise InputError(f"--spacing must be above 0 metres, not {spacing:g}")
     part = open_ride(ride)
@@ -64,7 +70,8 @@ def export(
         part = part.only(*(",".join(streams).replace(",", " ").split() or [""]))
     keep_freed_memory()
     with showing_progress() as progress:
-        made, notes = write(part, form, out, Options(progress, spacing or Options.spacing_m, anonymize))
+        options = Options(progress, spacing or Options.spacing_m, anonymize, author.strip(), licence.strip())
+        made, notes = write(part, form, out, options)
     if not made:
         notes.append("the ride holds nothing that this format can carry")
     print_notes(notes)

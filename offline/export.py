@@ -31,6 +31,8 @@ class Options:
     progress: Progress = quietly
     spacing_m: float = 4.0  # between a data set's samples
     anonymize: bool = False
+    author: str = ""  # of a data set, for its datasheet
+    licence: str = ""
 
     def __post_init__(self) -> None:
         if not self.spacing_m >= LEAST_SPACING_M:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import tomli
 import typer.main
 
 from deltarig.cli.main import app
@@ -106,3 +107,12 @@ def test_modules_that_are_run_exist(page):
     for name in re.findall(r"-m deltarig\.([\w.]+)", " ".join(code_in(page))):
         path = ROOT / name.replace(".", "/")
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), name
+
+
+def test_the_page_of_licences_names_every_model_and_library():
+    project = tomli.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [each for name, own in project["optional-dependencies"].items() if name != "dev" for each in own]
+    libraries = {re.match(r"[\w.-]+", each)[0] for each in project["dependencies"] + extras}
+    models = {file.stem for file in ROOT.glob("perception/models/*.onnx")}
+    named = set(re.findall(r"`([^`]+)`", (ROOT / "docs/licences.md").read_text("utf-8")))
+    assert (libraries | models) - named == set()

@@ -24,22 +24,27 @@ ANONYMISED = (
     "A clip's class and level are from before the muting. "
     "Depth, masks and lidar images are as they were, and show people's shapes."
 )
+UNLICENSED = "This data set has no licence until its publisher gives it one."
+LICENSED = "The licence above is its publisher's. The models that made its labels have their own, which are listed too."
 
 
 def datasheet(ride: Ride, samples: Rows, clips: Rows, options: Options, notes: list[str]) -> str:
     classes = ", ".join(f"{n} {name}" for n, name in enumerate(CLASSES))
-    usage = USAGE.read_text("utf-8").format(classes=classes, people=ANONYMISED if options.anonymize else AS_RECORDED)
-    return "\n".join([*_lines(ride, samples, clips, options.spacing_m, notes), "", usage])
+    people, terms = ANONYMISED if options.anonymize else AS_RECORDED, LICENSED if options.licence else UNLICENSED
+    usage = USAGE.read_text("utf-8").format(classes=classes, people=people, terms=terms)
+    return "\n".join([*_lines(ride, samples, clips, options, notes), "", usage])
 
 
-def _lines(ride: Ride, samples: Rows, clips: Rows, spacing_m: float, notes: list[str]) -> Iterator[str]:
+def _lines(ride: Ride, samples: Rows, clips: Rows, options: Options, notes: list[str]) -> Iterator[str]:
     origin = ride.trajectory.origin
     accuracy_m = np.percentile([row["accuracy_m"] for row in samples], [50, 95])
     facts = {
+        "Author": options.author or "not given",
+        "Licence": options.licence or "none",
         "Unit": ride.unit or "unknown",
         "Start (UTC)": ride.utc.text(ride.span_ns[0]) if ride.utc else "unknown",
         "Duration": f"{ride.duration_s:.0f} s",
-        "Samples": f"{len(samples)}, one every {spacing_m:g} m",
+        "Samples": f"{len(samples)}, one every {options.spacing_m:g} m",
         "Positions": ride.trajectory.source,
         "Their accuracy, by its own estimate": f"{accuracy_m[0]:.2f} m at the median, {accuracy_m[1]:.2f} m at p95",
         "Origin of the local frame": f"{origin.lat_deg:.7f}, {origin.lon_deg:.7f}" if origin else "the first scan",

@@ -19,7 +19,7 @@ from deltarig.offline.exports.dataset.samples import REACH_NS, nearest_rows
 from deltarig.offline.importing import START_NS
 from deltarig.offline.trajectory.track import sample_stamps
 from deltarig.sim.scene import EAST_M_PER_DEG, NORTH_M_PER_DEG, Scene
-from helpers.commands import rows
+from helpers.commands import deltarig, refused, rows
 
 
 @pytest.fixture(scope="module")
@@ -114,3 +114,13 @@ def test_the_nearest_row_is_found_across_batches(readings, moments, size):
 def test_a_class_name_stays_text_in_a_spreadsheet(tmp_path):
     write_index([{"label": "=1+1", "gx": float("nan")}], tmp_path / "sounds")
     assert rows(tmp_path / "sounds.csv") == [{"label": "'=1+1", "gx": ""}]
+
+
+def test_the_datasheet_gives_the_users_author_and_licence_as_text(made, tmp_path):
+    ride, unlicensed, _ = made
+    assert "has no licence" in (unlicensed / "DATASHEET.md").read_text()
+    terms = "--author", "Zoë | <b>{x}", "--license", "CC-BY-4.0"
+    assert "are for --format dataset" in refused("export", ride.path, "--format", "csv", "--out", tmp_path, *terms)
+    deltarig("export", ride.path, "--format", "dataset", "--streams", "gnss_fix,imu", "--out", tmp_path, *terms)
+    text = (tmp_path / "DATASHEET.md").read_text("utf-8")
+    assert "| Author | Zoë \\| \\<b\\>{x} |\n| Licence | CC-BY-4.0 |" in text and "has no licence" not in text
