@@ -11,7 +11,7 @@ from PIL import Image
 
 from deltarig.core.errors import InputError
 from deltarig.offline.privacy import blurring, speech
-from deltarig.perception.sidewalk_classes import BICYCLE, CAR, PERSON
+from deltarig.perception.sidewalk_classes import BICYCLE, CAR, OBSTACLE, PERSON, SIDEWALK
 from deltarig.training.evaluate.speech_scenes import Scene, public_files, scenes
 from deltarig.training.pictures import MISSED_SIDEWALK as MISSED
 from deltarig.training.scoring import WORST, Named, Score
@@ -48,17 +48,18 @@ def photos(data: Path, name: str, part: str) -> list[Photo]:
 def blurring_score(
     cases: Sequence[Photo], least: float = blurring.LEAST_CHANCE, margin: float = blurring.MARGIN
 ) -> Score:
-    counts, missed = np.zeros((3, 2)), {}
+    counts, missed = np.zeros((4, 2)), {}
     for number, (_, classes, chance) in enumerate(cases):
         blur, people = blurring.covered(chance, classes.shape, least, margin), classes == PERSON
-        kinds = people, (classes == CAR) | (classes == BICYCLE), np.ones_like(blur)
+        kinds = people, np.isin(classes, [CAR, BICYCLE]), np.isin(classes, [SIDEWALK, OBSTACLE]), np.ones_like(blur)
         counts += [(np.count_nonzero(blur & kind), np.count_nonzero(kind)) for kind in kinds]
         if people.sum() >= LEAST_PERSON_PX:
             missed[number] = 1 - blur[people].mean()
-    people, vehicles, picture = 100 * counts[:, 0] / counts[:, 1]
+    people, vehicles, street, picture = 100 * counts[:, 0] / counts[:, 1]
     figures = {
         "person_pixels_missed_percent": 100 - people,
         "vehicle_pixels_missed_percent": 100 - vehicles,
+        "sidewalk_and_poles_blurred_percent": street,
         "picture_blurred_percent": picture,
         "photos_with_people": len(missed),
         "of_them_under_half_blurred": sum(int(share > 0.5) for share in missed.values()),
