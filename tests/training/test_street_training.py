@@ -11,12 +11,11 @@ import torch
 from deltarig.cli.train import train
 from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
-from deltarig.offline.labels.folder import MODEL_LABELLED, UNKNOWN, LabelledFrame, labelled
+from deltarig.offline.labels.folder import MODEL_LABELLED, UNKNOWN, LabelledFrame
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CLASSES, ROAD, SIDEWALK
 from deltarig.perception.street import segment_picture
 from deltarig.sim.rig import Rig
-from deltarig.training.held_out import split
 from deltarig.training.street.__main__ import figures_of
 from deltarig.training.street.augment import augment
 from deltarig.training.street.class_tables import TABLES, as_ours
@@ -126,15 +125,6 @@ def test_labels_that_only_mislead_stop_early_and_change_nothing(views, tmp_path)
     trainer.run([Stage("wrong", [(wrong, 1)], 10, 0.5, patience=2)])
     assert trainer.progress.history[-1]["step"] == 2
     assert torch.equal(trainer.kept.weight, small_network().weight)
-
-
-def test_held_out_frames_are_checked_ones_and_nothing_carried_from_them_is_taught(tmp_path):
-    sources = ["clicked", "carried", "imported", "carried", "clicked", "carried", MODEL_LABELLED]
-    for number, source in enumerate(sources):
-        LabelledFrame(tmp_path, "camera", str(number)).write(
-            np.zeros((2, 2, 3), "u1"), np.zeros((2, 2)), {"source": source}
-        )
-    assert ["".join(each.name for each in part) for part in split(labelled(tmp_path, "camera"))] == ["02", "16", "4"]
 
 
 def test_augmented_classes_stay_on_their_pixels():

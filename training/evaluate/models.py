@@ -12,7 +12,7 @@ from deltarig.drivers.audio.files import read_sound
 from deltarig.offline.labels.folder import UNCHECKED, UNKNOWN, Sensor, labelled
 from deltarig.perception import sidewalk, sound, street
 from deltarig.perception.model import Model, load_model
-from deltarig.training.held_out import seen
+from deltarig.training.held_out import seen, without_near_copies
 from deltarig.training.pictures import sound_picture
 from deltarig.training.public_scans import TEST_FOLDERS
 from deltarig.training.scoring import Classified, Score, Segmented, score_classification, score_segmentation
@@ -46,14 +46,16 @@ def score_sidewalk(data: Path, public: str, model_file: Path | None) -> Score:
 
 
 def _own(folder: Path, sensor: Sensor, model: Model) -> Iterator[Case]:
-    """A model's own labels, or frames that it has learnt, would only flatter it."""
+    """A model's own labels, or frames that it has learnt and their near copies, would only flatter it."""
     if not (folder / sensor).is_dir():
         raise InputError(f"{folder}: has no folder {sensor!r}; name the folder that `deltarig label --out` was given")
     if not (items := [item for item in labelled(folder, sensor) if item.about.get("source") not in UNCHECKED]):
         raise InputError(f"{folder / sensor}: no labels, other than model-labelled or carried ones")
-    learnt = set(seen(model.card))
-    if not (items := [item for item in items if item.fingerprint not in learnt]):
-        raise InputError(f"{folder}: the model was trained on all of these frames; score it on others")
+    if fingerprints := set(seen(model.card)):
+        learnt = {item for item in labelled(folder, sensor) if item.fingerprint in fingerprints}
+        items = without_near_copies([item for item in items if item not in learnt], learnt)
+    if not items:
+        raise InputError(f"{folder}: the model was trained on all of these frames, or near copies; score it on others")
     return ((item.name, *item.read()) for item in items)
 
 

@@ -63,7 +63,8 @@ def fine_tune(
     if merit(after) <= merit(before):
         say(NO_BETTER)
     terms = {"credit": "their owner", "licence": "as their owner states"}
-    added = [{"name": f"Own labels: {len(checked)} checked frames, {len(unchecked)} model-labelled", **terms}]
+    own_name = f"Own labels: {len(checked)} checked frames, {len(unchecked)} carried, ridden or model-labelled"
+    added = [{"name": own_name, **terms}]
     added += [{"name": f"{folder.name}, with {table} classes", **terms} for table, folder in public]
     if simulated:
         added.append(SIMULATED_STREETS)
