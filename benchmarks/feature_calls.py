@@ -104,6 +104,6 @@ def label_page(size: Size, out: Path, clicking: bool = False) -> dict[str, float
 
     def click(number: int) -> bool:
         _answer(client, "/api/click", {"moment": ride["first"], "label": 2, "click": [100 + 40 * number, 250]})
-        return bool(json.loads(_answer(client, f"/api/frame?moment={ride['first']}"))["share"])
+        return bool(json.loads(_answer(client, f"/api/frame?moment={ride['first']}"))["shares"])
 
     return {"wall_s": _median_s(click if clicking else move), "made": REQUESTS}

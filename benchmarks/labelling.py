@@ -82,7 +82,7 @@ def carried(seeds: range) -> bool:
             layers.edits.append(Edit(layer=encode_layer(truths[origin, 0])))
             store.begin(view.frame, view.data, view.image)
             store.save(view.frame, layers)
-            editor.carry(origin, moment)
+            editor.carry([view])
             for (sensor, apart), other in views.items():
                 if (sensor, apart) != (origin, 0) and (origin, sensor) != ("lidar", "camera"):
                     score(
@@ -92,7 +92,8 @@ def carried(seeds: range) -> bool:
                     )
                 if (origin, sensor) == ("camera", "camera") and apart:
                     score(f"  copied as it is, {abs(apart) / 2} s", truths[origin, 0], truths[sensor, apart])
-            editor.undo(view)
+            editor.undo()
+            store.save(view.frame, layers.model_copy(update={"edits": []}))
         editor.confirm(moment - 4, moment + 6, on_sidewalk=True)
         for (sensor, apart), view in views.items():
             score(f"ridden path, {sensor}", editor.layers(view).classes(), truths[sensor, apart])

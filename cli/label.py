@@ -75,5 +75,5 @@ def _pseudo_label(editor: "LabelEditor", every_s: float) -> dict[str, int]:
         for done, moment in enumerate(moments):
             show("labelling", done / len(moments))
             for view in views.all_at(moment):
-                counts["model_labelled" if editor.suggest(view) else "left_as_they_were"] += 1
+                counts["model_labelled" if editor.pseudo_label(view) else "left_as_they_were"] += 1
     return counts

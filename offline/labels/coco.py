@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from tempfile import TemporaryFile
@@ -24,6 +24,7 @@ from deltarig.core.drafts import whole_file
 from deltarig.core.errors import InputError
 from deltarig.offline.labels import store
 from deltarig.offline.labels.folder import APPLE_DOUBLE, IMPORTED, SUFFIXES, UNKNOWN, LabelledFrame, labelled
+from deltarig.offline.labels.history import History, Step
 from deltarig.offline.labels.layers import Edit, FrameLayers, encode_layer
 from deltarig.offline.labels.shapes import mask_of_polygon, mask_of_runs, runs_of
 from deltarig.perception.sidewalk_classes import CLASSES
@@ -148,10 +149,15 @@ def import_coco(source: Path, folder: Path) -> Counter[str]:
                     continue
                 layers.edits.append(Edit(layer=encode_layer(classes, drawn), source=IMPORTED))
                 changes[frame] = layers, picture_file
-        for frame, (layers, picture_file) in changes.items():
-            if picture_file and not frame.data_file.exists():
-                frame.write_data(_rgb(read(picture_file)))
-            store.save_edits(frame, layers)
+        with ExitStack() as stack:
+            steps = {"": Step(folder, "")}  # a photo from no ride is in no page, so it has no history
+            for frame, (layers, picture_file) in changes.items():
+                ride = str(layers.about.get("ride", ""))
+                if ride not in steps:
+                    steps[ride] = stack.enter_context(History(folder, ride).step("the import from CVAT"))
+                if picture_file and not frame.data_file.exists():
+                    frame.write_data(_rgb(read(picture_file)))
+                steps[ride].save_edits(frame, layers)
     counts["changed"] = len(changes)
     return counts
 

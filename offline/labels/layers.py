@@ -2,14 +2,13 @@
 
 import base64
 import zlib
-from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
-from deltarig.offline.labels.folder import CARRIED, CLICKED, MODEL_LABELLED, RIDDEN, UNKNOWN, Sensor
+from deltarig.offline.labels.folder import CARRIED, CLICKED, MODEL_LABELLED, RIDDEN, UNCHECKED, UNKNOWN, Sensor
 
 CLEAR = 254  # in a layer: what lies beneath shows through. UNKNOWN hides it
 
@@ -36,7 +35,7 @@ def spread_classes(where: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 class Edit(BaseModel):
-    """One step of undo."""
+    """A shape, a fill or an import: one layer of a person's work on a frame."""
 
     layer: str
     source: str = CLICKED
@@ -63,34 +62,59 @@ class FrameLayers(BaseModel):
     model_sha256: str = ""
     carried_to: list[tuple[Sensor, str]] = []
 
-    def own(self) -> np.ndarray:
-        """Return the classes that a person gave this very frame."""
-        return self._stacked(self._edit_layers())
-
     def classes(self) -> np.ndarray:
         """Stack the layers into labels. A model has no say in a frame that a person has worked on."""
-        carried = sorted(self.carried.values(), key=lambda each: -each.moments_apart)
-        beneath = ["" if self.edits else self.model, self.ridden, *(each.layer for each in carried)]
-        return self._stacked([*beneath, *self._edit_layers()])
-
-    def suggested(self) -> np.ndarray:
-        return self._stacked([self.model])
-
-    def provenance(self) -> dict[str, Any]:
-        if self.edits:
-            return {**self.about, "source": self.edits[-1].source}
-        if self.model:
-            return {**self.about, "source": MODEL_LABELLED, "model": self.model_sha256}
-        return {**self.about, "source": CARRIED if self.carried else RIDDEN}
-
-    def _edit_layers(self) -> list[str]:
-        """List the edits' layers, but for those that a later click refined."""
-        pairs = zip_longest(self.edits, self.edits[1:])
-        return [edit.layer for edit, after in pairs if not (after and len(after.clicks) > 1)]
-
-    def _stacked(self, layers: Iterable[str]) -> np.ndarray:
         classes = np.full(self.shape, UNKNOWN, np.uint8)
-        for text in filter(None, layers):
-            pixels = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).reshape(self.shape)
+        for _, text in self._stack():
+            pixels = self._decoded(text)
             np.copyto(classes, pixels, where=pixels != CLEAR)
         return classes
+
+    def sources(self) -> dict[str, np.ndarray]:
+        """Return, for each source from the top down, the pixels that have their label from it."""
+        covered = np.zeros(self.shape, bool)
+        found: dict[str, np.ndarray] = {}
+        for source, text in reversed(self._stack()):
+            pixels = self._decoded(text)
+            showing = ~covered & (pixels != CLEAR) & (pixels != UNKNOWN)
+            if showing.any():
+                found[source] = showing | found.get(source, False)
+            covered |= pixels != CLEAR
+        return found
+
+    def labelled_by(self, *sources: str) -> np.ndarray:
+        """Tell which pixels have their label from one of these sources."""
+        masks = [mask for source, mask in self.sources().items() if source in sources]
+        return np.any([np.zeros(self.shape, bool), *masks], axis=0)
+
+    def own(self) -> np.ndarray:
+        """Return the classes that a person gave this very frame."""
+        return np.where(self.labelled_by(*UNCHECKED), UNKNOWN, self.classes()).astype(np.uint8)
+
+    def without_model(self) -> np.ndarray:
+        """Return the classes that a person gave, here or in a neighbour, or confirmed by riding."""
+        return self.model_copy(update={"model": ""}).classes()
+
+    def suggested(self) -> np.ndarray:
+        return FrameLayers(shape=self.shape, model=self.model).classes()
+
+    def provenance(self, stored: np.ndarray) -> dict[str, Any]:
+        """Say where the labels of the stored pixels are from. An eraser gives no label, so it is no source."""
+        sources = [source for source, mask in self.sources().items() if mask[stored].any()]
+        if MODEL_LABELLED not in sources:
+            return {**self.about, "source": sources[0]}
+        # The path is a few pixels, and does not make a model's frame a ridden one.
+        source = CARRIED if CARRIED in sources else MODEL_LABELLED
+        return {**self.about, "source": source, "model": self.model_sha256}
+
+    def _stack(self) -> list[tuple[str, str]]:
+        """List the layers from the bottom up, each with its source, but for edits that a later click refined."""
+        stack = [(MODEL_LABELLED, "" if self.edits else self.model), (RIDDEN, self.ridden)]
+        stack += [(CARRIED, each.layer) for each in sorted(self.carried.values(), key=lambda each: -each.moments_apart)]
+        for edit, after in zip_longest(self.edits, self.edits[1:]):
+            if not (after and len(after.clicks) > 1):
+                stack.append((edit.source, edit.layer))
+        return [(source, text) for source, text in stack if text]
+
+    def _decoded(self, text: str) -> np.ndarray:
+        return np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).reshape(self.shape)

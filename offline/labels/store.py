@@ -12,10 +12,11 @@ from pydantic import ValidationError
 from deltarig.core import limits
 from deltarig.core.drafts import publish
 from deltarig.core.errors import InputError
-from deltarig.core.log.folder import is_locked, locked
+from deltarig.core.log.folder import is_locked, locked, read_json, write_json
 from deltarig.offline.labels.folder import (
     IMPORTED,
     MODEL_LABELLED,
+    RIDDEN,
     SUFFIXES,
     UNKNOWN,
     LabelledFrame,
@@ -67,6 +68,8 @@ def load(frame: LabelledFrame) -> FrameLayers | None:
     sha256 = about.pop("model", "")
     if source == MODEL_LABELLED:
         return FrameLayers(shape=classes.shape, about=about, model=encode_layer(classes), model_sha256=sha256)
+    if source == RIDDEN:
+        return FrameLayers(shape=classes.shape, about=about, ridden=encode_layer(classes))
     return FrameLayers(shape=classes.shape, about=about, edits=[Edit(layer=encode_layer(classes), source=source)])
 
 
@@ -76,25 +79,30 @@ def save(frame: LabelledFrame, layers: FrameLayers) -> None:
     _finish_saving(frame, layers)
 
 
-def save_edits(frame: LabelledFrame, layers: FrameLayers) -> None:
-    """Save a frame whose edits changed, and take back what was carried from it, which is now out of date."""
-    for sensor, name in layers.carried_to:
-        other = LabelledFrame(frame.folder, sensor, name)
-        theirs = load(other)
-        if theirs and theirs.carried.pop(frame.name, None):
-            save(other, theirs)
-    layers.carried_to = []
-    save(frame, layers)
+def confirmed(folder: Path, ride: str) -> set[int]:
+    """Read the moments from which, until the next, the user says that the scooter was on the sidewalk."""
+    return set(read_json(_confirmed_file(folder, ride)).get("moments", []))
+
+
+def save_confirmed(folder: Path, ride: str, moments: set[int]) -> None:
+    write_json(_confirmed_file(folder, ride), {"moments": sorted(moments)})
+
+
+def _confirmed_file(folder: Path, ride: str) -> Path:
+    return folder / f"{ride}.ridden.json"
 
 
 def _finish_saving(frame: LabelledFrame, layers: FrameLayers) -> None:
     """Write the labels of pending layers, and then mark those as done."""
-    classes = layers.classes()[_returns(frame)] if frame.sensor == "lidar" else layers.classes()
+    classes, stored = layers.classes(), np.ones(layers.shape, bool)
+    if frame.sensor == "lidar":
+        stored = _returns(frame)
+        classes = classes[stored]
     if (classes == UNKNOWN).all():
         frame.classes_file.unlink(missing_ok=True)
         frame.file(".json").unlink(missing_ok=True)
     else:
-        frame.write_classes(classes, layers.provenance())
+        frame.write_classes(classes, layers.provenance(stored))
     publish(_edits_file(frame, ".pending"), _edits_file(frame, ".json"))
 
 
@@ -124,4 +132,4 @@ def _read(path: Path) -> FrameLayers:
     try:
         return FrameLayers.model_validate_json(path.read_bytes())
     except ValidationError as error:
-        raise InputError(f"{path}: damaged; remove it, which keeps the frame's labels but not its undo") from error
+        raise InputError(f"{path}: damaged; remove it, which keeps the frame's labels but not its layers") from error

@@ -1,23 +1,24 @@
-"""What can be done to a ride's labels. Each method has saved its work when it returns."""
+"""What can be done to a ride's labels. Each action is one step of its history, and is saved when it returns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from deltarig.core.errors import InputError
-from deltarig.core.log.folder import read_json, write_json
 from deltarig.offline.geometry import moved
 from deltarig.offline.labels import landmarks, store
-from deltarig.offline.labels.folder import UNKNOWN, Sensor
+from deltarig.offline.labels.folder import CARRIED, MODEL_LABELLED, RIDDEN, UNKNOWN, LabelledFrame, Sensor
+from deltarig.offline.labels.history import History, Step, StepEntry
 from deltarig.offline.labels.layers import CarriedLayer, Click, Edit, FrameLayers, encode_layer, spread_classes
 from deltarig.offline.labels.shapes import runs_of
 from deltarig.offline.ride import Ride
 from deltarig.pages.label import carry
 from deltarig.pages.label.views import MOMENT_NS, LabelView, RideViews
 from deltarig.perception.model import Model, load_model, read_card
-from deltarig.perception.sidewalk_classes import SIDEWALK
+from deltarig.perception.sidewalk_classes import CLASSES, SIDEWALK
 
 MOST_CLICKS = 40  # for one shape
 CARRY_MOMENTS = 2  # to each side
@@ -26,6 +27,8 @@ PATH_REACH_M = 6.0  # from the sensor
 PATH_MOMENTS = 12  # to each side
 PATH_STEP_NS = 10_000_000
 LONGEST_STRETCH_S = 120
+SAVED = "Saved."
+CARRY_TITLE = "the carry"
 TASKS: dict[Sensor, str] = {"camera": "street", "lidar": "sidewalk"}
 
 Segmenter = Callable[[np.ndarray, Sequence[Click]], np.ndarray]
@@ -41,19 +44,32 @@ class LabelEditor:
         self.model: Callable[[Sensor], Model] = cache(
             lambda sensor: load_model(TASKS[sensor], files.get(TASKS[sensor]))
         )
-        self._confirmed_file = folder / f"{ride.id}.ridden.json"
+        self.history = History(folder, ride.id)
 
     def layers(self, view: LabelView) -> FrameLayers:
         about = {"ride": view.ride.id, "stream": view.stream, "stamp_ns": view.reading.stamp_ns}
         return store.load(view.frame) or FrameLayers(shape=view.image.shape[:2], about=about)
 
-    def _save(self, view: LabelView, layers: FrameLayers, edited: bool = False) -> None:
+    def _layers_to_change(self, view: LabelView) -> FrameLayers:
+        """Return a frame's layers, with its picture or points on the disk."""
         if not view.frame.classes_file.exists():
             store.begin(view.frame, view.data, view.image)
-        if edited:
-            store.save_edits(view.frame, layers)
-        else:
-            store.save(view.frame, layers)
+        return self.layers(view)
+
+    def _add_edit(self, view: LabelView, title: str, edit: Edit) -> None:
+        with self.history.step(title, view.moment) as step:
+            layers = self._layers_to_change(view)
+            layers.edits.append(edit)
+            step.save_edits(view.frame, layers)
+
+    def undo(self) -> StepEntry | None:
+        return self.history.undo(self._picture_at)
+
+    def redo(self) -> StepEntry | None:
+        return self.history.redo(self._picture_at)
+
+    def _picture_at(self, moment: int) -> np.ndarray:
+        return self.views.at("camera", moment).image
 
     def click(self, view: LabelView, segment: Segmenter, click: Click, label: int, refine: bool) -> None:
         """Begin a shape, or refine the last one."""
@@ -63,10 +79,10 @@ class LabelEditor:
             clicks = [*layers.edits[-1].clicks, click]
         _check(clicks, layers.shape)
         shape = encode_layer(np.full(layers.shape, label), segment(view.image, clicks))
-        layers.edits.append(Edit(layer=shape, label=label, clicks=clicks))
-        self._save(view, layers, edited=True)
+        title = "a click of the eraser" if label == UNKNOWN else f"a click of {CLASSES[label].replace('_', ' ')}"
+        self._add_edit(view, title, Edit(layer=shape, label=label, clicks=clicks))
 
-    def example(self, view: LabelView, moment: int, name: str) -> landmarks.LandmarkExample:
+    def example(self, view: LabelView, name: str) -> landmarks.LandmarkExample:
         """Return a landmark as it is in this frame, with no clicks if it is new there."""
         if view.frame.sensor != "camera":
             raise InputError("a landmark is clicked in the picture, not in the scan")
@@ -75,41 +91,70 @@ class LabelEditor:
             if stored.name == name and stored.frame == view.frame.name:
                 return stored
         return landmarks.LandmarkExample(
-            name=name, frame=view.frame.name, ride=view.ride.id, moment=moment, clicks=[], runs=[view.usable.size]
+            name=name, frame=view.frame.name, ride=view.ride.id, moment=view.moment, clicks=[], runs=[view.usable.size]
         )
 
-    def outline(
-        self, view: LabelView, segment: Segmenter, example: landmarks.LandmarkExample, clicks: list[Click]
-    ) -> None:
-        """Give a landmark these clicks. With none, it is taken out of this frame."""
-        if not clicks:
-            return example.remove(self.views.folder)
+    def click_landmark(self, view: LabelView, segment: Segmenter, click: Click, name: str) -> None:
+        before = self.example(view, name)
+        clicks = [*before.clicks, click]
         _check(clicks, view.image.shape)
-        example.clicks = clicks
-        example.runs = runs_of(segment(view.image, clicks))
-        example.save(self.views.folder, view.image)
+        after = before.model_copy(update={"clicks": clicks, "runs": runs_of(segment(view.image, clicks))})
+        with self.history.step(f"a click on the landmark {before.name}", view.moment) as step:
+            step.save_landmark(before, after, self._picture_at)
 
-    def fill(self, view: LabelView, label: int | None) -> None:
-        """Vouch for the labels on show, and give the rest this class, or else what the model suggests."""
+    def remove_landmark(self, view: LabelView, name: str) -> str:
+        before = self.example(view, name)
+        if not before.clicks:
+            return "The landmark is not in this frame."
+        with self.history.step(f"removing the landmark {before.name}", view.moment) as step:
+            step.save_landmark(before, before.model_copy(update={"clicks": []}), self._picture_at)
+        return "The landmark is taken out of that frame."
+
+    def fill(self, view: LabelView, label: int) -> str:
+        """Give this class to all that has none. What was carried or ridden stays so, and can still be taken back."""
+        rest = view.seen & (self.layers(view).without_model() == UNKNOWN)
+        if label == UNKNOWN:
+            return "Choose a class to fill with."
+        if not rest.any():
+            return "Nothing is left to fill."
+        self._add_edit(view, "the fill", Edit(layer=encode_layer(np.full(rest.shape, label), rest)))
+        return SAVED
+
+    def accept(self, view: LabelView) -> str:
+        """Make the carried and the suggested labels the user's own. The ridden path still belongs to its stretch."""
         layers = self.layers(view)
-        classes = layers.classes()
-        rest = layers.suggested() if label is None else label
-        layers.edits.append(Edit(layer=encode_layer(np.where(classes == UNKNOWN, rest, classes))))
-        self._save(view, layers, edited=True)
+        vouched = layers.without_model()
+        classes = np.where(vouched == UNKNOWN, layers.suggested(), vouched)
+        taken = layers.labelled_by(CARRIED) | ((vouched == UNKNOWN) & (classes != UNKNOWN))
+        if not taken.any():
+            return "There are no carried or hatched labels to accept."
+        self._add_edit(view, "accepting the labels", Edit(layer=encode_layer(classes, taken)))
+        return SAVED
 
-    def clear(self, view: LabelView) -> None:
+    def clear(self, view: LabelView) -> str:
         layers = self.layers(view)
-        layers.edits.append(Edit(layer=encode_layer(np.full(layers.shape, UNKNOWN), np.ones(layers.shape, bool))))
-        self._save(view, layers, edited=True)
+        if not layers.sources():
+            return "This frame has no labels to clear."
+        everywhere = np.ones(layers.shape, bool)
+        self._add_edit(view, "clearing the frame", Edit(layer=encode_layer(np.full(layers.shape, UNKNOWN), everywhere)))
+        return SAVED
 
-    def undo(self, view: LabelView) -> None:
-        layers = self.layers(view)
-        if layers.edits:
-            layers.edits.pop()
-            self._save(view, layers, edited=True)
+    def suggest(self, view: LabelView) -> str:
+        """Ask the model. In a frame that a person has worked on, its labels are only on offer."""
+        with self.history.step("asking the model", view.moment) as step:
+            layers = self._with_model(view)
+            step.save(view.frame, layers)
+        if MODEL_LABELLED in layers.sources():
+            return "The hatched labels are saved as a model's."
+        return "The hatched labels are not saved until you accept them."
 
-    def suggest(self, view: LabelView) -> bool:
-        """Let the model label a frame. False if a person has worked on it, so that they are only on offer."""
+    def pseudo_label(self, view: LabelView) -> bool:
+        """Let the model label a frame, outside the history. False if none of its labels count there."""
+        layers = self._with_model(view)
+        store.save(view.frame, layers)
+        return MODEL_LABELLED in layers.sources()
+
+    def _with_model(self, view: LabelView) -> FrameLayers:
         model = self.model(view.frame.sensor)
         if view.frame.sensor == "camera":
             from deltarig.perception.street import segment_picture
@@ -121,43 +166,63 @@ class LabelEditor:
 
             classes = segment(model, view.reading.xyz_m, view.reading.reflectivity)
             classes = np.where(np.abs(view.reading.xyz_m).max(axis=-1) < REACH_M, classes, UNKNOWN)
-        layers = self.layers(view)
+        layers = self._layers_to_change(view)
         layers.model = encode_layer(classes, view.usable)
         layers.model_sha256 = model.sha256
-        self._save(view, layers)
-        return not layers.edits
+        return layers
 
-    def carry(self, sensor: Sensor, moment: int) -> str:
-        """Carry a frame's own labels to its neighbours, and say what came of it."""
-        origin = self.views.at(sensor, moment)
-        layers = self.layers(origin)
-        classes = np.where(origin.usable, layers.own(), UNKNOWN).astype(np.uint8)
-        if (classes == UNKNOWN).all():
+    def is_due_to_carry(self, view: LabelView) -> bool:
+        """Tell whether leaving carries this frame: it was just worked on, and its carry was not just undone."""
+        steps, layers = self.history.steps(), self.layers(view)
+        since_a_carry = takewhile(lambda step: step.title != CARRY_TITLE, reversed(steps.done))
+        if all(step.moment != view.moment for step in since_a_carry):
+            return False
+        if steps.undone and steps.undone[-1].title == CARRY_TITLE:
+            return False
+        return not layers.carried_to and bool((layers.own()[view.usable] != UNKNOWN).any())
+
+    def carry(self, origins: Sequence[LabelView]) -> str:
+        """Carry the own labels of these views of one moment to their neighbours, and say what came of it."""
+        origins = [view for view in origins if (self.layers(view).own()[view.usable] != UNKNOWN).any()]
+        if not origins:
             return "This frame has no labels of its own to carry."
-        found = list(self._to_pictures(origin, moment, classes)) if sensor == "camera" else []
+        reached: set[LabelledFrame] = set()
         hindrance = ""
-        try:
-            for each in self._to_scans(origin, moment, classes):
-                found.append(each)
-        except InputError as error:
-            hindrance = f" No further on the lidar: {error}."
-        found = [(view, apart, theirs) for view, apart, theirs in found if (theirs[view.usable] != UNKNOWN).any()]
-        self._save(origin, layers, edited=True)  # which takes back what was carried before
-        layers.carried_to = [(view.frame.sensor, view.frame.name) for view, _, _ in found]
-        self._save(origin, layers)  # first, so that whatever is carried can be taken back
-        for view, apart, theirs in found:
-            other = self.layers(view)
-            carried = encode_layer(theirs, view.usable & (theirs != UNKNOWN))
-            other.carried[origin.frame.name] = CarriedLayer(layer=carried, moments_apart=apart)
-            self._save(view, other)
-        pictures = sum(sensor == "camera" for sensor, _ in layers.carried_to)
-        return f"Carried to pictures: {pictures}, scans: {len(found) - pictures}.{hindrance}"
+        with self.history.step(CARRY_TITLE, origins[0].moment) as step:
+            for origin in origins:
+                classes = np.where(origin.usable, self.layers(origin).own(), UNKNOWN).astype(np.uint8)
+                found = list(self._to_pictures(origin, classes)) if origin.frame.sensor == "camera" else []
+                try:
+                    for each in self._to_scans(origin, classes):
+                        found.append(each)
+                except InputError as error:
+                    hindrance = f" No further on the lidar: {error}."
+                reached |= self._lay_carried(step, origin, found)
+        pictures = sum(frame.sensor == "camera" for frame in reached)
+        return f"Carried to pictures: {pictures}, scans: {len(reached) - pictures}.{hindrance}"
 
-    def _to_pictures(self, origin: LabelView, moment: int, classes: np.ndarray) -> Iterator[Neighbour]:
+    def _lay_carried(self, step: Step, origin: LabelView, found: list[Neighbour]) -> set[LabelledFrame]:
+        """Save what is carried from a frame. Returns the frames in which it shows, and is not under other work."""
+        found = [(view, apart, theirs) for view, apart, theirs in found if (theirs[view.usable] != UNKNOWN).any()]
+        layers = self.layers(origin)
+        step.save_edits(origin.frame, layers)  # which takes back what was carried before
+        layers.carried_to = [(view.frame.sensor, view.frame.name) for view, _, _ in found]
+        step.save(origin.frame, layers)  # first, so that whatever is carried can be taken back
+        reached = set()
+        for view, apart, theirs in found:
+            other = self._layers_to_change(view)
+            where = view.usable & (theirs != UNKNOWN)
+            other.carried[origin.frame.name] = CarriedLayer(layer=encode_layer(theirs, where), moments_apart=apart)
+            step.save(view.frame, other)
+            if other.labelled_by(CARRIED)[where].any():
+                reached.add(view.frame)
+        return reached
+
+    def _to_pictures(self, origin: LabelView, classes: np.ndarray) -> Iterator[Neighbour]:
         for way in (-1, 1):
             views = [origin]
             for apart in range(1, CARRY_MOMENTS + 1):
-                view = self.views.near("camera", moment + way * apart)
+                view = self.views.near("camera", origin.moment + way * apart)
                 if not view:
                     break
                 views.append(view)
@@ -168,8 +233,8 @@ class LabelEditor:
             carried = list(carry.along_video(classes, origin.image, map(pictures.__getitem__, stamps_ns)))
             yield from ((views[apart], apart, carried[apart * FLOW_STEPS - 1]) for apart in range(1, len(views)))
 
-    def _to_scans(self, origin: LabelView, moment: int, classes: np.ndarray) -> Iterator[Neighbour]:
-        if not (scan := self.views.near("lidar", moment)):
+    def _to_scans(self, origin: LabelView, classes: np.ndarray) -> Iterator[Neighbour]:
+        if not (scan := self.views.near("lidar", origin.moment)):
             return
         track = self.views.track_at(origin, scan)
         placed, points_m = scan.points_m(track)
@@ -181,14 +246,13 @@ class LabelEditor:
         if not track:
             raise InputError("the ride has no trajectory here")
         for apart in filter(None, range(-CARRY_MOMENTS, CARRY_MOMENTS + 1)):
-            other = self.views.near("lidar", moment + apart)
+            other = self.views.near("lidar", origin.moment + apart)
             if other and self.views.track_at(other):
                 placed, others_m = other.points_m(track)
                 yield other, abs(apart), spread_classes(placed, carry.between_clouds(classes, points_m, others_m))
 
     def confirmed(self) -> set[int]:
-        """Read the moments from which, until the next, the user says that the scooter was on the sidewalk."""
-        return set(read_json(self._confirmed_file).get("moments", []))
+        return store.confirmed(self.views.folder, self.views.ride.id)
 
     def confirm(self, first: int, last: int, on_sidewalk: bool) -> str:
         """Confirm or withdraw a stretch, lay the ridden path in its frames, and say what came of it."""
@@ -199,29 +263,35 @@ class LabelEditor:
         before = self.confirmed()
         stretch = set(range(first, last))
         confirmed = before | stretch if on_sidewalk else before - stretch
-        labelled = 0
+        shown_before = shown_now = 0  # frames of the stretch in which the path shows
         hindrance = ""
-        for moment in sorted((before | stretch) & set(range(first - PATH_MOMENTS, last + PATH_MOMENTS))):
-            for view in self.views.all_at(moment):
+        moments = sorted((before | confirmed) & set(range(first - PATH_MOMENTS, last + PATH_MOMENTS)))
+        with self.history.step("confirming the stretch" if on_sidewalk else "withdrawing the stretch", first) as step:
+            for view in (view for moment in moments for view in self.views.all_at(moment)):
                 try:
-                    ridden = self._ridden(view, moment, confirmed) if moment in confirmed else ""
+                    ridden = self._ridden(view, confirmed) if view.moment in confirmed else ""
                 except InputError as error:
                     ridden = ""
                     hindrance = f" Some frames have none: {error}."
-                if ridden and moment in stretch:
-                    labelled += 1
                 layers = self.layers(view)
+                if view.moment in stretch and RIDDEN in layers.sources():
+                    shown_before += 1
                 if ridden != layers.ridden:
+                    layers = self._layers_to_change(view)
                     layers.ridden = ridden
-                    self._save(view, layers)
-        write_json(self._confirmed_file, {"moments": sorted(confirmed)})
-        return f"The path is sidewalk in {labelled} frames of this stretch.{hindrance}"
+                    step.save(view.frame, layers)
+                if view.moment in stretch and RIDDEN in layers.sources():
+                    shown_now += 1
+            step.save_confirmed(confirmed)
+        if on_sidewalk:
+            return f"The path is sidewalk in {shown_now} frames of this stretch.{hindrance}"
+        return f"The path is taken out of {shown_before} frames of this stretch."
 
-    def _ridden(self, view: LabelView, moment: int, confirmed: set[int]) -> str:
+    def _ridden(self, view: LabelView, confirmed: set[int]) -> str:
         """Return the layer of the confirmed path that this view shows, or an empty text."""
         if not (track := self.views.track_at(view)):
             raise InputError("the ride has no trajectory there")
-        near = np.array(sorted(confirmed & set(range(moment - PATH_MOMENTS, moment + PATH_MOMENTS))))
+        near = np.array(sorted(confirmed & set(range(view.moment - PATH_MOMENTS, view.moment + PATH_MOMENTS))))
         stamps_ns = (near[:, None] * MOMENT_NS + np.arange(0, MOMENT_NS, PATH_STEP_NS)).ravel()
         placed, points_m = view.points_m(track, PATH_REACH_M)
         ridden = carry.on_path(points_m, track.pose(stamps_ns[track.covers(stamps_ns)])[:, :3, 3])

@@ -22,6 +22,7 @@ from starlette.staticfiles import StaticFiles
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.daemon.page.guard import Guard
 from deltarig.offline.labels.folder import CLICKED, UNKNOWN, Sensor, labelled
+from deltarig.offline.labels.history import StepEntry
 from deltarig.offline.labels.landmarks import LandmarkExample, examples
 from deltarig.offline.labels.layers import Click
 from deltarig.offline.labels.shapes import mask_of_runs
@@ -40,7 +41,7 @@ class PageRequest(BaseModel):
     click: Click = Click(-1, -1)
     refine: bool = False
     until: int = 0
-    landmark: str = ""  # with a name, clicks and undo are that landmark's, and leave the classes alone
+    landmark: str = ""  # with a name, `click` and `clear` are that landmark's, and leave the classes alone
 
 
 class LabelPage:
@@ -50,8 +51,16 @@ class LabelPage:
         self._segment = segment
         self._lock = threading.Lock()
         queries = {"ride": self.ride, "frame": self.frame, "image": self.image, "overlay": self.overlay}
-        actions = [self.click, self.fill, self.accept, self.clear, self.undo, self.suggest, self.carry]
-        actions += [self.confirm, self.withdraw, self.forget]
+        actions: list[Callable[[PageRequest], Any]] = [
+            self.click,
+            self.fill,
+            self.accept,
+            self.clear,
+            self.suggest,
+            self.carry,
+            self.leave,
+        ]
+        actions += [self.confirm, self.withdraw, self.undo, self.redo]
         self.app = Starlette(
             routes=[
                 *(Route(f"/api/{name}", self._route(query)) for name, query in queries.items()),
@@ -82,6 +91,7 @@ class LabelPage:
     def ride(self, asked: PageRequest) -> dict[str, Any]:
         """Describe the ride, and which of its frames have labels from where."""
         views = self._views
+        steps = self._editor.history.steps()
         sources = {}
         newest = 0.0, views.moments[0]  # when the last clicked frame was saved, and its moment
         for sensor in views.readings:
@@ -101,6 +111,8 @@ class LabelPage:
             "moment_s": MOMENT_NS / 1e9,
             "sources": sources,
             "confirmed": sorted(self._editor.confirmed()),
+            "undo": steps.done[-1].title if steps.done else "",
+            "redo": steps.undone[-1].title if steps.undone else "",
             "landmarks": [
                 {"name": each.name, "moment": each.moment if each.ride == views.ride.id else None}
                 for each in examples(views.folder)
@@ -108,14 +120,14 @@ class LabelPage:
         }
 
     def frame(self, asked: PageRequest) -> dict[str, Any]:
-        layers = self._editor.layers(self._view(asked))
-        share = float(np.mean(layers.classes() != UNKNOWN))
+        view = self._view(asked)
+        layers = self._editor.layers(view)
+        counts = {source: int(mask[view.seen].sum()) for source, mask in layers.sources().items()}
         return {
             "shape": layers.shape,
-            "source": layers.provenance()["source"] if share else "",
-            "share": share,
+            "shares": {source: count / int(view.seen.sum()) for source, count in counts.items() if count},
             "last": layers.edits[-1].model_dump(include={"label", "clicks"}) if layers.edits else None,
-            "to_carry": bool(layers.edits) and not layers.carried_to,
+            "to_carry": self._editor.is_due_to_carry(view),
             "landmark": self._example(asked).model_dump(include={"name", "clicks"}) if asked.landmark else None,
         }
 
@@ -130,7 +142,7 @@ class LabelPage:
             return (mask[..., None] * (*LANDMARK_RGB, 130)).astype(np.uint8)
         classes = layers.classes()
         rows, columns = np.indices(layers.shape)
-        vouched = layers.model_copy(update={"model": ""}).classes() != UNKNOWN
+        vouched = layers.without_model() != UNKNOWN
         shown = np.where(vouched, classes, np.where((rows + columns) % 6 < 2, layers.suggested(), UNKNOWN))
         palette = np.zeros((256, 4), np.uint8)
         palette[: len(COLOURS)] = [(*colour, 120) for colour in COLOURS]
@@ -141,33 +153,36 @@ class LabelPage:
 
     def click(self, asked: PageRequest) -> None:
         if asked.landmark:
-            return self._outline(asked, lambda clicks: [*clicks, asked.click])
-        self._editor.click(self._view(asked), self._segment, asked.click, asked.label, asked.refine)
+            self._editor.click_landmark(self._view(asked), self._segment, asked.click, asked.landmark)
+        else:
+            self._editor.click(self._view(asked), self._segment, asked.click, asked.label, asked.refine)
 
-    def fill(self, asked: PageRequest) -> None:
-        self._editor.fill(self._view(asked), asked.label)
+    def fill(self, asked: PageRequest) -> str:
+        return self._editor.fill(self._view(asked), asked.label)
 
-    def accept(self, asked: PageRequest) -> None:
-        self._editor.fill(self._view(asked), None)
+    def accept(self, asked: PageRequest) -> str:
+        return self._editor.accept(self._view(asked))
 
-    def clear(self, asked: PageRequest) -> None:
-        self._editor.clear(self._view(asked))
-
-    def undo(self, asked: PageRequest) -> None:
+    def clear(self, asked: PageRequest) -> str:
         if asked.landmark:
-            return self._outline(asked, lambda clicks: clicks[:-1])
-        self._editor.undo(self._view(asked))
+            return self._editor.remove_landmark(self._view(asked), asked.landmark)
+        return self._editor.clear(self._view(asked))
 
-    def forget(self, asked: PageRequest) -> str:
-        self._outline(asked, lambda _: [])
-        return "The landmark is taken out of that frame."
+    def undo(self, asked: PageRequest) -> dict[str, Any] | None:
+        return _described(self._editor.undo())
+
+    def redo(self, asked: PageRequest) -> dict[str, Any] | None:
+        return _described(self._editor.redo())
 
     def suggest(self, asked: PageRequest) -> str:
-        saved = self._editor.suggest(self._view(asked))
-        return "Saved as model-labelled." if saved else "The hatched labels are not saved until you accept them."
+        return self._editor.suggest(self._view(asked))
 
     def carry(self, asked: PageRequest) -> str:
-        return self._editor.carry(asked.sensor, asked.moment)
+        return self._editor.carry([self._view(asked)])
+
+    def leave(self, asked: PageRequest) -> str:
+        """Carry what was changed at this moment, in the picture and the scan, as one step."""
+        return self._editor.carry(list(filter(self._editor.is_due_to_carry, self._views.all_at(asked.moment))))
 
     def confirm(self, asked: PageRequest) -> str:
         return self._editor.confirm(asked.moment, asked.until, on_sidewalk=True)
@@ -179,11 +194,11 @@ class LabelPage:
         return self._views.at(asked.sensor, asked.moment)
 
     def _example(self, asked: PageRequest) -> LandmarkExample:
-        return self._editor.example(self._view(asked), asked.moment, asked.landmark)
+        return self._editor.example(self._view(asked), asked.landmark)
 
-    def _outline(self, asked: PageRequest, change: Callable[[list[Click]], list[Click]]) -> None:
-        example = self._example(asked)
-        self._editor.outline(self._view(asked), self._segment, example, change(example.clicks))
+
+def _described(step: StepEntry | None) -> dict[str, Any] | None:
+    return step.model_dump(include={"title", "moment"}) if step else None
 
 
 async def _parse(request: Request) -> PageRequest:

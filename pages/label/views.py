@@ -24,6 +24,7 @@ class LabelView:
 
     ride: Ride
     frame: LabelledFrame
+    moment: int
     reading: Any  # a Picture or a Scan
 
     @property
@@ -45,11 +46,15 @@ class LabelView:
         return self.image if self.frame.sensor == "camera" else np.asarray(self.reading.points())
 
     @cached_property
+    def seen(self) -> np.ndarray:
+        """The pixels whose labels are stored: all of a picture's, and those of a scan that have a return."""
+        return self.image > 0 if self.frame.sensor == "lidar" else np.ones(self.image.shape[:2], bool)
+
+    @cached_property
     def usable(self) -> np.ndarray:
         """The pixels that labels may be carried from and to: not the rider's, and not those without a return."""
         rider = self.ride.calibration.rider_mask(self.stream)
-        seen = self.image > 0 if self.frame.sensor == "lidar" else np.ones(self.image.shape[:2], bool)
-        return seen if rider is None or rider.shape != seen.shape else seen & ~rider
+        return self.seen if rider is None or rider.shape != self.seen.shape else self.seen & ~rider
 
     @property
     def lens(self) -> Lens:
@@ -114,7 +119,7 @@ class RideViews:
         if sensor == "lidar":
             usual_ns -= HALF_SCAN_NS  # a scan is stamped at its start
         reading = self.readings[sensor].near(frame.about.get("stamp_ns", usual_ns), MOMENT_NS // 2 - 1)
-        return LabelView(self.ride, frame, reading) if reading else None
+        return LabelView(self.ride, frame, moment, reading) if reading else None
 
     def track_at(self, *views: LabelView) -> Trajectory | None:
         """Return the trajectory, if it can be believed at all these views."""

@@ -13,9 +13,9 @@ from playwright.sync_api import expect, sync_playwright
 from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
 from deltarig.offline.importing import START_NS
-from deltarig.offline.labels import landmarks, store
+from deltarig.offline.labels import history, landmarks, store
 from deltarig.offline.labels.coco import export_coco, import_coco
-from deltarig.offline.labels.folder import MODEL_LABELLED, UNKNOWN, LabelledFrame, labelled
+from deltarig.offline.labels.folder import MODEL_LABELLED, SUFFIXES, UNKNOWN, LabelledFrame, labelled
 from deltarig.offline.labels.layers import Click
 from deltarig.pages.label import carry
 from deltarig.pages.label.editor import LabelEditor
@@ -84,16 +84,16 @@ def link(editor):
     thread.join()
 
 
-def test_a_mask_is_carried_to_pictures_and_scans_and_undo_takes_it_back(editor, moment):
+def test_a_mask_is_carried_to_pictures_and_scans_and_a_change_takes_it_back(editor, moment):
     view, folder = editor.views.at("camera", moment), editor.views.folder
     for label in (SIDEWALK, BIKE_LANE):
         editor.click(view, lambda *_, label=label: truth(view) == label, Click(0, 0), label, refine=False)
-    assert editor.carry("camera", moment) == "Carried to pictures: 4, scans: 5."
+    assert editor.carry([view]) == "Carried to pictures: 4, scans: 5."
     assert sources(folder, "camera") == ["carried", "carried", "clicked", "carried", "carried"]
     for other in (editor.views.at(sensor, moment + apart) for sensor in ("camera", "lidar") for apart in (-2, 0, 2)):
         classes = other.frame.read()[1]
         assert np.sum(classes != UNKNOWN) > 500 and np.mean((classes == truth(other))[classes != UNKNOWN]) > 0.97
-    editor.undo(view)
+    editor.click(view, discs, Click(0, 0), CAR, refine=False)
     assert (sources(folder, "camera"), sources(folder, "lidar")) == (["clicked"], [])
 
 
@@ -134,8 +134,102 @@ def test_pseudo_labels_are_marked_and_never_touch_a_clicked_frame(editor, stored
     assert (sources(folder, "camera"), sources(folder, "lidar")) == (["clicked", MODEL_LABELLED], [MODEL_LABELLED] * 2)
     assert np.array_equal(view.frame.read()[1], clicked)
     assert {SIDEWALK, UNKNOWN} <= set(labelled(folder, "lidar")[0].read()[1])
-    editor.fill(view, None)
+    editor.accept(view)
     assert np.array_equal(view.frame.read()[1], np.where(clicked == UNKNOWN, ROAD, clicked))
+
+
+def work_in(editor):
+    """All that `train`, `landmarks` and the page would find."""
+    folder = editor.views.folder
+    frames = [frame for sensor in ("camera", "lidar") for frame in labelled(folder, sensor)]
+    return (
+        {frame.name: (frame.about, frame.classes_file.read_bytes()) for frame in frames},
+        [(each, each.read(folder)[0].tobytes()) for each in landmarks.examples(folder)],
+        editor.confirmed(),
+    )
+
+
+def test_every_action_is_undone_and_redone_in_order_also_after_a_restart(editor, moment):
+    view, beside = editor.views.at("camera", moment), editor.views.at("camera", moment + 1)
+    actions = [
+        lambda: editor.suggest(view),
+        lambda: editor.click(view, discs, Click(160, 140), SIDEWALK, refine=False),
+        lambda: editor.carry([view]),
+        lambda: editor.click_landmark(view, discs, Click(50, 50), "Kiosk"),
+        lambda: editor.confirm(moment, moment + 2, on_sidewalk=True),
+        lambda: editor.click(view, discs, Click(150, 140), UNKNOWN, refine=False),
+        lambda: editor.remove_landmark(view, "Kiosk"),
+        lambda: editor.accept(view),
+        lambda: editor.fill(beside, CAR),
+        lambda: editor.confirm(moment, moment + 2, on_sidewalk=False),
+        lambda: editor.clear(view),
+    ]
+    states = [work_in(editor)]
+    for action in actions:
+        action()
+        states.append(work_in(editor))
+        assert states[-1] != states[-2]
+    restarted = LabelEditor(editor.views.ride, editor.views.folder)
+    for state in reversed(states[:-1]):
+        assert restarted.undo() and work_in(editor) == state
+    assert restarted.undo() is None
+    for state in states[1:]:
+        assert restarted.redo() and work_in(editor) == state
+    assert restarted.redo() is None
+
+
+def test_the_history_keeps_the_newest_steps_that_changed_something(editor, moment, monkeypatch):
+    monkeypatch.setattr(history, "MOST_STEPS", 2)
+    view = editor.views.at("camera", moment)
+    for label in (ROAD, SIDEWALK, CAR):
+        editor.click(view, discs, Click(160, 140), label, refine=False)
+    editor.undo()
+    assert editor.accept(view) == "There are no carried or hatched labels to accept."
+    editor.confirm(moment, moment + 1, on_sidewalk=False)
+    assert editor.redo().title == "a click of car"
+    editor.undo()
+    editor.fill(view, BIKE_LANE)
+    assert editor.redo() is None and editor.fill(view, CAR) == "Nothing is left to fill."
+    assert [editor.undo().title, editor.undo().title, editor.undo()] == ["the fill", "a click of sidewalk", None]
+    assert len(list(editor.views.folder.glob("edits/*.history/[0-9]*"))) == 2
+
+
+def test_undo_spares_a_mask_that_another_program_changed(editor, moment):
+    view = editor.views.at("camera", moment)
+    editor.click(view, discs, Click(160, 140), SIDEWALK, refine=False)
+    shutil.rmtree(editor.views.folder / store.EDITS / "camera")
+    view.frame.write_classes(np.full(view.seen.shape, CAR), view.frame.about)
+    with pytest.raises(InputError, match="changed outside the page"):
+        editor.undo()
+    assert (view.frame.read()[1] == CAR).all() and editor.undo() is None
+
+
+def test_a_fill_leaves_the_path_and_what_was_carried_to_be_taken_back(editor, moment):
+    view, beside = editor.views.at("camera", moment), editor.views.at("camera", moment + 1)
+    editor.confirm(moment + 1, moment + 4, on_sidewalk=True)
+    editor.click(view, discs, Click(160, 60), CAR, refine=False)
+    editor.carry([view])
+    before = beside.frame.read()[1]
+    editor.fill(beside, ROAD)
+    assert set(np.unique(beside.frame.read()[1])) == {ROAD, SIDEWALK, CAR}
+    with_path = sum(SIDEWALK in frame.read()[1] for each in SUFFIXES for frame in labelled(editor.views.folder, each))
+    said = editor.confirm(moment + 1, moment + 4, on_sidewalk=False)
+    assert with_path >= 2 and said == f"The path is taken out of {with_path} frames of this stretch."
+    editor.clear(view)
+    assert np.array_equal(beside.frame.read()[1], np.where(before == UNKNOWN, ROAD, UNKNOWN))
+
+
+def test_a_carried_frame_stays_so_under_the_eraser_and_the_model_and_counts_only_where_it_shows(editor, moment):
+    before, view, after, last = (editor.views.at("camera", moment + apart) for apart in (-1, 0, 1, 2))
+    editor.fill(last, ROAD)
+    editor.fill(view, SIDEWALK)
+    editor.click_landmark(last, discs, Click(50, 50), "Kiosk")
+    assert editor.is_due_to_carry(view)
+    assert editor.carry([view]) == "Carried to pictures: 3, scans: 5."
+    editor.click(before, discs, Click(160, 90), UNKNOWN, refine=False)
+    assert editor.pseudo_label(after)
+    assert sources(editor.views.folder, "camera") == ["carried", "carried", "clicked", "carried", "clicked"]
+    assert "model" in after.frame.about and not editor.is_due_to_carry(before)
 
 
 def test_a_scan_goes_to_cvat_and_back_also_without_its_edits(editor, moment, tmp_path):
@@ -152,7 +246,7 @@ def test_a_scan_goes_to_cvat_and_back_also_without_its_edits(editor, moment, tmp
     shutil.rmtree(editor.views.folder / store.EDITS)  # and with it, what was exported
     import_coco(tmp_path / "out.zip", editor.views.folder)
     assert np.array_equal(view.frame.read()[1], first)
-    editor.undo(view)
+    editor.undo()
     assert np.array_equal(view.frame.read()[1], second)
 
 
@@ -170,7 +264,7 @@ def test_a_video_alone_is_carried_but_has_no_path(tmp_path):
     editor = LabelEditor(open_ride(store_ride(tmp_path, 1.2, ["camera"])), tmp_path)
     first = editor.views.moments[0]
     editor.click(editor.views.at("camera", first), discs, Click(160, 60), CAR, refine=False)
-    assert editor.carry("camera", first) == "Carried to pictures: 2, scans: 0."
+    assert editor.carry([editor.views.at("camera", first)]) == "Carried to pictures: 2, scans: 0."
     assert "no trajectory" in editor.confirm(first, first + 2, on_sidewalk=True)
     with pytest.raises(InputError, match="no lidar frame"):
         editor.views.at("lidar", first)
@@ -259,7 +353,7 @@ def test_a_landmark_is_named_in_a_browser_as_text_and_leaves_the_classes_alone(e
     (example,) = landmarks.examples(folder)
     rgb, mask = example.read(folder)
     assert (example.name, len(example.clicks)) == (name, 1) and np.array_equal(mask, discs(rgb, example.clicks))
-    assert [path.name for path in folder.iterdir()] == [landmarks.FOLDER]
+    assert sorted(path.name for path in folder.iterdir()) == [store.EDITS, landmarks.FOLDER]
     page.keyboard.press(str(CAR))
     stage.click(position={"x": 100, "y": 100})
     idle()
@@ -267,6 +361,60 @@ def test_a_landmark_is_named_in_a_browser_as_text_and_leaves_the_classes_alone(e
     page.get_by_label(f"Remove {name}").click()
     idle()
     assert not list((folder / landmarks.FOLDER).iterdir())
+
+
+def test_undo_keeps_the_class_and_no_key_acts_unseen_on_a_small_screen(editor, page):
+    folder, frame = editor.views.folder, editor.views.frame("camera", editor.views.moments[0])
+    idle, stage = page.locator("body[aria-busy=false]").wait_for, page.locator("#camera .stage")
+    message, field = page.locator("#message"), page.locator("#landmarks input")
+
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+            idle()
+
+    def click(column):
+        scale = stage.bounding_box()["width"] / 320
+        stage.click(position={"x": column * scale, "y": 100 * scale})
+        idle()
+
+    def classes():
+        return frame.read()[1][100, [50, 150, 250]].tolist()
+
+    page.set_viewport_size({"width": 1366, "height": 625})
+    idle()
+    press("z")
+    expect(message).to_have_text("Nothing to undo.")
+    click(50)
+    press(str(ROAD))
+    click(150)
+    press("z")
+    click(250)
+    assert classes() == [SIDEWALK, UNKNOWN, ROAD]
+    press("Control+z", "Control+Shift+Z")
+    assert classes() == [SIDEWALK, UNKNOWN, ROAD]
+
+    press("ArrowRight", "z")
+    expect(message).to_have_text("Undid the carry, at 0.0 s.")
+    press("ArrowRight")
+    assert sources(folder, "camera") == ["clicked"]
+    press("y")
+    assert sources(folder, "camera")[:2] == ["clicked", "carried"]
+
+    press("h")
+    expect(stage.get_by_text("Labels hidden")).to_be_visible()
+    press("l", "a", "Escape")
+    expect(field).not_to_be_focused()
+    expect(field).to_have_value("")
+    press("l", "b", "Enter")
+    click(150)
+    expect(stage.get_by_text("Labels hidden")).to_be_hidden()
+    press("f", "Delete")
+    assert landmarks.examples(folder) == [] and classes() == [SIDEWALK, UNKNOWN, ROAD]
+    press("z")
+    assert [each.name for each in landmarks.examples(folder)] == ["b"]
+    for control in ("#moment", "[data-do=withdraw]", "#landmarks input", "#lidar .stage"):
+        expect(page.locator(control)).to_be_in_viewport(ratio=1)
 
 
 def test_three_clicks_give_the_sidewalk_through_sam_and_outlive_a_crash(editor, moment, stored_ride):

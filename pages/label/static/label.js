@@ -1,6 +1,7 @@
 // The server holds all the work. This only remembers where the user is, and runs their wishes one after another.
 const $ = (selector, within = document) => within.querySelector(selector);
 const UNKNOWN = 255, SIDEWALK = 2, DWELL_MS = 500;
+const CLASSES_ONLY = ["fill", "suggest", "accept", "carry"];  // they would change labels that a landmark hides
 const MARKS = { clicked: "#fff", imported: "#fff", carried: "#5f9bff", ridden: "#5f9bff", "model-labelled": "#66707d" };
 
 let ride, moment, sensor, label = SIDEWALK, refining = false, from, until;
@@ -34,11 +35,38 @@ function inTurn(work) {
 
 async function act(name, values = {}) {
   say("Working…");
+  if (name !== "leave") hideLabels(false);  // no change goes unseen
   const answer = await ask(name, { sensor, moment, ...landmarkIn(values.sensor ?? sensor), ...values }, true);
   await Promise.all([showFrames(), showRide()]);
   say(answer ?? "Saved.");
 }
 
+// Undo and redo go to the frame of their step. They leave the class, the view and the landmark as the user chose them.
+async function travel(name) {
+  const wanted = (refining ? frames[sensor]?.last?.clicks.length : 0) + (name === "undo" ? -1 : 1), here = moment;
+  say("Working…");
+  const step = await ask(name, {}, true).finally(showRide);
+  if (!step) return say(`Nothing to ${name}.`);
+  hideLabels(false);
+  moment = step.moment ?? moment;
+  await showFrames();
+  refining = moment === here && wanted > 0 && openClicks() === wanted;
+  say(`${name === "undo" ? "Undid" : "Redid"} ${step.title}${step.moment === null ? "" : `, at ${seconds(moment)}`}.`);
+  prepareSoon();
+}
+
+// How many clicks the frame's last shape has, if a click of the chosen class could add to it.
+function openClicks() {
+  const last = frames[sensor]?.last;
+  return !landmark && last?.label === label ? last.clicks.length : 0;
+}
+
+function hideLabels(hidden) {
+  document.body.classList.toggle("hiding", hidden);
+  $("[data-do=hide]").ariaPressed = hidden;
+}
+
+const percent = (share) => (share < 0.01 ? "under 1%" : `${Math.round(100 * share)}%`);
 const seconds = (at) => `${Math.max(0, ride.first_s + (at - ride.first) * ride.moment_s).toFixed(1)} s`;
 const sensors = () => Object.keys(ride.sources);
 const landmarkIn = (name) => (name === "camera" ? { landmark } : {});
@@ -53,6 +81,9 @@ async function showRide() {
     for (const [at, source] of Object.entries(sources)) mark(at, row, MARKS[source] ?? MARKS.imported);
   });
   for (const at of ride.confirmed) mark(at, 2, `rgb(${ride.classes[SIDEWALK].colour})`);
+  for (const name of ["undo", "redo"]) {
+    Object.assign($(`[data-do=${name}]`), { ariaDisabled: !ride[name], title: ride[name] });
+  }
   $("#landmarks").hidden = !ride.sources.camera;
   $("#landmarks ul").replaceChildren(...ride.landmarks.map(landmarkRow));
 }
@@ -62,7 +93,7 @@ function landmarkRow({ name, moment: at }) {
   const open = make("button", { textContent: `${name} (${here ? seconds(at) : "another ride"})` });
   const remove = make("button", { textContent: "×", ariaLabel: `Remove ${name}` });
   open.onclick = () => inTurn(async () => { await goTo(at ?? moment); await chooseLandmark(name); });
-  remove.onclick = () => inTurn(() => act("forget", { sensor: "camera", moment: at, landmark: name }));
+  remove.onclick = () => inTurn(() => act("clear", { sensor: "camera", moment: at, landmark: name }));
   row.append(open, ...(here ? [remove] : []));
   return row;
 }
@@ -74,7 +105,7 @@ async function chooseLandmark(name = "") {
   [sensor, refining] = ["camera", false];
   $("#landmarks input").value = landmark;
   await showFrames();
-  say(landmark && "Click the landmark in the picture. N, or a class, goes back to the classes.");
+  say(landmark && "Click the landmark in the picture. N, Esc or a class goes back to the classes.");
 }
 
 async function load(image, address) {
@@ -91,7 +122,8 @@ async function showFrames() {
       await load($(".image", figure), `api/image?${query}`);
       await load($(".overlay", figure), `api/overlay?${query}&shown=${++shown}`);
       figure.style.setProperty("--aspect", frame.shape[1] / frame.shape[0]);
-      const labels = frame.source ? `${frame.source}, ${Math.ceil(100 * frame.share)}% labelled` : "no labels";
+      const shares = Object.entries(frame.shares).map(([source, share]) => `${percent(share)} ${source}`);
+      const labels = shares.join(", ") || "no labels";
       $("figcaption", figure).textContent = frame.landmark ? `landmark: ${frame.landmark.name}` : `${name}: ${labels}`;
     } catch (error) {
       frames[name] = null;
@@ -104,6 +136,7 @@ async function showFrames() {
 
 function showTools() {
   for (const button of $("#classes").children) button.ariaPressed = !landmark && Number(button.value) === label;
+  for (const name of CLASSES_ONLY) $(`[data-do=${name}]`).ariaDisabled = Boolean(landmark);
   for (const name of sensors()) {
     const frame = frames[name];
     const clicks = frame?.landmark?.clicks || (refining && name === sensor && frame?.last?.clicks) || [];
@@ -135,8 +168,8 @@ function prepareSoon() {
 
 async function goTo(wanted) {
   say("");
-  for (const name of sensors().filter((each) => frames[each]?.to_carry)) {
-    await act("carry", { sensor: name }).catch((error) => say(`Not carried: ${error.message}`, true));
+  if (sensors().some((name) => frames[name]?.to_carry)) {
+    await act("leave").catch((error) => say(`Not carried: ${error.message}`, true));
   }
   moment = Math.min(Math.max(wanted, ride.first), ride.last);
   refining = false;
@@ -144,21 +177,15 @@ async function goTo(wanted) {
   prepareSoon();
 }
 
-function resumeShape() {
-  const last = frames[sensor]?.last;
-  refining = !landmark && Boolean(last?.clicks.length);
-  if (refining) label = last.label;
-}
-
-const WITH_A_LANDMARK = ["back", "on", "hide", "undo"];  // any other action goes back to the classes first
 const actions = {
   back: (steps) => goTo(moment - steps),
   on: (steps) => goTo(moment + steps),
-  finish: () => { refining = false; },
-  hide: () => document.body.classList.toggle("hiding"),
+  finish: () => { refining = false; return chooseLandmark(); },
+  hide: () => hideLabels(!document.body.classList.contains("hiding")),
   from: () => { from = moment; },
   until: () => { until = moment; },
-  undo: () => act("undo").then(resumeShape),
+  undo: () => travel("undo"),
+  redo: () => travel("redo"),
   fill: () => act("fill", { label }),
   accept: () => act("accept"),
   clear: () => act("clear"),
@@ -222,7 +249,7 @@ inTurn(async () => {
   label = Number(kept.get("label") ?? label);
   Object.assign($("#moment"), { min: ride.first, max: ride.last });
   await goTo(Number(kept.get("moment")) || ride.resume);
-  if (kept.get("refining") === "true") resumeShape();
+  refining = kept.get("refining") === "true" && openClicks() > 0;
   await chooseLandmark(kept.get("landmark") ?? "");
   showTools();
 });
@@ -230,7 +257,7 @@ inTurn(async () => {
 $("#moment").onchange = ({ target: { valueAsNumber } }) => inTurn(() => goTo(valueAsNumber));
 for (const button of document.querySelectorAll("[data-do]")) {
   button.onclick = (event) => inTurn(async () => {
-    if (!WITH_A_LANDMARK.includes(button.dataset.do)) await chooseLandmark();
+    if (landmark && CLASSES_ONLY.includes(button.dataset.do)) return say("That is for the classes: N goes back to them.", true);
     await actions[button.dataset.do](event.shiftKey ? 10 : 1);
     showTools();
   });
@@ -243,11 +270,19 @@ $("#landmarks form").onsubmit = (event) => {
 $("#landmarks input").onblur = ({ target: { value } }) => {
   if (value !== landmark) inTurn(() => chooseLandmark(value.trim()));
 };
+$("#landmarks input").onkeydown = ({ key, target }) => {
+  if (key !== "Escape") return;
+  target.value = landmark;  // what was typed does not count
+  target.blur();
+};
 document.onkeydown = (event) => {
   if (event.target === $("#landmarks input")) return;
-  const key = event.key.toLowerCase(), command = event.ctrlKey || event.metaKey;
+  let key = event.key.toLowerCase();
+  if (key === "z" && event.shiftKey) key = "y";
+  if (key === "escape") key = "n";
+  const command = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
   const button = $(`[data-key="${CSS.escape(key)}"]`);
-  if (!button || (command && key !== "z" && !event.getModifierState("AltGraph"))) return;
+  if (!button || (command && key !== "z" && key !== "y")) return;
   event.preventDefault();
   if (!(event.repeat && waiting)) button.dispatchEvent(new MouseEvent("click", { shiftKey: event.shiftKey }));
 };
