@@ -22,6 +22,10 @@ PictureAt = Callable[[int], np.ndarray]  # the ride's picture at a moment, which
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
+class OutOfDateError(InputError):
+    """What a step needs has been changed or removed since, so it can be neither undone nor redone."""
+
+
 class FrameChange(BaseModel):
     """Those fields of a frame's layers that a step changed."""
 
@@ -55,6 +59,7 @@ class StepEntry(BaseModel):
     number: int  # its changes are in NUMBER.json
     title: str  # reads on from "Undid"
     moment: int | None  # where the page shows it
+    gives_way_to: int | None = None  # the number of the undone step whose redo takes this one back
 
 
 class StepList(BaseModel):
@@ -121,8 +126,11 @@ class History:
         return self._read(self._list_file, StepList) if self._list_file.exists() else StepList()
 
     @contextmanager
-    def step(self, title: str, moment: int | None = None) -> Iterator[Step]:
-        """Make one step of all that the block saves, even if it fails half way. One that changes nothing is none."""
+    def step(self, title: str, moment: int | None = None, unasked: bool = False) -> Iterator[Step]:
+        """Make one step of all that the block saves, even if it fails half way. One that changes nothing is none.
+
+        A step ends what could be redone, unless it was made unasked: then a redo takes it back first.
+        """
         steps = self.steps()
         step = Step(self._folder, self._ride)
         try:
@@ -132,45 +140,70 @@ class History:
             if changes != Changes():
                 number = 1 + max((each.number for each in steps.done + steps.undone), default=0)
                 entry = StepEntry(number=number, title=title, moment=moment)
+                dropped = steps.done[: 1 - MOST_STEPS]
+                if unasked and steps.undone:
+                    entry.gives_way_to = steps.undone[-1].number
+                else:
+                    dropped += steps.undone
+                    steps.undone = []
+                steps.done = [*steps.done, entry][-MOST_STEPS:]
                 write_bytes(self._file_of(entry), changes.model_dump_json().encode())
-                dropped = steps.undone + steps.done[: 1 - MOST_STEPS]
-                self._save(StepList(done=[*steps.done, entry][-MOST_STEPS:]), dropped)
+                self._save(steps, dropped)
 
     def undo(self, picture_at: PictureAt) -> StepEntry | None:
         """Take back the last step, and return it. None if there is none."""
         steps = self.steps()
-        return self._move(steps, steps.done, steps.undone, "before", picture_at)
-
-    def redo(self, picture_at: PictureAt) -> StepEntry | None:
-        steps = self.steps()
-        return self._move(steps, steps.undone, steps.done, "after", picture_at)
-
-    def _move(
-        self, steps: StepList, source: list[StepEntry], target: list[StepEntry], side: Side, picture_at: PictureAt
-    ) -> StepEntry | None:
-        """Restore one side of a step. The list is saved last, so after a crash the same key finishes the work."""
-        if not source:
+        if not steps.done:
             return None
-        entry = source.pop()
-        changes = self._read(self._file_of(entry), Changes)
-        restored = {}
-        for change in changes.frames:
-            frame = LabelledFrame(self._folder, change.sensor, change.name)
-            layers = store.load(frame)
-            now = layers.model_dump(mode="json") if layers else {}
-            if {field: now.get(field) for field in change.before} not in (change.before, change.after):
-                self._save(steps, [entry])
-                raise InputError(f"{frame.name} was changed outside the page, so {entry.title} has left the history")
-            restored[frame] = FrameLayers.model_validate(now | getattr(change, side))
-        for frame, layers in restored.items():
-            store.save(frame, layers)
-        if changes.landmark:
-            _put_landmark(self._folder, getattr(changes.landmark, side), picture_at)
-        if changes.stretch:
-            store.save_confirmed(self._folder, self._ride, getattr(changes.stretch, side))
-        target.append(entry)
+        entry = steps.done.pop()
+        self._restore(steps, entry, "before", picture_at)
+        steps.undone.append(entry)
         self._save(steps, [])
         return entry
+
+    def redo(self, picture_at: PictureAt) -> StepEntry | None:
+        """Make the last undone step again, and return it. None if there is none."""
+        steps = self.steps()
+        if not steps.undone:
+            return None
+        while steps.done and steps.done[-1].gives_way_to == steps.undone[-1].number:
+            in_the_way = steps.done.pop()
+            self._restore(steps, in_the_way, "before", picture_at)
+            self._save(steps, [in_the_way])
+        entry = steps.undone.pop()
+        self._restore(steps, entry, "after", picture_at)
+        steps.done.append(entry)
+        self._save(steps, [])
+        return entry
+
+    def _restore(self, others: StepList, entry: StepEntry, side: Side, picture_at: PictureAt) -> None:
+        """Put one side of a step on the disk, or drop the step if it no longer fits what is there.
+
+        The caller saves the list afterwards, so after a crash the same key finishes the work.
+        """
+        changes = self._read(self._file_of(entry), Changes)
+        try:
+            restored = dict(self._restored(change, side) for change in changes.frames)
+            if changes.landmark:
+                _put_landmark(self._folder, getattr(changes.landmark, side), picture_at)
+        except OutOfDateError as error:
+            self._save(others, [entry])
+            raise InputError(f"{error}, so {entry.title} has left the history") from error
+        for frame, layers in restored.items():
+            store.save(frame, layers)
+        if changes.stretch:
+            store.save_confirmed(self._folder, self._ride, getattr(changes.stretch, side))
+
+    def _restored(self, change: FrameChange, side: Side) -> tuple[LabelledFrame, FrameLayers]:
+        """Return a frame with its layers as they are on one side of a change."""
+        frame = LabelledFrame(self._folder, change.sensor, change.name)
+        if not (frame.data_file.exists() and store.image_file(frame).exists()):
+            raise OutOfDateError(f"{frame.name} was removed from the folder")
+        layers = store.load(frame)
+        now = layers.model_dump(mode="json") if layers else {}
+        if {field: now.get(field) for field in change.before} not in (change.before, change.after):
+            raise OutOfDateError(f"{frame.name} was changed outside the page")
+        return frame, FrameLayers.model_validate(now | getattr(change, side))
 
     def _save(self, steps: StepList, dropped: list[StepEntry]) -> None:
         write_bytes(self._list_file, steps.model_dump_json().encode())

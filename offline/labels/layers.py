@@ -42,6 +42,10 @@ class Edit(BaseModel):
     label: int = UNKNOWN
     clicks: list[Click] = []  # with several, it refines the edit before it and takes its place
 
+    @property
+    def is_eraser(self) -> bool:
+        return bool(self.clicks) and self.label == UNKNOWN
+
 
 class CarriedLayer(BaseModel):
     """Labels that came from a neighbouring frame."""
@@ -63,7 +67,7 @@ class FrameLayers(BaseModel):
     carried_to: list[tuple[Sensor, str]] = []
 
     def classes(self) -> np.ndarray:
-        """Stack the layers into labels. A model has no say in a frame that a person has worked on."""
+        """Stack the layers into labels. A model has no say in a frame where a person did more than erase."""
         classes = np.full(self.shape, UNKNOWN, np.uint8)
         for _, text in self._stack():
             pixels = self._decoded(text)
@@ -96,7 +100,9 @@ class FrameLayers(BaseModel):
         return self.model_copy(update={"model": ""}).classes()
 
     def suggested(self) -> np.ndarray:
-        return FrameLayers(shape=self.shape, model=self.model).classes()
+        """Return the model's classes, but for what a person erased."""
+        erased = [edit for edit in self.edits if edit.is_eraser]
+        return FrameLayers(shape=self.shape, model=self.model, edits=erased).classes()
 
     def provenance(self, stored: np.ndarray) -> dict[str, Any]:
         """Say where the labels of the stored pixels are from. An eraser gives no label, so it is no source."""
@@ -109,7 +115,8 @@ class FrameLayers(BaseModel):
 
     def _stack(self) -> list[tuple[str, str]]:
         """List the layers from the bottom up, each with its source, but for edits that a later click refined."""
-        stack = [(MODEL_LABELLED, "" if self.edits else self.model), (RIDDEN, self.ridden)]
+        model = self.model if all(edit.is_eraser for edit in self.edits) else ""
+        stack = [(MODEL_LABELLED, model), (RIDDEN, self.ridden)]
         stack += [(CARRIED, each.layer) for each in sorted(self.carried.values(), key=lambda each: -each.moments_apart)]
         for edit, after in zip_longest(self.edits, self.edits[1:]):
             if not (after and len(after.clicks) > 1):

@@ -11,7 +11,7 @@ from deltarig.core.errors import InputError
 from deltarig.offline.geometry import moved
 from deltarig.offline.labels import landmarks, store
 from deltarig.offline.labels.folder import CARRIED, MODEL_LABELLED, RIDDEN, UNKNOWN, LabelledFrame, Sensor
-from deltarig.offline.labels.history import History, Step, StepEntry
+from deltarig.offline.labels.history import History, OutOfDateError, Step, StepEntry
 from deltarig.offline.labels.layers import CarriedLayer, Click, Edit, FrameLayers, encode_layer, spread_classes
 from deltarig.offline.labels.shapes import runs_of
 from deltarig.offline.ride import Ride
@@ -69,7 +69,9 @@ class LabelEditor:
         return self.history.redo(self._picture_at)
 
     def _picture_at(self, moment: int) -> np.ndarray:
-        return self.views.at("camera", moment).image
+        if not (view := self.views.near("camera", moment)):
+            raise OutOfDateError("the ride no longer has the landmark's picture")
+        return view.image
 
     def click(self, view: LabelView, segment: Segmenter, click: Click, label: int, refine: bool) -> None:
         """Begin a shape, or refine the last one."""
@@ -174,21 +176,27 @@ class LabelEditor:
     def is_due_to_carry(self, view: LabelView) -> bool:
         """Tell whether leaving carries this frame: it was just worked on, and its carry was not just undone."""
         steps, layers = self.history.steps(), self.layers(view)
-        since_a_carry = takewhile(lambda step: step.title != CARRY_TITLE, reversed(steps.done))
-        if all(step.moment != view.moment for step in since_a_carry):
+        # A carry at this moment may have been of the other sensor's frame alone.
+        recent = takewhile(lambda step: step.title != CARRY_TITLE or step.moment == view.moment, reversed(steps.done))
+        if all(step.moment != view.moment for step in recent):
             return False
         if steps.undone and steps.undone[-1].title == CARRY_TITLE:
             return False
         return not layers.carried_to and bool((layers.own()[view.usable] != UNKNOWN).any())
 
-    def carry(self, origins: Sequence[LabelView]) -> str:
+    def leave(self, moment: int) -> str:
+        """Carry what was changed at this moment, in the picture and the scan, as one step that costs no redo."""
+        due = [view for view in self.views.all_at(moment) if self.is_due_to_carry(view)]
+        return self.carry(due, unasked=True) if due else ""
+
+    def carry(self, origins: Sequence[LabelView], unasked: bool = False) -> str:
         """Carry the own labels of these views of one moment to their neighbours, and say what came of it."""
         origins = [view for view in origins if (self.layers(view).own()[view.usable] != UNKNOWN).any()]
         if not origins:
             return "This frame has no labels of its own to carry."
         reached: set[LabelledFrame] = set()
         hindrance = ""
-        with self.history.step(CARRY_TITLE, origins[0].moment) as step:
+        with self.history.step(CARRY_TITLE, origins[0].moment, unasked) as step:
             for origin in origins:
                 classes = np.where(origin.usable, self.layers(origin).own(), UNKNOWN).astype(np.uint8)
                 found = list(self._to_pictures(origin, classes)) if origin.frame.sensor == "camera" else []

@@ -181,8 +181,7 @@ class LabelPage:
         return self._editor.carry([self._view(asked)])
 
     def leave(self, asked: PageRequest) -> str:
-        """Carry what was changed at this moment, in the picture and the scan, as one step."""
-        return self._editor.carry(list(filter(self._editor.is_due_to_carry, self._views.all_at(asked.moment))))
+        return self._editor.leave(asked.moment)
 
     def confirm(self, asked: PageRequest) -> str:
         return self._editor.confirm(asked.moment, asked.until, on_sidewalk=True)

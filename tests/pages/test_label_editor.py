@@ -204,6 +204,65 @@ def test_undo_spares_a_mask_that_another_program_changed(editor, moment):
     assert (view.frame.read()[1] == CAR).all() and editor.undo() is None
 
 
+def test_moving_about_after_an_undo_costs_no_redo(editor, moment):
+    view, beside = editor.views.at("camera", moment), editor.views.at("camera", moment + 1)
+    for each, column in ((view, 100), (view, 200), (beside, 150)):
+        editor.click(each, discs, Click(column, 60), CAR, refine=False)
+    whole = work_in(editor)
+    editor.undo()
+    editor.undo()
+    assert editor.leave(moment).startswith("Carried to pictures: 4")
+    assert editor.undo().title == editor.redo().title == "the carry"
+    assert editor.redo() and editor.redo() and work_in(editor) == whole
+
+    editor.undo()
+    editor.leave(moment)
+    editor.fill(beside, ROAD)  # which makes that carry a step like any other
+    filled = work_in(editor)
+    assert editor.undo() and editor.redo() and work_in(editor) == filled and editor.redo() is None
+
+
+def test_leaving_carries_the_scan_after_the_picture_was_carried_by_hand(editor, moment):
+    picture, scan = editor.views.all_at(moment)
+    editor.fill(scan, ROAD)
+    editor.fill(picture, CAR)
+    editor.carry([picture])
+    assert editor.leave(moment) == "Carried to pictures: 0, scans: 4." and editor.leave(moment) == ""
+
+
+def test_the_eraser_takes_only_its_part_of_a_models_labels_and_accepting_leaves_it_out(editor, moment):
+    view = editor.views.at("camera", moment)
+    editor.suggest(view)
+    editor.click(view, discs, Click(160, 90), UNKNOWN, refine=False)
+    assert view.frame.about["source"] == MODEL_LABELLED
+    assert view.frame.read()[1][90, [50, 160]].tolist() == [ROAD, UNKNOWN]
+    editor.accept(view)
+    assert view.frame.about["source"] == "clicked"
+    assert view.frame.read()[1][90, [50, 160]].tolist() == [ROAD, UNKNOWN]
+
+
+@pytest.mark.parametrize("sensor", SUFFIXES)
+def test_undo_does_not_bring_back_a_frame_that_was_removed(editor, moment, sensor):
+    view, folder = editor.views.at(sensor, moment), editor.views.folder
+    editor.fill(view, ROAD)
+    editor.clear(view)
+    shutil.rmtree(folder / sensor)
+    with pytest.raises(InputError, match="removed from the folder"):
+        editor.undo()
+    with store.writing_to(folder):
+        assert not (folder / sensor).exists()
+
+
+def test_a_landmark_whose_picture_was_erased_does_not_block_the_history(editor, moment, monkeypatch):
+    view = editor.views.at("camera", moment)
+    editor.click_landmark(view, discs, Click(50, 50), "Kiosk")
+    editor.remove_landmark(view, "Kiosk")
+    monkeypatch.setattr(editor.views, "near", lambda *_: None)
+    with pytest.raises(InputError, match="has left the history"):
+        editor.undo()
+    assert editor.undo().title == "a click on the landmark Kiosk" and not landmarks.examples(editor.views.folder)
+
+
 def test_a_fill_leaves_the_path_and_what_was_carried_to_be_taken_back(editor, moment):
     view, beside = editor.views.at("camera", moment), editor.views.at("camera", moment + 1)
     editor.confirm(moment + 1, moment + 4, on_sidewalk=True)
@@ -415,6 +474,20 @@ def test_undo_keeps_the_class_and_no_key_acts_unseen_on_a_small_screen(editor, p
     assert [each.name for each in landmarks.examples(folder)] == ["b"]
     for control in ("#moment", "[data-do=withdraw]", "#landmarks input", "#lidar .stage"):
         expect(page.locator(control)).to_be_in_viewport(ratio=1)
+
+
+def test_a_click_does_not_join_an_older_shape_after_another_tab_undid_the_open_one(editor, page):
+    idle, stage = page.locator("body[aria-busy=false]").wait_for, page.locator("#camera .stage")
+    idle()
+    for x in (100, 200):
+        page.keyboard.press("n")
+        stage.click(position={"x": x, "y": 100})
+        idle()
+    editor.undo()
+    stage.click(position={"x": 300, "y": 100})
+    idle()
+    edits = editor.layers(editor.views.at("camera", editor.views.moments[0])).edits
+    assert [len(edit.clicks) for edit in edits] == [1, 1]
 
 
 def test_three_clicks_give_the_sidewalk_through_sam_and_outlive_a_crash(editor, moment, stored_ride):

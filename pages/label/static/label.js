@@ -61,6 +61,12 @@ function openClicks() {
   return !landmark && last?.label === label ? last.clicks.length : 0;
 }
 
+// Another tab may have undone the open shape, or begun its own. A click must not join one that is not on show.
+async function isShapeAsShown() {
+  const { last } = await ask("frame", { sensor, moment });
+  return JSON.stringify(last) === JSON.stringify(frames[sensor]?.last);
+}
+
 function hideLabels(hidden) {
   document.body.classList.toggle("hiding", hidden);
   $("[data-do=hide]").ariaPressed = hidden;
@@ -218,7 +224,7 @@ function addView(name) {
     inTurn(async () => {
       if (seen !== moment) return say("That click was on the frame before, and was not used.", true);
       if (landmark && name !== "camera") return say("A landmark is clicked in the picture, not in the scan.", true);
-      const refine = refining && sensor === name;
+      const refine = refining && sensor === name && await isShapeAsShown();
       [sensor, refining] = [name, refine];
       await act("click", { click, label, refine });
       refining = !landmark;
