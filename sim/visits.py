@@ -155,10 +155,14 @@ class LitWorld(World):
 
 
 class Visit(Scene):
-    """A ride down street `seed` on one day, along a line and with a weave of its own."""
+    """A ride down street `seed` on one day, along a line and with a weave of its own.
 
-    def __init__(self, seed: int, day: int, length_m: float) -> None:
+    With `repeat_m`, the same houses and landmarks come again after so many metres, as on an estate.
+    """
+
+    def __init__(self, seed: int, day: int, length_m: float, repeat_m: float | None = None) -> None:
         super().__init__(1000 * day + seed, length_m / SPEED_M_S)
+        self._repeat_m = repeat_m or SPEED_M_S * self.period_s
         chance = random.Random(f"{seed} {day} visit")
         self._street_seed, self._day, self.light = seed, day, Light.of(chance)
         self._aside_m = chance.uniform(-ASIDE_M, ASIDE_M)
@@ -171,7 +175,7 @@ class Visit(Scene):
 
     @cached_property
     def street(self) -> DayStreet:
-        return DayStreet(self._street_seed, SPEED_M_S * self.period_s, self._day)
+        return DayStreet(self._street_seed, self._repeat_m, self._day)
 
     @cached_property
     def world(self) -> LitWorld:
