@@ -1,6 +1,6 @@
 """Pictures that can be searched: quickly by their overall look, and then carefully by geometry."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -15,7 +15,10 @@ LOOK_PX, LOOK_SIZE = 224, 768  # a look sums a picture of this size up in so man
 CANDIDATES = 12  # the pages with the nearest looks, whose geometry is tried
 NEIGHBOURS = 4  # tried to each side of the best page
 LEAST_SUPPORT, CHANCE_SUPPORT = 20, 12
-RIVAL_SHARE = 0.7  # of the best support: another place with as much leaves the answer open
+RIVAL_SHARE = 0.5  # of the best support: another place with as much leaves the answer open
+RIVAL_SUPPORT = 16, 40  # bounds on that share, for support soars where a frame happens to be from the very spot
+MOST_PLACES = 6
+SEVERAL = "several places look like this"
 
 
 class Page(Protocol):
@@ -32,6 +35,10 @@ PageType = TypeVar("PageType", bound=Page)
 class Match(NamedTuple):
     number: int
     agreement: Agreement
+
+    @property
+    def support(self) -> int:
+        return self.agreement.support
 
 
 def look_of(dino: Dino, rgb: np.ndarray) -> np.ndarray:
@@ -52,26 +59,45 @@ class Album(Generic[PageType]):
     def _read_points(self, number: int) -> Keypoints:
         return find_keypoints(self.pages[number].rgb(), self.pages[number].ignored())
 
-    def matches(self, rgb: np.ndarray) -> list[Match]:
-        """Find the pages that surely show this picture's scene, the best first."""
+    def same_place(self, number: int) -> np.ndarray:
+        """Mark the pages that are of one place with this one. With no positions, those are its two neighbours."""
+        return np.asarray(abs(np.arange(len(self.pages)) - number) <= 1)
+
+    def places(self, rgb: np.ndarray, among: np.ndarray | None = None) -> list[list[Match]]:
+        """Find the places that may show this picture's scene, each as its matches. Both lists have the best first.
+
+        Each place gets a search of its own, among the pages that are left. In a single search the frames of one place
+        would crowd its look-alikes out, or its best frame would be compared with a poor one of theirs.
+        """
         points = find_keypoints(rgb)
-        tried = {}
         likeness = self._looks @ unit(look_of(self.dino, rgb) - self._usual)
-        untried = set(np.argsort(-likeness)[:CANDIDATES].tolist())
-        while untried:
-            for number in sorted(untried):  # video decodes quickly only forwards
+        left = np.ones(len(self.pages), bool) if among is None else among.copy()
+        tried: dict[int, Agreement] = {}
+        places: list[list[Match]] = []
+        least = float(LEAST_SUPPORT)
+        while left.any() and len(places) < MOST_PLACES:
+            best, *others = self._search(points, likeness, left, tried)
+            if best.support < least:
+                break
+            here = self.same_place(best.number)
+            places.append([best, *(each for each in others if here[each.number] and each.support >= LEAST_SUPPORT)])
+            least = float(np.clip(RIVAL_SHARE * max(place[0].support for place in places), *RIVAL_SUPPORT))
+            left &= ~here
+        return sorted((place for place in places if place[0].support >= least), key=lambda place: -place[0].support)
+
+    def _search(
+        self, points: Keypoints, likeness: np.ndarray, among: np.ndarray, tried: dict[int, Agreement]
+    ) -> list[Match]:
+        """Try the likest of these pages, and then the neighbours of the best. Adds to `tried`; the best comes first."""
+        numbers = np.flatnonzero(among)
+        wanted = numbers[np.argsort(-likeness[numbers])[:CANDIDATES]]
+        while True:
+            for number in sorted(set(wanted.tolist()) - tried.keys()):  # video decodes quickly only forwards
                 try:
                     tried[number] = agreement(points, self._points(number))
                 except DamageError:
                     tried[number] = NO_AGREEMENT
-            best = max(tried, key=lambda number: tried[number].support)
-            reach = NEIGHBOURS if tried[best].support > CHANCE_SUPPORT else 0
-            untried = set(range(max(0, best - reach), min(best + reach + 1, len(self.pages)))) - tried.keys()
-        sure = [Match(*each) for each in tried.items() if each[1].support >= LEAST_SUPPORT]
-        return sorted(sure, key=lambda match: -match.agreement.support)
-
-
-def is_ambiguous(matches: Sequence[Match], elsewhere: Callable[[int, int], bool]) -> bool:
-    """Tell whether a page of another place matches nearly as well as the first."""
-    least = RIVAL_SHARE * matches[0].agreement.support
-    return any(each.agreement.support >= least and elsewhere(matches[0].number, each.number) for each in matches)
+            matches = sorted((Match(*each) for each in tried.items() if among[each[0]]), key=lambda each: -each.support)
+            wanted = numbers[abs(numbers - matches[0].number) <= NEIGHBOURS]
+            if matches[0].support <= CHANCE_SUPPORT or tried.keys() >= set(wanted.tolist()):
+                return matches

@@ -6,22 +6,28 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from deltarig.core.errors import DamageError, InputError
 from deltarig.offline import derived
+from deltarig.offline.geometry import distance_m
 from deltarig.offline.privacy import circle_names, hiding_notes, public, zones_of
 from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.readers.camera import Picture
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory.track import sample_stamps
-from deltarig.places.album import LOOK_SIZE, Album, look_of
+from deltarig.places.album import LEAST_SUPPORT, LOOK_SIZE, Album, Match, look_of
+from deltarig.places.area import Area
 from deltarig.places.dino import Dino
 
 NAME, SPACING_M, REACH_NS = "places", 1.5, 300_000_000
 FILE = "index.npz"
+ELSEWHERE_M = 12.0  # frames further apart than this are of two places
+BEST_FRAME_M = 6.0  # the frame that matches a picture best may be so far from where that was taken
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,8 @@ class Frame:
         return self.ride.pictures().stream
 
     @property
-    def place(self) -> np.ndarray:
-        """1 x 3: latitude, longitude and height."""
-        return np.column_stack(self.ride.trajectory.geodetic([self.stamp_ns]))
+    def area(self) -> Area:
+        return Area(*_areas(self.ride, [self.stamp_ns])[0].tolist())
 
     @property
     def about(self) -> dict[str, Any]:
@@ -55,6 +60,42 @@ class Frame:
 
     def world_from_camera(self) -> np.ndarray:
         return np.asarray(self.ride.pose(self.stamp_ns) @ self.ride.calibration.body_from(self.stream))
+
+
+def _areas(ride: Ride, stamps_ns: Sequence[int]) -> np.ndarray:
+    """Give a row for each stamp, with the fields of an `Area`."""
+    track = ride.trajectory
+    lat_deg, lon_deg, _ = track.geodetic(stamps_ns)
+    return np.column_stack([lat_deg, lon_deg, np.interp(stamps_ns, track.stamps_ns, track.accuracy_m)])
+
+
+class RideAlbum(Album[Frame]):
+    """An album whose pages have positions."""
+
+    @cached_property
+    def _page_areas(self) -> np.ndarray:
+        by_ride = groupby(self.pages, lambda frame: frame.ride)
+        return np.concatenate([_areas(ride, [frame.stamp_ns for frame in frames]) for ride, frames in by_ride])
+
+    def same_place(self, number: int) -> np.ndarray:
+        lat_deg, lon_deg, _ = self._page_areas.T
+        return distance_m(lat_deg, lon_deg, lat_deg[number], lon_deg[number]) <= ELSEWHERE_M
+
+    def places_near(self, rgb: np.ndarray, area: Area | None) -> list[list[Match]]:
+        """Find the `places` of a picture that was taken in this area, or with None anywhere."""
+        if area is None:
+            return self.places(rgb)
+        lat_deg, lon_deg, accuracy_m = self._page_areas.T
+        reach_m = BEST_FRAME_M + np.hypot(accuracy_m, area.accuracy_m)
+        beyond_m = distance_m(lat_deg, lon_deg, area.lat_deg, area.lon_deg) - reach_m
+        # With no margin, a frame at the edge would stand in for a better one just outside.
+        places = [place for place in self.places(rgb, beyond_m <= ELSEWHERE_M) if beyond_m[place[0].number] <= 0]
+        return places if places and places[0][0].support >= LEAST_SUPPORT else []
+
+    def describe(self, match: Match) -> dict[str, Any]:
+        frame = self.pages[match.number]
+        lat_deg, lon_deg, _ = self._page_areas[match.number].round(7).tolist()
+        return {"lat_deg": lat_deg, "lon_deg": lon_deg, **frame.about, "support": match.support}
 
 
 def searchable(rides: Sequence[Ride]) -> tuple[list[Ride], list[str]]:
@@ -77,13 +118,13 @@ def searchable(rides: Sequence[Ride]) -> tuple[list[Ride], list[str]]:
     return fit, notes + [f"not searched: {reason}" for reason in reasons]
 
 
-def album_of(rides: Sequence[Ride], dino: Dino, progress: Progress = quietly) -> Album[Frame]:
+def album_of(rides: Sequence[Ride], dino: Dino, progress: Progress = quietly) -> RideAlbum:
     """Make one album of the frames of rides that are `searchable`."""
     indexed = [(ride, *_index(ride, dino, progress)) for ride in rides]
     frames = [Frame(ride, stamp_ns) for ride, stamps_ns, _ in indexed for stamp_ns in stamps_ns.tolist()]
     if not frames:
         raise InputError(f"{rides[0].path}: no picture was taken at a known position")
-    return Album(dino, frames, np.concatenate([looks for *_, looks in indexed]))
+    return RideAlbum(dino, frames, np.concatenate([looks for *_, looks in indexed]))
 
 
 def _index(ride: Ride, dino: Dino, progress: Progress) -> tuple[np.ndarray, np.ndarray]:

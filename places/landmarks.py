@@ -14,17 +14,18 @@ from deltarig.core.drafts import whole_folder
 from deltarig.core.errors import DamageError, InputError
 from deltarig.offline import derived
 from deltarig.offline.geojson import feature, position, write_features
-from deltarig.offline.geometry import depth_to_points, moved
-from deltarig.offline.labels.landmarks import examples
+from deltarig.offline.geometry import depth_to_points, distance_m, moved
 from deltarig.offline.notes import mount_notes
 from deltarig.offline.outputs import check_room
 from deltarig.offline.privacy import ANONYMOUS, public
 from deltarig.offline.progress import Progress, counted, quietly
 from deltarig.offline.readers.lidar import HALF_SCAN_NS
 from deltarig.offline.ride import Ride
-from deltarig.places.album import Album
+from deltarig.places.album import SEVERAL
+from deltarig.places.area import Area
 from deltarig.places.dino import Dino
-from deltarig.places.index import Frame, album_of, searchable
+from deltarig.places.examples import Example, read_examples
+from deltarig.places.index import Frame, RideAlbum, album_of, searchable
 from deltarig.places.sam import Sam
 from deltarig.places.spotting import SAM_PX, sightings
 
@@ -35,8 +36,6 @@ LEAST_POINTS = 5  # under a mask, for a position
 LEAST_DISPARITY_PX = 2.5
 NEAREST_M = 0.8
 SAME_M = 3.0  # sightings further apart than this are of two things
-
-MaskedPicture = tuple[np.ndarray, np.ndarray]  # a picture, and a landmark's mask in it
 
 
 class PlacedSighting(NamedTuple):
@@ -53,6 +52,7 @@ class SearchResult:
 
     status: str
     seen: list[PlacedSighting] = field(default_factory=list)  # the surest first
+    candidates: list[dict[str, Any]] = field(default_factory=list)  # with SEVERAL, the best frame of each place
 
     @property
     def place(self) -> np.ndarray | None:
@@ -62,21 +62,51 @@ class SearchResult:
         return np.asarray(self.seen[0].frame.ride.trajectory.on_earth.to_geodetic(np.median(placed_m, 0)[None])[0])
 
 
-def find(album: Album[Frame], sam: Sam, shown: Sequence[MaskedPicture], views: int = VIEWS) -> SearchResult:
-    """Search one ride's album, from each example of the landmark."""
+def find(album: RideAlbum, sam: Sam, shown: Sequence[Example], views: int = VIEWS) -> SearchResult:
+    """Search one ride's album, from each example of the landmark, and near where that was taken if it is known."""
     found: dict[int, PlacedSighting] = {}
-    passed = False
-    for rgb, mask in shown:
-        matches = album.matches(rgb)
-        passed |= bool(matches)
-        new = [match for match in matches if match.number not in found][:views]
-        for number, own, likeness in sightings(album, sam, rgb, mask, new):
-            found[number] = PlacedSighting(album.pages[number], own, likeness, *_position(album.pages[number], own))
-    seen = sorted(found.values(), key=lambda each: (each.world_m is None, -each.likeness))
+    unfound = SearchResult(UNSEEN)
+    for rgb, mask, frame in shown:
+        places = album.places_near(rgb, frame.area if frame else None)
+        if len(places) == 1:
+            unfound = SearchResult(MISSING)
+            new = [match for match in places[0] if match.number not in found][:views]
+            for number, own, likeness in sightings(album, sam, rgb, mask, new):
+                found[number] = PlacedSighting(album.pages[number], own, likeness, *_position(album.pages[number], own))
+        elif places and unfound.status == UNSEEN:
+            unfound = SearchResult(SEVERAL, candidates=[album.describe(place[0]) for place in places])
+    seen = sorted(_where_clicked([*found.values()], shown), key=lambda each: (each.world_m is None, -each.likeness))
     seen = [each for each in seen if each.world_m is None or np.linalg.norm(each.world_m - seen[0].world_m) < SAME_M]
-    if seen:
-        return SearchResult(FOUND, seen)
-    return SearchResult(MISSING if passed else UNSEEN)
+    return SearchResult(FOUND, seen) if seen else unfound
+
+
+def _where_clicked(seen: list[PlacedSighting], shown: Sequence[Example]) -> list[PlacedSighting]:
+    """Drop the sightings that stand elsewhere than the clicked thing did: one frame may show its twin too."""
+    if not seen or not (clicked := list(filter(None, map(_clicked_area, shown)))):
+        return seen
+    kept = []
+    for each in seen:
+        if each.world_m is None or any(_is_same(_area(each.frame, each.world_m), area) for area in clicked):
+            kept.append(each)
+    return kept
+
+
+def _clicked_area(example: Example) -> Area | None:
+    """Work out where the clicked thing stood, if its frame is at hand and depth reaches it."""
+    if example.frame is None:
+        return None
+    world_m, _ = _position(example.frame, example.mask)
+    return None if world_m is None else _area(example.frame, world_m)
+
+
+def _area(frame: Frame, world_m: np.ndarray) -> Area:
+    lat_deg, lon_deg, _ = frame.ride.trajectory.on_earth.to_geodetic(world_m[None])[0]
+    return Area(lat_deg, lon_deg, frame.area.accuracy_m)
+
+
+def _is_same(one: Area, other: Area) -> bool:
+    apart_m = distance_m(one.lat_deg, one.lon_deg, other.lat_deg, other.lon_deg)
+    return bool(apart_m < SAME_M + one.accuracy_m + other.accuracy_m)
 
 
 def _position(frame: Frame, mask: np.ndarray) -> tuple[np.ndarray | None, str | None]:
@@ -123,12 +153,22 @@ def _from_stereo(frame: Frame, mask: np.ndarray) -> np.ndarray:
 
 
 def write_landmarks(
-    labels: Path, rides: Sequence[Ride], out: Path, sam_name: str, views: int = VIEWS, progress: Progress = quietly
+    labels: Path,
+    rides: Sequence[Ride],
+    out: Path,
+    sam_name: str,
+    views: int = VIEWS,
+    progress: Progress = quietly,
+    clicked_on: Sequence[Ride] = (),
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """Search the rides and write `out`. Returns a feature for each landmark and ride, and notes for the user."""
+    """Search the rides and write `out`. Returns a feature for each landmark and ride, and notes for the user.
+
+    `clicked_on` are more rides, which are not searched and only tell where examples were taken.
+    """
     check_room(out, (GEOJSON, PICTURES))
-    named = _named(labels)
+    named, example_notes = read_examples(labels, [*rides, *clicked_on])
     rides, notes = searchable(rides)
+    notes += example_notes
     recipes = [derived.Recipe.of(ride.path, "places", names=[*named], sam=sam_name, views=views) for ride in rides]
     dino, sam = Dino(), Sam(sam_name, SAM_PX)
     features: list[dict[str, Any]] = []
@@ -147,21 +187,6 @@ def write_landmarks(
                 notes.append(f"{ride.id}: its landmarks are not kept beside it: {error}")
         write_features(draft / GEOJSON, features)
     return features, notes
-
-
-def _named(labels: Path) -> dict[str, list[MaskedPicture]]:
-    """Read each landmark's examples."""
-    named: dict[str, list[MaskedPicture]] = {}
-    for example in examples(labels):
-        rgb, mask = example.read(labels)
-        shown = named.setdefault(example.name, [])
-        if mask.any():
-            shown.append((rgb, mask))
-    if not named:
-        raise InputError(f"{labels}: it has no landmarks; name one in `deltarig label RIDE --out {labels}`")
-    if empty := [name for name, shown in named.items() if not shown]:
-        raise InputError(f"{labels}: the landmark {empty[0]!r} has an empty mask; click it again in `deltarig label`")
-    return named
 
 
 def _outside_zones(ride: Ride, result: SearchResult) -> SearchResult:
@@ -185,6 +210,7 @@ def _feature(name: str, ride: Ride, result: SearchResult, folder: Path, number: 
         Image.fromarray(mask).save(folder / files["mask"])
         listed.append({**frame.about, **files, "likeness": round(likeness, 2), "depth_from": depth_from})
     about = {"name": name, "status": result.status, "ride": ride.id, **next(iter(listed), {}), "seen": listed}
+    about["candidates"] = result.candidates
     return feature(None if result.place is None else position(*result.place[:2]), about)
 
 

@@ -19,15 +19,18 @@ from deltarig.offline.importing import START_NS
 from deltarig.offline.labels.layers import Click
 from deltarig.perception.files import read_photo
 from deltarig.places import SAM
-from deltarig.places.album import Album, is_ambiguous, look_of
+from deltarig.places.album import Album, look_of
 from deltarig.places.dino import Dino
+from deltarig.places.examples import Example
 from deltarig.places.index import album_of, searchable
-from deltarig.places.landmarks import MaskedPicture, SearchResult, find, outlined
+from deltarig.places.landmarks import SearchResult, find, outlined
 from deltarig.places.locate import locate
 from deltarig.places.sam import Sam
 from deltarig.places.spotting import SAM_PX, overlap_of
 from deltarig.sim.scene import SPEED_M_S, START_LAT_DEG, START_LON_DEG
 from deltarig.sim.visits import FIRST_LANDMARK, Light, Visit
+from deltarig.training import LOOK_ALIKES
+from deltarig.training.evaluate import look_alikes
 from deltarig.training.scoring import WORST, Draw, Named, Score
 
 SEEDS, OTHER_SEEDS = range(200, 204), range(210, 220)
@@ -40,6 +43,8 @@ def score_locate(data: Path, public: str, model_file: Path | None) -> Score:
     dino = _dino(model_file)
     if public == "camvid":
         return camvid(dino, data, "0006R0", "0016E5")
+    if public == LOOK_ALIKES:
+        return look_alikes.score_photos(dino)
     with TemporaryDirectory() as scratch:
         return _simulated_photos(dino, Path(scratch))
 
@@ -117,8 +122,8 @@ def camvid(dino: Dino, data: Path, sequence: str, other: str) -> Score:
     def answer(path: Path) -> float:
         rgb = read_photo(path)
         turn = cv2.getRotationMatrix2D((rgb.shape[1] / 2, rgb.shape[0] / 2), chance.uniform(-4, 4), 1.15)
-        matches = album.matches(Light.of(chance).exposed(cv2.warpAffine(rgb, turn, rgb.shape[1::-1])))
-        return 2 * matches[0].number if matches and not is_ambiguous(matches, lambda a, b: abs(a - b) > 1) else math.nan
+        places = album.places(Light.of(chance).exposed(cv2.warpAffine(rgb, turn, rgb.shape[1::-1])))
+        return 2 * places[0][0].number if len(places) == 1 else math.nan
 
     errors = np.abs([answer(path) for path in frames[1::2]] - np.arange(1, len(frames), 2))
     answered = ~np.isnan([answer(path) for path in strangers[::5]])
@@ -138,6 +143,8 @@ def camvid(dino: Dino, data: Path, sequence: str, other: str) -> Score:
 def score_landmarks(data: Path | None, public: str, model_file: Path | None) -> Score:
     """Each is clicked on day 0, and sought on day 1 of its own street and of the next. Every other ride has a lidar."""
     dino, sam = _dino(model_file), Sam(SAM, SAM_PX)
+    if public == LOOK_ALIKES:
+        return look_alikes.score_things(dino, sam)
     clicked = {seed: dict(_clicked(Visit(seed, 0, STREET_M), sam)) for seed in SEEDS}
     said: dict[str, list[bool]] = {"still there": [], "gone or replaced": [], "of another street": []}
     errors_m: dict[str | None, list[float]] = {"lidar": [], "stereo": []}
@@ -172,7 +179,7 @@ def score_landmarks(data: Path | None, public: str, model_file: Path | None) -> 
     return Score(sum(map(len, said.values())), figures, worst=worst[:WORST])
 
 
-def _clicked(visit: Visit, sam: Sam) -> Iterator[tuple[int, MaskedPicture]]:
+def _clicked(visit: Visit, sam: Sam) -> Iterator[tuple[int, Example]]:
     """From 4 to 8 m, with three clicks, each in the middle of the largest error that is left."""
     chance = random.Random(f"{visit.seed} clicks")
     for number, (east_m, _) in enumerate(visit.world.street.landmarks_m):
@@ -187,7 +194,7 @@ def _clicked(visit: Visit, sam: Sam) -> Iterator[tuple[int, MaskedPicture]]:
             row, column = divmod(int(depth.argmax()), depth.shape[1])
             clicks.append(Click(column, row, bool(truth[row, column])))
             mask = sam.mask(rgb, clicks)
-        yield number, (rgb, mask)
+        yield number, Example(rgb, mask)
 
 
 def _overlaps(visit: Visit, number: int, result: SearchResult) -> Iterator[float]:
@@ -196,6 +203,9 @@ def _overlaps(visit: Visit, number: int, result: SearchResult) -> Iterator[float
         yield overlap_of(truth, each.mask)
 
 
-def _drawn(example: MaskedPicture, result: SearchResult) -> Draw:
-    pictures = [outlined(*example), *(outlined(each.frame.rgb(), each.mask) for each in result.seen[:1])]
+def _drawn(example: Example, result: SearchResult) -> Draw:
+    pictures = [
+        outlined(example.rgb, example.mask),
+        *(outlined(each.frame.rgb(), each.mask) for each in result.seen[:1]),
+    ]
     return partial(Image.fromarray, np.hstack([*map(np.asarray, pictures)]))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from deltarig.core.errors import InputError
 from deltarig.core.streams import resolve
-from deltarig.training import SIMULATED
+from deltarig.training import LOOK_ALIKES, SIMULATED
 
 if TYPE_CHECKING:
     from deltarig.training.scoring import Score
@@ -29,8 +29,8 @@ TASKS = {
     "fusion": Task("fusion.score:score_fusion", (SIMULATED, "semantickitti"), own=False),
     "activity": Task("activity.score:score_activity", ("mocap", "streets"), own=False),
     "obstacles": Task("evaluate.obstacles:score_obstacles", (SIMULATED, "camvid", "kitti")),
-    "locate": Task("evaluate.places:score_locate", (SIMULATED, "camvid"), own=False),
-    "landmarks": Task("evaluate.places:score_landmarks", (SIMULATED,), own=False),
+    "locate": Task("evaluate.places:score_locate", (SIMULATED, LOOK_ALIKES, "camvid"), own=False),
+    "landmarks": Task("evaluate.places:score_landmarks", (SIMULATED, LOOK_ALIKES), own=False),
     "objects": Task("objects.score:score_objects", ("kitti", SIMULATED)),
     "sound": Task("evaluate.models:score_sound"),
     "survey": Task("evaluate.survey:score_survey", (SIMULATED, "drives", "held-out-drives"), own=False),
@@ -45,7 +45,7 @@ def evaluate(name: str, data: Path | None, public: str = "", model_file: Path | 
         have = " or ".join(task.public) or "none: ours has learnt every public clip, and its card has its score by fold"
         raise InputError(f"no public test part {public!r} for {name}; there is {have}")
     part = public or ("" if task.own else task.public[0])
-    if part != SIMULATED and not (data and data.is_dir()):
+    if part not in (SIMULATED, LOOK_ALIKES) and not (data and data.is_dir()):
         raise InputError(f"{data}: no such folder" if data else f"name the folder of data on which to score {name}")
     score: Score = resolve(f"deltarig.training.{task.code}")(data, part, model_file)
     return score
