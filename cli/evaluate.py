@@ -13,7 +13,9 @@ from deltarig.training.evaluate.tasks import evaluate as run
 def evaluate(
     task: Annotated[str, typer.Argument(help=f"One of {', '.join(TASKS)}.")],
     data: Annotated[Path | None, typer.Argument(help="Your labels, or with --public the data folder.")] = None,
-    public: Annotated[str, typer.Option(metavar="NAME", help="Score this test part; `simulated` needs no DATA.")] = "",
+    public: Annotated[
+        str, typer.Option(metavar="NAME", help="Score this test part; simulated ones need no DATA.")
+    ] = "",
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="For the confusion matrix and worst cases.")] = None,
     as_json: AsJson = False,
