@@ -94,7 +94,7 @@ def _summarise(ride: Ride, console: Console) -> None:
         sep="\n  " if findings.damage + findings.flaws else " ",
     )
     if "sound" in ride.streams:
-        console.print("heard:", ", ".join(record.message.label for record in ride.records("sound")))
+        console.print("heard:", ", ".join(record.message.label or "cannot tell" for record in ride.records("sound")))
     if "sidewalk" in ride.streams:
         masks = list(ride.records("sidewalk", start_ns=ride.streams["sidewalk"].total.last_ns - 3 * 10**9))
         mask = masks[len(masks) // 2]

@@ -78,7 +78,7 @@ def _in_words(result: dict[str, Any]) -> str:
         ]
         return f"obstacles at {', '.join(places)}" if places else "no obstacle found"
     if "label" in result:
-        return f"{result['label']} ({result['scores'][result['label']]:.0%})"
+        return f"{result['label']} ({result['scores'][result['label']]:.0%})" if result["label"] else "cannot tell"
     if "objects" in result:
         found = Counter(one["class"] for one in result["objects"])
         return ", ".join(f"{name} {count}" for name, count in found.items()) or "no road users"

@@ -121,13 +121,13 @@ class ClipStep:
 
 
 def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
-    """A row per clip. A clip with no fix near it has no position."""
+    """A row per clip. A clip with no fix near it has no position, and one that cannot be told has no score."""
     for record in records:
         sound = record.message
         yield {
             **times(record),
             **fields([sound], "duration_s", "label"),
-            "score": [sound.scores[sound.label]],
+            "score": [sound.scores.get(sound.label)],
             "level_dbfs": [sound.level_dbfs],
             **optional_fields([sound], "lat_deg", "lon_deg"),
         }
@@ -137,7 +137,8 @@ def hear_file(hear: Hear, classes: Sequence[str], path: Path, out_dir: Path | No
     """The `label` and `scores` of a whole sound file. With `out_dir`, write STEM.csv there: a row per clip.
 
     The scores are the mean of the clips', by duration. Digital silence has no vote, and neither has a last piece
-    under a second, unless there is nothing else.
+    under a second, unless there is nothing else. The label is empty if no clip was given the likeliest class, and
+    one was given none.
     """
     votes: dict[tuple[bool, bool], np.ndarray] = {}
     lengths_s: dict[tuple[bool, bool], float] = {}
@@ -151,7 +152,7 @@ def hear_file(hear: Hear, classes: Sequence[str], path: Path, out_dir: Path | No
         rank = (sound.level_dbfs > SILENCE_DBFS, sound.duration_s >= SHORTEST_S)
         votes[rank] = votes.get(rank, 0) + sound.duration_s * np.array([sound.scores[name] for name in classes])
         lengths_s[rank] = lengths_s.get(rank, 0) + sound.duration_s
-        score, level = f"{sound.scores[sound.label]:.4f}", f"{sound.level_dbfs:.1f}"
+        score, level = f"{sound.scores[sound.label]:.4f}" if sound.label else "", f"{sound.level_dbfs:.1f}"
         rows.append([f"{start_s:.3f}", f"{sound.duration_s:.3f}", sound.label, score, level])
         start_s += sound.duration_s
     if out_dir:
@@ -163,4 +164,7 @@ def hear_file(hear: Hear, classes: Sequence[str], path: Path, out_dir: Path | No
                 csv.writer(file).writerows(rows)
     scores = votes[max(votes)] / lengths_s[max(votes)]
     by_class = dict(zip(classes, scores.tolist(), strict=True))
-    return {"file": str(path), "label": classes[scores.argmax()], "scores": by_class}
+    label, given = classes[scores.argmax()], {row[2] for row in rows[1:]}
+    if "" in given and label not in given:
+        label = ""
+    return {"file": str(path), "label": label, "scores": by_class}

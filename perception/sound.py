@@ -21,20 +21,28 @@ def check_model(model: Model) -> None:
     classes = model.card["classes"]
     if model.input_shape != (1, 1, BANDS, FRAMES) or model.card["input"].get("features") != NAME:
         raise InputError(f"a sound model must take the shape (1, 1, {BANDS}, {FRAMES}) and the features {NAME!r}")
-    if model.output_shape != (1, len(classes)) or OTHER not in classes:
+    if model.output_shape not in ((1, len(classes)), (1, 2 * len(classes))) or OTHER not in classes:
         raise InputError(f"a sound model must give one logit for each class in its card, {OTHER!r} among them")
 
 
 def classify(model: Model, samples: np.ndarray, rate_hz: int) -> Sound:
-    """Hear up to five seconds of `samples` [n, channels], in which full scale is 1."""
+    """Hear up to five seconds of `samples` [n, channels], in which full scale is 1.
+
+    After its logits, a model may give a doubt for each class. If the likeliest class's is above 0, the label is empty.
+    """
     from deltarig.kernels.log_mel import log_mel
 
     classes = model.card["classes"]
+    doubts = np.empty(0)
     if level := rms(samples):
-        scores = softmax(model.run(log_mel(samples / level, rate_hz)[None, None])[0])
+        logits, doubts = np.split(model.run(log_mel(samples / level, rate_hz)[None, None])[0], [len(classes)])
+        scores = softmax(logits)
     else:
         scores = np.array([name == OTHER for name in classes], float)
-    return as_sound(classes, scores, level, len(samples) / rate_hz)
+    sound = as_sound(classes, scores, level, len(samples) / rate_hz)
+    if len(doubts) and doubts[scores.argmax()] > 0:
+        sound.label = ""
+    return sound
 
 
 class SoundClassifier(ClipStep):

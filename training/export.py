@@ -69,12 +69,16 @@ def export_model(
         **more,
         "sha256": hashlib.sha256(model).hexdigest(),
     }
+    write_model(path, model, card)
+    return card
+
+
+def write_model(path: Path, model: bytes, card: dict[str, Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with whole_file(path) as draft:
         draft.write_bytes(model)
         sync(draft)  # so that a full disk is met before the card is replaced
         _write_card(path, card)
-    return card
 
 
 def add_figures(path: Path, figures: dict[str, Any]) -> dict[str, Any]:

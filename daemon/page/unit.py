@@ -46,8 +46,8 @@ class Unit:
         if not record or time.monotonic_ns() - record.arrival_ns > SOUND_NS:
             return None
         sound = record.message
-        score, level_dbfs = round(sound.scores[sound.label], 2), round(sound.level_dbfs, 1)
-        return {"label": sound.label, "score": score, "level_dbfs": level_dbfs}
+        score = round(sound.scores[sound.label], 2) if sound.label else None
+        return {"label": sound.label, "score": score, "level_dbfs": round(sound.level_dbfs, 1)}
 
     def turn(self, at_most_s: float) -> None:
         with suppress(Empty):

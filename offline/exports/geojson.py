@@ -80,7 +80,8 @@ def _sounds(ride: Ride) -> Iterator[Feature]:
         for record in ride.records(stream):
             sound = record.message
             row = {"stamp_ns": record.stamp_ns, "stream": stream, "duration_s": sound.duration_s}
-            row |= {"label": sound.label, "score": sound.scores[sound.label], "level_dbfs": sound.level_dbfs}
+            row |= {"label": sound.label or None, "score": sound.scores.get(sound.label)}
+            row |= {"level_dbfs": sound.level_dbfs}
             middle_ns = record.stamp_ns + round(sound.duration_s * 5e8)
             yield _point(ride, row | (_position(ride, middle_ns) if ride.is_aligned(stream) else {}))
 

@@ -106,7 +106,7 @@ def sound_at(ride: Ride, stamps_ns: np.ndarray) -> dict[str, pa.Array]:
     clips = list(ride.whole.records(stream)) if stream else []  # a clip from before the range may reach into it
     halves_ns = np.array([clip.message.duration_s * 5e8 for clip in clips], np.int64)
     middles_ns = np.array([clip.stamp_ns for clip in clips], np.int64) + halves_ns
-    labels, levels = ([getattr(clip.message, name) for clip in clips] for name in ("label", "level_dbfs"))
+    labels, levels = [clip.message.label or None for clip in clips], [clip.message.level_dbfs for clip in clips]
     reach_ns = int(halves_ns.max(initial=0)) + REACH_NS // 10
     return {
         "sound": _nearest(stamps_ns, middles_ns, labels, pa.string(), reach_ns),

@@ -14,8 +14,11 @@ from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.audio.driver import make_block
 from deltarig.perception.clips import SILENCE_DBFS, table
-from deltarig.perception.model import load_model
+from deltarig.perception.model import MODELS, load_model
 from deltarig.perception.sound import SoundClassifier, infer_file
+from deltarig.training.sound.ride import ride_alone
+from deltarig.training.sound.veto_graph import LOGITS, part
+from helpers.commands import deltarig
 from helpers.onnx_models import scaling_model, write_model
 from helpers.support import real_data
 
@@ -79,7 +82,7 @@ def test_every_five_seconds_from_the_first_block_get_a_class_and_a_level(model, 
         assert sound.level_dbfs == pytest.approx(-20, abs=0.2)
         assert set(sound.scores) == set(model.card["classes"])
         assert sum(sound.scores.values()) == pytest.approx(1, abs=1e-4)
-        assert sound.label == max(sound.scores, key=sound.scores.get)
+        assert sound.label in ("", max(sound.scores, key=sound.scores.get))
 
 
 def test_a_result_names_its_inputs_and_model_and_arrives_with_the_last_of_them(model):
@@ -129,6 +132,28 @@ def test_real_sounds_keep_their_class_at_96_khz_quietly_and_out_of_phase():
     names = ["siren", "dog", "church_bells", "rain"]
     sound = np.concatenate([real_clip(name, 96_000) for name in names]) * [0.01, -0.01]
     assert [result.message.label for result in heard(blocks(sound, 96_000))] == names
+
+
+def test_tyres_alone_get_a_level_and_scores_but_no_class(tmp_path):
+    tyres = ride_alone(500)["tyres"] / 20
+    results = heard(blocks(np.concatenate([tyres, real_clip("dog")]), 16_000))
+    assert [(row["label"], row["score"] == [None]) for row in table(results)] == [([""], True), (["dog"], False)]
+    assert "" not in results[0].message.scores and sum(results[0].message.scores.values()) == pytest.approx(1)
+    assert results[0].message.level_dbfs == pytest.approx(-26, abs=0.1)
+
+    soundfile.write(tmp_path / "a.wav", tyres, 16_000)
+    assert "cannot tell" in deltarig("infer", "sound", tmp_path / "a.wav", "--out", tmp_path).stdout
+    (row,) = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+    assert (row["label"], row["score"]) == ("", "")
+
+
+def test_a_model_with_no_veto_has_the_same_scores_and_always_names_a_class(model, tmp_path):
+    network = part((MODELS / "sound.onnx").read_bytes(), LOGITS).SerializeToString()
+    card = {name: model.card[name] for name in ("task", "classes", "input")}
+    plain = load_model("sound", write_model(tmp_path / "plain.onnx", network, **card))
+    soundfile.write(tmp_path / "a.wav", ride_alone(500)["tyres"] / 20, 16_000)
+    result = infer_file(plain, tmp_path / "a.wav")
+    assert result["label"] and result["scores"] == pytest.approx(infer_file(model, tmp_path / "a.wav")["scores"])
 
 
 def test_a_model_of_another_shape_is_refused_at_the_start(tmp_path):

@@ -6,9 +6,11 @@ torch = pytest.importorskip("torch")
 
 from deltarig.kernels.log_mel import BANDS, FRAMES, RATE_HZ
 from deltarig.training.sound import augment
+from deltarig.training.sound.background import background
 from deltarig.training.sound.data import CONDITIONS, RIDE_ALONE, Clips, figures
 from deltarig.training.sound.ride import scoring_noise, training_noise
 from deltarig.training.sound.study import FOLDS, PAIRS, WITHOUT, choose
+from deltarig.training.sound.veto import FALSE_SHARE, threshold
 
 
 def test_other_is_a_wrong_answer_for_a_named_class():
@@ -50,6 +52,17 @@ def test_a_condition_has_the_level_that_it_names(condition, level_db):
     clip = np.random.default_rng(0).normal(0, 0.01, (5 * RATE_HZ, 1)).astype(np.float32)
     assert 20 * np.log10((CONDITIONS[condition](clip)[0] - clip).std() / clip.std()) == pytest.approx(level_db, abs=0.1)
     assert abs(np.corrcoef(CONDITIONS[RIDE_ALONE](clip)[0].T, clip.T)[0, 1]) < 0.02
+
+
+def test_a_background_is_seeded_and_within_full_scale():
+    clips = [background(seed) for seed in (0, 0, 1, 2)]
+    assert np.array_equal(clips[0], clips[1]) and not np.array_equal(clips[0], clips[2])
+    assert all(clip.shape == (5 * RATE_HZ, 1) and 0 < np.abs(clip).max() <= 1 for clip in clips)
+
+
+def test_the_threshold_lets_a_set_share_of_backgrounds_keep_a_false_class():
+    odds, is_false = np.random.default_rng(0).normal(size=1000), np.arange(1000) % 2 == 0
+    assert np.mean(is_false & (odds <= threshold(odds, is_false))) == pytest.approx(FALSE_SHARE, abs=0.002)
 
 
 def test_a_crop_keeps_a_brief_sound_and_targets_stay_shares(monkeypatch):

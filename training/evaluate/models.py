@@ -12,6 +12,7 @@ from deltarig.drivers.audio.files import read_sound
 from deltarig.offline.labels.folder import UNCHECKED, UNKNOWN, Sensor, labelled
 from deltarig.perception import sidewalk, sound, street
 from deltarig.perception.model import Model, load_model
+from deltarig.training import SIMULATED
 from deltarig.training.held_out import seen, without_near_copies
 from deltarig.training.pictures import sound_picture
 from deltarig.training.public_scans import TEST_FOLDERS
@@ -30,7 +31,12 @@ def score_surface(data: Path, public: str, model_file: Path | None) -> Score:
 
 
 def score_sound(data: Path, public: str, model_file: Path | None) -> Score:
-    return score_classification(_sounds(load_model("sound", model_file), data))
+    model = load_model("sound", model_file)
+    if not public:
+        return score_classification(_sounds(model, data))
+    from deltarig.training.evaluate.sound import score_ride_noise, score_streets
+
+    return score_ride_noise(model) if public == SIMULATED else score_streets(model, data)
 
 
 def score_street(data: Path, public: str, model_file: Path | None) -> Score:
@@ -92,7 +98,9 @@ def _sounds(model: Model, folder: Path) -> Iterator[Classified]:
             )
     for path, truth in zip(files, truths, strict=True):
         heard, name = sound.infer_file(model, path), str(path.relative_to(folder))
-        yield Classified(name, str(truth), heard["scores"], partial(_spectrum, path, f"{name}: {heard['label']}"))
+        yield Classified(
+            name, str(truth), heard["scores"], partial(_spectrum, path, f"{name}: {heard['label'] or 'cannot tell'}")
+        )
 
 
 def _spectrum(path: Path, title: str) -> Image:

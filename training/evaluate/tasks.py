@@ -32,7 +32,7 @@ TASKS = {
     "locate": Task("evaluate.places:score_locate", (SIMULATED, LOOK_ALIKES, "camvid"), own=False),
     "landmarks": Task("evaluate.places:score_landmarks", (SIMULATED, LOOK_ALIKES), own=False),
     "objects": Task("objects.score:score_objects", ("kitti", SIMULATED)),
-    "sound": Task("evaluate.models:score_sound"),
+    "sound": Task("evaluate.models:score_sound", (SIMULATED, "streets")),
     "survey": Task("evaluate.survey:score_survey", (SIMULATED, "drives", "held-out-drives"), own=False),
     "surface": Task("evaluate.models:score_surface", ("scooter",), own=False),
 }
@@ -42,8 +42,7 @@ def evaluate(name: str, data: Path | None, public: str = "", model_file: Path | 
     if not (task := TASKS.get(name)):
         raise InputError(f"there is no task {name!r} to score; there are {', '.join(TASKS)}")
     if public and public not in task.public:
-        have = " or ".join(task.public) or "none: ours has learnt every public clip, and its card has its score by fold"
-        raise InputError(f"no public test part {public!r} for {name}; there is {have}")
+        raise InputError(f"no public test part {public!r} for {name}; there is {' or '.join(task.public)}")
     part = public or ("" if task.own else task.public[0])
     if part not in (SIMULATED, LOOK_ALIKES) and not (data and data.is_dir()):
         raise InputError(f"{data}: no such folder" if data else f"name the folder of data on which to score {name}")

@@ -11,13 +11,16 @@ from deltarig.training.mobilenet import BACKBONE, backbone_weights
 from deltarig.training.sound.data import read_clips
 from deltarig.training.sound.fit import Effort
 from deltarig.training.sound.study import study
+from deltarig.training.sound.veto import add_veto
 
 
 def _work(options: argparse.Namespace) -> dict[str, Any]:
     if options.epochs < 1 or not options.seconds > 0:
         raise InputError("--epochs and --seconds must be above 0")
-    effort = Effort(options.epochs, time.monotonic() + options.seconds)
-    return study(read_clips(options.data), backbone_weights(options.backbone), effort, options.out)
+    effort, clips = Effort(options.epochs, time.monotonic() + options.seconds), read_clips(options.data)
+    if not options.veto_only:
+        study(clips, backbone_weights(options.backbone), effort, options.out)
+    return add_veto(clips, options.out)
 
 
 def main() -> None:
@@ -25,6 +28,7 @@ def main() -> None:
     parser.add_argument("--backbone", default=BACKBONE, help="its name on the hub, or its model.safetensors")
     parser.add_argument("--epochs", type=int, default=250, help="of each of the 11 networks")
     parser.add_argument("--seconds", type=float, default=math.inf, help="end training by then, with fewer epochs")
+    parser.add_argument("--veto-only", action="store_true", help="keep the network in --out, and train its veto")
     command.run(parser, _work)
 
 

@@ -50,6 +50,11 @@ def _move(power: Tensor, length: int) -> Tensor:
     return power[torch.arange(len(power), device=power.device)[:, None, None], bands, frames]
 
 
+def varied(power: Tensor, length: int = FRAMES) -> Tensor:
+    """At another pace and pitch, and through another microphone."""
+    return _colour(_move(power, length), 4)
+
+
 def _span(like: Tensor, length: int, longest: int) -> Tensor:
     offset = torch.arange(length, device=like.device) - _uniform(like, 0, length)
     return offset.abs() < _uniform(like, 0, longest / 2)
@@ -74,7 +79,7 @@ def augment(power: Tensor, targets: Tensor, length: int = FRAMES) -> tuple[Tenso
     mix = _gain(-25 * torch.rand(len(power), len(PARTS), 1, 1, device=power.device))
     ride = _colour(_move((parts * mix).sum(1), length), 3)
 
-    power = _colour(_move(power, length), 4)
+    power = varied(power, length)
     power = power / power.sum(1, keepdim=True).amax(2, keepdim=True).clamp(min=1e-30)
     share = _uniform(power, 0, 0.5) * _chance(power, 0.6)  # of a second clip, by amplitude
     power = power * (1 - share) ** 2 + power.roll(1, 0) * share**2

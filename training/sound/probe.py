@@ -46,16 +46,19 @@ def examples(power: Tensor, targets: Tensor, weights: Weights, copies: int) -> t
     return torch.cat([statistics(batch) for batch in pictures.split(256 if power.is_cuda else 4)]), soft_targets
 
 
-def fit_probe(features: Tensor, targets: Tensor, weights: Weights) -> nn.Module:
+def fit_head(standard: Tensor, targets: Tensor) -> nn.Linear:
     """Logistic regression on standardised statistics."""
-    scale = nn.BatchNorm1d(features.shape[1], eps=1e-4).to(features.device).eval().requires_grad_(False)
-    scale.running_var, scale.running_mean = torch.var_mean(features, 0)
-    standard = scale(features)
-    head = nn.Linear(features.shape[1], targets.shape[1], device=features.device)
+    head = nn.Linear(standard.shape[1], targets.shape[1], device=standard.device)
     for parameter in head.parameters():
         nn.init.zeros_(parameter)
     optimiser = torch.optim.Adam(head.parameters())
     for step in range(STEPS):
         optimiser.param_groups[0]["lr"] = 3e-3 * (1 - step / STEPS)
         descend(optimiser, nn.functional.cross_entropy(head(standard), targets) + DECAY * head.weight.square().sum())
-    return nn.Sequential(Statistics(weights), scale, head).to(features.device).eval()
+    return head
+
+
+def fit_probe(features: Tensor, targets: Tensor, weights: Weights) -> nn.Module:
+    scale = nn.BatchNorm1d(features.shape[1], eps=1e-4).to(features.device).eval().requires_grad_(False)
+    scale.running_var, scale.running_mean = torch.var_mean(features, 0)
+    return nn.Sequential(Statistics(weights), scale, fit_head(scale(features), targets)).to(features.device).eval()

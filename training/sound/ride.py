@@ -52,5 +52,12 @@ def scoring_noise(seed: int) -> np.ndarray:
     return _unit_power(np.stack([wind, tyres, motor]))
 
 
+def ride_alone(seed: int) -> dict[str, np.ndarray]:
+    """One ride to score with, as clips [sample, 1]: each part by itself, and all three at drawn levels within 20 dB."""
+    parts = scoring_noise(seed)
+    gains = 10 ** np.random.default_rng([3, seed]).uniform(-1, 0, len(PARTS)).astype(np.float32)
+    return {name: wave[:, None] for name, wave in zip((*PARTS, "mixed"), (*parts, gains @ parts), strict=True)}
+
+
 def _unit_power(parts: np.ndarray) -> np.ndarray:
     return (parts / parts.std(1, keepdims=True)).astype(np.float32)

@@ -176,7 +176,7 @@ function showTiles({ gnss, sound, minutes_left, unpulled_bytes, temperature_c })
   tile("gnss", gnss && [lost ? "No fix" : gnss.quality.replace(/D$/, "D fix"), `${accuracy}${gnss.satellites} sats`], lost);
   const room = minutes_left !== null && [duration(60 * minutes_left), `${size(unpulled_bytes)} to pull`];
   tile("room", room, room && minutes_left < 60);
-  tile("sound", sound && [capital(words(sound.label)), `${Math.round(sound.level_dbfs)} dBFS`]);
+  tile("sound", sound && [capital(words(sound.label || "cannot tell")), `${Math.round(sound.level_dbfs)} dBFS`]);
   tile("heat", temperature_c !== null && [`${Math.round(temperature_c)} °C`, "hottest part"]);
 }
 

@@ -48,7 +48,9 @@ def _lines(ride: Ride, samples: Rows, clips: Rows, options: Options, notes: list
         "Positions": ride.trajectory.source,
         "Their accuracy, by its own estimate": f"{accuracy_m[0]:.2f} m at the median, {accuracy_m[1]:.2f} m at p95",
         "Origin of the local frame": f"{origin.lat_deg:.7f}, {origin.lon_deg:.7f}" if origin else "the first scan",
-        "Sounds": ", ".join(f"{n} {label}" for label, n in Counter(row["label"] for row in clips).most_common())
+        "Sounds": ", ".join(
+            f"{n} {label}" for label, n in Counter(row["label"] or "with no class" for row in clips).most_common()
+        )
         or "none",
         "Made by": f"deltarig {version('deltarig')}",
     }

@@ -33,8 +33,8 @@ def write_clips(ride: Ride, stream: str, out: Path) -> Iterator[dict[str, Any]]:
             "stamp_ns": record.stamp_ns,
             "duration_s": round(len(clip.samples) / clip.rate_hz, 6),
             "file": name,
-            "label": sound.label,
-            "score": round(sound.scores[sound.label], 4),
+            "label": sound.label or None,
+            "score": round(sound.scores[sound.label], 4) if sound.label else None,
             "level_dbfs": round(sound.level_dbfs, 1),
             "model": record.trailer.model,
         }

@@ -78,7 +78,8 @@ def test_the_files_agree_with_the_ride_and_with_each_other(made):
 def test_sound_comes_in_clips_with_a_class_and_a_place(made):
     clips = rows(made[1] / "sounds.csv")
     assert [soundfile.info(made[1] / clip["file"]).duration for clip in clips] == [5, 3]
-    assert all(clip["label"] and abs(float(clip["lat_deg"]) - 52.37) < 0.001 for clip in clips)
+    assert all(bool(clip["label"]) == bool(clip["score"]) for clip in clips) and any(clip["label"] for clip in clips)
+    assert all(abs(float(clip["lat_deg"]) - 52.37) < 0.001 for clip in clips)
 
 
 def test_a_part_of_the_ride_has_the_same_samples(made, tmp_path):

@@ -11,6 +11,7 @@ from mcap.reader import make_reader
 from scipy.spatial.transform import Rotation
 
 from deltarig.core.errors import InputError
+from deltarig.core.messages_pb2 import Sound
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.offline import open_ride
@@ -235,6 +236,18 @@ def test_geojson_puts_marks_and_sounds_where_they_were(ride, tmp_path):
     made, _ = export(ride.between(5, 7), "geojson", tmp_path / "part")
     assert [path.stem for path in made] == ["points", "route"]
     assert all(5 <= each["properties"]["time_s"] <= 7 for each in features(tmp_path / "part", "points"))
+
+
+def test_a_sound_that_cannot_be_told_has_a_level_and_no_class(tmp_path):
+    (tmp_path / "whole").mkdir()
+    source, clip = Source("test", Sink()), Sound(scores={"siren": 0.4}, duration_s=5, level_dbfs=-20)
+    source.open("sound", sensor="audio", stream="sound").send(clip, Stamps.unfitted([START_NS]))
+    ride = rewritten(open_ride(store_ride(tmp_path / "whole", 4, ["gnss"])), tmp_path / "log", more=source.sink.records)
+    assert {(row["sound"], row["level_dbfs"]) for row in route_table(ride).to_pylist()} == {(None, -20)}
+    export(ride, "geojson", tmp_path / "out")
+    (sound,) = (each["properties"] for each in features(tmp_path / "out", "sounds"))
+    assert (sound.get("label"), sound.get("score"), sound["level_dbfs"]) == (None, None, -20)
+    assert [(row["label"], row["score"]) for row in ride.table("sound").to_pylist()] == [("", None)]
 
 
 def test_no_line_crosses_a_long_outage(tmp_path):
