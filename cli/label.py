@@ -64,7 +64,7 @@ def _serve(editor: "LabelEditor", sam: str, port: int) -> None:
 
 
 def _pseudo_label(editor: "LabelEditor", every_s: float) -> dict[str, int]:
-    from deltarig.pages.label.views import MOMENT_NS
+    from deltarig.offline.labels.folder import MOMENT_NS
 
     views = editor.views
     counts = {"model_labelled": 0, "left_as_they_were": 0}

@@ -9,12 +9,11 @@ import numpy as np
 
 from deltarig.core.errors import DamageError, InputError
 from deltarig.core.spans import overlaps
+from deltarig.offline.labels.folder import MOMENT_NS
 from deltarig.offline.labels.landmarks import examples
 from deltarig.offline.privacy import public, zones_of
 from deltarig.offline.ride import Ride
 from deltarig.places.index import Frame
-
-MOMENT_NS = 500_000_000  # the unit of a stored example's `moment`
 
 
 class Example(NamedTuple):

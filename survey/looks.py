@@ -16,6 +16,7 @@ from deltarig.offline.trajectory.track import Trajectory
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.survey.people import with_walkers
+from deltarig.survey.stations import STATION_M
 
 EVERY_M, SCAN_REACH_NS = 0.4, 100_000_000
 NEAREST_M = 0.8  # what is nearer to the lidar is the rider
@@ -39,6 +40,12 @@ class Look(NamedTuple):
 def stamps_at(track: Trajectory, distance_m: np.ndarray) -> np.ndarray:
     rows = np.searchsorted(track.distance_m, np.asarray(distance_m, track.distance_m.dtype))
     return track.stamps_ns[rows.clip(0, len(track.stamps_ns) - 1)]
+
+
+def station_distances_m(track: Trajectory) -> np.ndarray:
+    """Tell how far along the route each station is. There is none where the route is not known."""
+    distance_m = np.arange(STATION_M / 2, track.distance_m[-1], STATION_M)
+    return distance_m[track.covers(stamps_at(track, distance_m))]
 
 
 def looks(ride: Ride, every_m: float = EVERY_M) -> Iterator[Look]:

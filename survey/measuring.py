@@ -16,7 +16,7 @@ from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory.track import Trajectory
 from deltarig.survey import jolts
 from deltarig.survey.islands import drop_islands
-from deltarig.survey.looks import Look, looks, stamps_at
+from deltarig.survey.looks import Look, looks, stamps_at, station_distances_m
 from deltarig.survey.measures import MEASURES
 from deltarig.survey.sections import measure_section
 from deltarig.survey.stations import SIDES, STATION_M, Measures, Presence, Profile, Reason, Side
@@ -35,8 +35,7 @@ def measure_ride(ride: Ride, progress: Progress = quietly) -> Measures:
 def measure_looks(ride: Ride, its_looks: Iterable[Look], progress: Progress = quietly) -> Measures:
     """Measure a ride from these of its looks, which are in order. Only one section's are in memory at a time."""
     track = ride.trajectory
-    distance_m = np.arange(STATION_M / 2, track.distance_m[-1], STATION_M)
-    distance_m = distance_m[track.covers(stamps_at(track, distance_m))]
+    distance_m = station_distances_m(track)
     route_m = track.pose(stamps_at(track, distance_m))[:, :3, 3]
     waiting, parts = (Near.of(each) for each in its_looks), []
     near: deque[Near] = deque()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ WHOLE = 0.85  # of a piece's stations: with fewer measured, its worst is not kno
 ENOUGH = 0.4  # the same, for its median
 
 
-class Piece(NamedTuple):
+@dataclass(eq=False)
+class Piece:
     """One side of 5 m of the route."""
 
     side: str
@@ -40,7 +41,7 @@ def pieces(measures: Measures) -> Iterator[Piece]:
             summed = {each: summed_up(each, profile.at(own)) for each, profile in side.profiles.items()}
             unknown = [each for each, measure in summed.items() if np.isnan(measure.value)]
             reasons = {each: _reason(each, side.profiles[each].reasons[own], presence) for each in unknown}
-            yield Piece(name, (numbers[start] + 0.5) * PIECE_M, own, presence, summed, reasons)
+            yield Piece(name, float(numbers[start] + 0.5) * PIECE_M, own, presence, summed, reasons)
 
 
 def summed_up(name: str, profile: Profile) -> Measure:

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from deltarig.kernels.street_map import along_line
-from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CAR, ROAD, SIDEWALK
+from deltarig.perception.sidewalk_classes import CAR
 from deltarig.survey.images import closed, grown, opened, summed
 from deltarig.survey.line import STEP_M, Line
-from deltarig.survey.street_map import LEDGE_M, ON_GROUND_M, StreetMap
+from deltarig.survey.street_map import LEDGE_M, ON_GROUND_M, StreetMap, ground_classes
 from deltarig.survey.things import State
 
 ALONG_M, ACROSS_M = STEP_M, 0.02  # the size of a cell
@@ -73,9 +73,7 @@ class Ribbon:
     @cached_property
     def votes(self) -> tuple[np.ndarray, ...]:
         """How many of the ground's points the model took for sidewalk, for road, and for anything else."""
-        label = self.label[self.ground]
-        classes = label == SIDEWALK, (label == ROAD) | (label == BIKE_LANE), label == BACKGROUND
-        return tuple(self.count(self.ground[each]) for each in classes)
+        return tuple(self.count(self.ground[each]) for each in ground_classes(self.label[self.ground]))
 
     def count(self, points: np.ndarray) -> np.ndarray:
         return np.bincount(self.cells[points], minlength=math.prod(self.shape)).reshape(self.shape).astype(np.float32)

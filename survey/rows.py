@@ -7,25 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deltarig.survey.measures import Measure
-from deltarig.survey.pieces import pieces
+from deltarig.survey.pieces import Piece, pieces
 from deltarig.survey.sidelines import unbroken
-from deltarig.survey.stations import Measures, Presence, Reason
+from deltarig.survey.stations import Measures, Presence
 
 LINE_POINTS = 5
 
 
 @dataclass(eq=False)
-class Row:
-    """One side of one piece."""
+class Row(Piece):
+    """A piece, with its ride and its line."""
 
     ride: int  # its number among the rides, oldest first
-    side: str
-    distance_m: float  # of its middle
-    stations: slice
-    presence: Presence
-    measures: dict[str, Measure]
-    reasons: dict[str, Reason]  # of the measures that have no best guess
     line_m: np.ndarray  # LINE_POINTS x 3, in its ride's world
     line: np.ndarray | None = None  # the same as latitude, longitude and height, if its ride has fixes
 
@@ -43,8 +36,7 @@ def rows_of(measures: Measures, ride: int) -> list[Row]:
         # It ends on the next piece's first station, so that the lines meet.
         places_m = unbroken(measures.sides[piece.side].place_m[piece.stations.start : piece.stations.stop + 1])
         line_m = places_m[np.linspace(0, len(places_m) - 1, LINE_POINTS).round().astype(int)].astype(float)
-        where = piece.side, float(piece.distance_m), piece.stations
-        rows.append(Row(ride, *where, piece.presence, piece.measures, piece.reasons, line_m))
+        rows.append(Row(**vars(piece), ride=ride, line_m=line_m))
     if measures.origin and rows:
         lines = measures.origin.to_geodetic(np.concatenate([row.line_m for row in rows]))
         for row, line in zip(rows, lines.reshape(-1, LINE_POINTS, 3), strict=True):

@@ -135,7 +135,7 @@ def _add_ramp(measures: Measures, name: str, distance_m: float, lowered: kerbs.L
 
 
 def _standing_m(street: StreetMap, distance_m: np.ndarray) -> np.ndarray:
-    nearest, away_m = street.nearest(street.route_m)
+    nearest, away_m = street.nearest_on_route
     rows, columns = np.nonzero(street.standing & (away_m < STANDING_REACH_M))
     _, kept = np.unique(rows // STANDING_CELLS * street.shape[1] + columns // STANDING_CELLS, return_index=True)
     rows, columns = rows[kept], columns[kept]

@@ -84,8 +84,8 @@ def _roadside(strip: _Strip, middle: np.ndarray, places_m: np.ndarray) -> Roadsi
     beyond = np.arange(strip.road.shape[1]) > middle[:, None]
     front = best_path(_front_gains(strip, beyond), SIDESTEP, LEAVING)
     edge = best_path(np.cumsum(beyond * (strip.road - 1.0 * (strip.other | strip.walls) - 0.1), axis=1), 1.0, np.inf)
-    rows = np.arange(len(front))
-    presence, found = _without_sidewalk(strip, np.maximum(edge, middle)), []
+    edge, rows = np.maximum(edge, middle), np.arange(len(front))
+    presence, found = _without_sidewalk(strip, edge), []
     behind = np.take_along_axis(strip.paving, (front[:, None] + np.arange(15)).clip(0, 2 * ACROSS), axis=1)
     has_paving = behind.mean(axis=1) > 0.15
     # At a side road the front may turn into it, and cross it out of sight.
@@ -102,7 +102,6 @@ def _roadside(strip: _Strip, middle: np.ndarray, places_m: np.ndarray) -> Roadsi
                 int
             )
             found.append(Run(run, places_m[rows[run], front[run]], places_m[rows[run], guide]))
-    edge = np.maximum(edge, middle)
     edge = np.where(presence == Presence.NO_SIDEWALK, edge, _straight_on(edge))
     return Roadside(presence, places_m[rows, edge], found)
 

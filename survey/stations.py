@@ -42,14 +42,13 @@ class Reason(IntEnum):
     HIDDEN = 3
     EDGE_NOT_SEEN = 4
     TOO_FEW_POINTS = 5
-    SCANS_DISAGREE = 6
-    NO_GRAVITY = 7
-    NOT_SEEN_OVERHEAD = 8
-    NOTHING_THERE = 9
-    NOT_RIDDEN = 10
-    NO_SENSOR = 11
-    ONLY_FELT = 12  # this one comes with a value
-    SIDEWALK_ENDS = 13  # only of a piece
+    NO_GRAVITY = 6
+    NOT_SEEN_OVERHEAD = 7
+    NOTHING_THERE = 8
+    NOT_RIDDEN = 9
+    NO_SENSOR = 10
+    ONLY_FELT = 11  # this one comes with a value
+    SIDEWALK_ENDS = 12  # only of a piece
 
     @property
     def words(self) -> str:
@@ -60,7 +59,6 @@ class Reason(IntEnum):
             "something hid the ground",
             "an edge of the sidewalk was not seen",
             "too few points fell here",
-            "the scans disagree",
             "the ride has no IMU to tell which way is up",
             "the lidar did not see high enough",
             "there is nothing to measure here",
@@ -101,8 +99,8 @@ class Side:
     profiles: dict[str, Profile]  # for every name of `MEASURES`
 
     @classmethod
-    def unseen(cls, count: int) -> Side:
-        profiles = {name: Profile.unknown(count, Reason.NOT_SEEN) for name in MEASURES}
+    def unseen(cls, count: int, reason: Reason = Reason.NOT_SEEN) -> Side:
+        profiles = {name: Profile.unknown(count, reason) for name in MEASURES}
         presence, edges_m = np.full(count, Presence.NOT_SEEN, np.uint8), np.full((count, 2, 3), np.nan)
         return cls(presence, np.zeros((count, 3)), edges_m, np.zeros(count, bool), profiles)
 

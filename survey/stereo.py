@@ -34,10 +34,10 @@ from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory.track import Trajectory
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import BIKE_LANE, PERSON, ROAD, SIDEWALK
-from deltarig.survey.looks import stamps_at
+from deltarig.survey.looks import stamps_at, station_distances_m
 from deltarig.survey.measures import MEASURES
 from deltarig.survey.sides import OUTWARDS
-from deltarig.survey.stations import LEFT, RIGHT, STATION_M, Measures, Obstacle, Presence, Profile, Reason, Side
+from deltarig.survey.stations import LEFT, RIGHT, Measures, Obstacle, Reason, Side
 
 STRETCH_M = 5.0  # of the route, whose views vote together
 BESIDE_M = 1.0  # the street's sides are not found, so they are put this far from the route
@@ -176,8 +176,7 @@ def lens_of(ride: Ride) -> Lens:
 def measure_ride(ride: Ride, progress: Progress = quietly, model_file: Path | None = None) -> Measures:
     """Find the obstacles that the camera saw. Nothing of the ground is measured."""
     track, views_of = ride.trajectory, _Views(ride, model_file)
-    distance_m = np.arange(STATION_M / 2, track.distance_m[-1], STATION_M)
-    distance_m = distance_m[track.covers(stamps_at(track, distance_m))]
+    distance_m = station_distances_m(track)
     stamps_ns = stamps_at(track, distance_m)
     poses = track.pose(stamps_ns)
     sides = {side: _unmeasured(poses[:, :3, 3] + sign * BESIDE_M * poses[:, :3, 1]) for side, sign in OUTWARDS.items()}
@@ -193,10 +192,9 @@ def measure_ride(ride: Ride, progress: Progress = quietly, model_file: Path | No
 
 
 def _unmeasured(place_m: np.ndarray) -> Side:
-    count = len(place_m)
-    profiles = {name: Profile.unknown(count, Reason.NO_SENSOR) for name in MEASURES}
-    presence = np.full(count, Presence.NOT_SEEN, np.uint8)
-    return Side(presence, place_m, np.full((count, 2, 3), np.nan), np.zeros(count, bool), profiles)
+    side = Side.unseen(len(place_m), Reason.NO_SENSOR)
+    side.place_m = place_m
+    return side
 
 
 def _add_other_sensors(ride: Ride, measures: Measures, stamps_ns: np.ndarray) -> None:

@@ -54,6 +54,7 @@ class StreetMap:
         self.corner_m, self.route_m = low_m, route_m - low_m
         columns, rows = np.ceil((self.route_m[:, :2].max(axis=0) + RANGE_M) / CELL_M).astype(int).tolist()
         self.shape = rows, columns
+        self.nearest_on_route = self.nearest(self.route_m)
         self.sight = Sight([each.rays for each in nears], self.corner_m)
         self._gather()
 
@@ -73,8 +74,7 @@ class StreetMap:
         self.bare = self.has_ground & ~self.standing
         # How many of the ground's points the model took for sidewalk, for road, and for anything else.
         on_ground = np.flatnonzero(np.abs(self.above_m) < ON_GROUND_M)
-        label = self.label[on_ground]
-        classes = label == SIDEWALK, (label == ROAD) | (label == BIKE_LANE), label == BACKGROUND
+        classes = ground_classes(self.label[on_ground])
         self.walk, self.road, self.other = (self.count(on_ground[each]) * self.bare for each in classes)
 
     def cell(self, places_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +111,7 @@ class StreetMap:
         around_m = cv2.medianBlur(filled(lowest_m, np.isfinite(lowest_m)), 3)
         mirrored = lowest_m < around_m - LEDGE_M / 2  # a ray that glanced off something seems to end under the ground
         lowest_m[mirrored | _pits(lowest_m)] = np.inf
-        nearest, away_m = self.nearest(self.route_m)
+        nearest, away_m = self.nearest_on_route
         over_m = lowest_m - self.route_m[nearest, 2]
         lowest_m[(over_m < -DITCH_M - HILLSIDE * away_m) | (over_m > HILL_M + HILLSIDE * away_m)] = np.inf
         is_ground = np.isfinite(lowest_m) & (lowest_m <= under_cones(lowest_m, STEEPEST * CELL_M) + LEDGE_M)
@@ -131,6 +131,11 @@ class StreetMap:
             doubt = np.diag([500.0, 500.0, 20.0])  # a look that shows little ground stays as it is
             by_x, by_y, lift_m = np.linalg.solve(terms @ terms.T + doubt, terms @ off_m[used]).astype(np.float32)
             z -= by_x * (x - east_m) + by_y * (y - north_m) + lift_m
+
+
+def ground_classes(label: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Tell which points of the ground the model took for sidewalk, for road, and for anything else."""
+    return label == SIDEWALK, (label == ROAD) | (label == BIKE_LANE), label == BACKGROUND
 
 
 def _pits(lowest_m: np.ndarray) -> np.ndarray:

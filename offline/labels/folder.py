@@ -22,6 +22,7 @@ from deltarig.core.log.folder import read_json
 from deltarig.perception.masks import mask_png
 from deltarig.perception.sidewalk_classes import CLASSES
 
+MOMENT_NS = 500_000_000  # moments are counted on the unit's clock, so they stay put when more of a ride is pulled
 APPLE_DOUBLE = "._"  # macOS keeps the attributes of NAME in ._NAME
 UNKNOWN = 255  # not labelled: neither taught nor scored
 CLICKED, IMPORTED, CARRIED, RIDDEN, MODEL_LABELLED = "clicked", "imported", "carried", "ridden", "model-labelled"

@@ -10,13 +10,13 @@ import numpy as np
 from deltarig.core.errors import InputError
 from deltarig.offline.geometry import moved
 from deltarig.offline.labels import landmarks, store
-from deltarig.offline.labels.folder import CARRIED, MODEL_LABELLED, RIDDEN, UNKNOWN, LabelledFrame, Sensor
+from deltarig.offline.labels.folder import CARRIED, MODEL_LABELLED, MOMENT_NS, RIDDEN, UNKNOWN, LabelledFrame, Sensor
 from deltarig.offline.labels.history import History, OutOfDateError, Step, StepEntry
 from deltarig.offline.labels.layers import CarriedLayer, Click, Edit, FrameLayers, encode_layer, spread_classes
 from deltarig.offline.labels.shapes import runs_of
 from deltarig.offline.ride import Ride
 from deltarig.pages.label import carry
-from deltarig.pages.label.views import MOMENT_NS, LabelView, RideViews
+from deltarig.pages.label.views import LabelView, RideViews
 from deltarig.perception.model import Model, load_model, read_card
 from deltarig.perception.sidewalk_classes import CLASSES, SIDEWALK
 

@@ -21,13 +21,13 @@ from starlette.staticfiles import StaticFiles
 
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.daemon.page.guard import Guard
-from deltarig.offline.labels.folder import CLICKED, UNKNOWN, Sensor, labelled
+from deltarig.offline.labels.folder import CLICKED, MOMENT_NS, UNKNOWN, Sensor, labelled
 from deltarig.offline.labels.history import StepEntry
 from deltarig.offline.labels.landmarks import LandmarkExample, examples
 from deltarig.offline.labels.layers import Click
 from deltarig.offline.labels.shapes import mask_of_runs
 from deltarig.pages.label.editor import LabelEditor, Segmenter
-from deltarig.pages.label.views import MOMENT_NS, LabelView
+from deltarig.pages.label.views import LabelView
 from deltarig.perception.sidewalk_classes import CLASSES, COLOURS
 
 LOOPBACK = "127.0.0.1"

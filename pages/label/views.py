@@ -10,12 +10,10 @@ import numpy as np
 from deltarig.core.errors import InputError
 from deltarig.core.settings import Lens
 from deltarig.offline.geometry import depth_to_points, moved
-from deltarig.offline.labels.folder import LabelledFrame, Sensor
+from deltarig.offline.labels.folder import MOMENT_NS, LabelledFrame, Sensor
 from deltarig.offline.readers.lidar import HALF_SCAN_NS
 from deltarig.offline.ride import Ride
 from deltarig.offline.trajectory import Trajectory
-
-MOMENT_NS = 500_000_000  # moments are counted on the unit's clock, so they stay put when more of a ride is pulled
 
 
 @dataclass(frozen=True, eq=False)

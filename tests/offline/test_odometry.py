@@ -12,13 +12,14 @@ from deltarig.offline import open_ride
 from deltarig.offline.export import export
 from deltarig.offline.geometry import moved, transform, turn
 from deltarig.offline.importing import START_NS, import_ride, open_files
+from deltarig.offline.labels.folder import MOMENT_NS
 from deltarig.offline.privacy import public
 from deltarig.offline.registration import PlaneMap
 from deltarig.offline.trajectory import by_lidar, choosing, inputs
 from deltarig.offline.trajectory.graph import Graph
 from deltarig.offline.trajectory.loops import close_loops
 from deltarig.offline.trajectory.nodes import first_guess, odometry_links
-from deltarig.pages.label.views import MOMENT_NS, RideViews
+from deltarig.pages.label.views import RideViews
 from deltarig.sim.reception import Jump, Reception
 from deltarig.sim.town import Town, TownRide, geodetic
 from helpers.commands import facts

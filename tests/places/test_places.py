@@ -17,10 +17,10 @@ from deltarig.cli.places import _clicked_on
 from deltarig.core.settings import Settings
 from deltarig.offline import derived, erase, open_ride
 from deltarig.offline.importing import START_NS, import_ride
+from deltarig.offline.labels.folder import MOMENT_NS
 from deltarig.offline.labels.landmarks import LandmarkExample
 from deltarig.offline.labels.shapes import runs_of
 from deltarig.offline.privacy import public
-from deltarig.pages.label.views import MOMENT_NS
 from deltarig.places import index, landmarks
 from deltarig.places.album import SEVERAL
 from deltarig.places.dino import Dino
