@@ -17,7 +17,7 @@ from scipy.stats import binned_statistic_2d
 from deltarig.offline import Ride
 from deltarig.offline.geometry import moved, turn
 from deltarig.offline.readers.lidar import Scan
-from deltarig.training.evaluate.survey_drives import imported, spoil_fixes, unpacked
+from deltarig.training.survey_drives import imported, spoil_fixes, unpacked
 
 DRIVE = "kitti_raw_0005"
 CUBE_M, WALL_RANGE_M, WALL_ABOVE_M = 0.6, (3, 25), -1.2

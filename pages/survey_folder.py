@@ -21,6 +21,7 @@ from deltarig.survey.files import write_geojson, write_geopackage
 from deltarig.survey.findings import Finding
 from deltarig.survey.kept import kept_measures
 from deltarig.survey.limits import Limits
+from deltarig.survey.looks import require_placed
 from deltarig.survey.merging import merged
 from deltarig.survey.pictures import add_pictures, picture_notes
 from deltarig.survey.pieces import PIECE_M
@@ -107,11 +108,7 @@ def _checked(ride: Ride) -> list[str]:
     if by_stereo := stereo.is_needed(ride):
         stereo.lens_of(ride)
     stream, track = ride.stream_of("camera" if by_stereo else "lidar").name, ride.trajectory
-    if track.origin and not ride.is_aligned(stream):
-        raise InputError(f"{ride.path}: its {stream} readings had no date, so they are not in step with its route")
-    if not track.has_imu and not track.source.startswith(f"{stream} "):
-        cause = f"a survey needs an IMU or scans that match to take out the lean, and the route is {track.source}"
-        raise InputError(f"{ride.path}: {cause}")
+    require_placed(ride, stream)
     notes = mount_notes(ride, [stream]) + hiding_notes(ride) + picture_notes(ride)
     if track.origin is None:
         notes.append("it has no GNSS fix, so what it found has no place on Earth, and is not matched to other rides")

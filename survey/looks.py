@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarig.core.errors import InputError
 from deltarig.kernels.rigid import moved_by_stamp
 from deltarig.offline.readers.lidar import HALF_SCAN_NS, Scan
 from deltarig.offline.ride import Ride
@@ -48,8 +49,21 @@ def station_distances_m(track: Trajectory) -> np.ndarray:
     return distance_m[track.covers(stamps_at(track, distance_m))]
 
 
-def looks(ride: Ride, every_m: float = EVERY_M) -> Iterator[Look]:
-    """Yield a look every so far along the route, in order. A ride that is quicker gives every scan."""
+def require_placed(ride: Ride, stream: str) -> None:
+    """Refuse a ride whose route does not tell where the readings of a stream were taken."""
+    track = ride.trajectory
+    if track.origin and not ride.is_aligned(stream):
+        raise InputError(f"{ride.path}: its {stream} readings had no date, so they are not in step with its route")
+    if not track.has_imu and not track.source.startswith(f"{stream} "):
+        cause = f"a survey needs an IMU or scans that match to take out the lean, and the route is {track.source}"
+        raise InputError(f"{ride.path}: {cause}")
+
+
+def looks(ride: Ride, every_m: float = EVERY_M, model: Model | None = None) -> Iterator[Look]:
+    """Yield a look every so far along the route, in order. A ride that is quicker gives every scan.
+
+    The classes are those of `model`, or else the ride's own, or else ours.
+    """
     track, scans, lidar = ride.trajectory, ride.scans(), ride.stream_of("lidar").sensor
     body_from_lidar, rider = ride.calibration.body_from(lidar), ride.calibration.rider_mask(lidar)
     marks_m, last_ns = np.arange(0, track.distance_m[-1], every_m), None
@@ -57,16 +71,23 @@ def looks(ride: Ride, every_m: float = EVERY_M) -> Iterator[Look]:
         scan = scans.near(stamp_ns, SCAN_REACH_NS)
         if scan and scan.stamp_ns != last_ns and track.covers(scan.stamp_ns):
             last_ns = scan.stamp_ns
-            yield _placed(scan, distance_m, track, body_from_lidar, rider)
+            yield _placed(scan, distance_m, track, body_from_lidar, rider, model)
 
 
 def _placed(
-    scan: Scan, distance_m: float, track: Trajectory, body_from_lidar: np.ndarray, rider: np.ndarray | None
+    scan: Scan,
+    distance_m: float,
+    track: Trajectory,
+    body_from_lidar: np.ndarray,
+    rider: np.ndarray | None,
+    model: Model | None,
 ) -> Look:
     usable = scan.range_mm > 1000 * NEAREST_M
     if rider is not None and rider.shape == usable.shape:
         usable &= ~rider
-    classes = scan.mask if scan.mask is not None else segment(_model(), scan.xyz_m, scan.reflectivity)
+    classes = None if model else scan.mask
+    if classes is None:
+        classes = segment(model or _model(), scan.xyz_m, scan.reflectivity)
     own_ns, stamps_ns = moments_of(scan.pixel_stamp_ns().T[usable.T])
     origin_m = (track.pose(scan.stamp_ns + HALF_SCAN_NS) @ body_from_lidar)[:3, 3]
     poses = track.pose(stamps_ns) @ body_from_lidar

@@ -39,7 +39,7 @@ def measure_looks(ride: Ride, its_looks: Iterable[Look], progress: Progress = qu
     route_m = track.pose(stamps_at(track, distance_m))[:, :3, 3]
     waiting, parts = (Near.of(each) for each in its_looks), []
     near: deque[Near] = deque()
-    for own, mapped in _sections(distance_m, route_m):
+    for own, mapped in section_slices(distance_m, route_m):
         first_m, last_m = distance_m[own][[0, -1]]
         progress("surveying", float(first_m / distance_m[-1]))
         while not near or near[-1].look.distance_m < last_m + SEEN_FROM_M:
@@ -61,7 +61,7 @@ def measure_looks(ride: Ride, its_looks: Iterable[Look], progress: Progress = qu
     return measures
 
 
-def _sections(distance_m: np.ndarray, route_m: np.ndarray) -> Iterator[tuple[slice, slice]]:
+def section_slices(distance_m: np.ndarray, route_m: np.ndarray) -> Iterator[tuple[slice, slice]]:
     """Yield each section's own stations, and those with its margins. None reaches over a pause or a privacy zone."""
     breaks = (np.diff(distance_m) > 1.5 * STATION_M) | (np.linalg.norm(np.diff(route_m, axis=0), axis=1) > JUMP_M)
     margin = round(MARGIN_M / STATION_M)

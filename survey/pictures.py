@@ -47,7 +47,7 @@ def add_pictures(rides: Sequence[Ride], findings: Sequence[Finding], progress: P
 
 def _add_from(ride: Ride, wanted: Sequence[tuple[Finding, Finding]], progress: Progress) -> None:
     """Each pair is a finding, and the same thing as this ride found it."""
-    cameras = [name for name in ride.of_kind("camera") if not _why_unfit(ride, name)]
+    cameras = [name for name in ride.of_kind("camera") if not why_unfit(ride, name)]
     if not cameras:
         return
     camera, in_order = _Camera(ride, cameras[0]), sorted(wanted, key=lambda pair: pair[1].distance_m)
@@ -58,13 +58,14 @@ def _add_from(ride: Ride, wanted: Sequence[tuple[Finding, Finding]], progress: P
 
 def picture_notes(ride: Ride) -> list[str]:
     """Say why a ride with a camera gives no pictures, and what to do."""
-    causes = {name: _why_unfit(ride, name) for name in ride.of_kind("camera")}
+    causes = {name: why_unfit(ride, name) for name in ride.of_kind("camera")}
     if not all(causes.values()):
         return []
     return [f"findings have no pictures from {name}: {cause}" for name, cause in causes.items()]
 
 
-def _why_unfit(ride: Ride, camera: str) -> str:
+def why_unfit(ride: Ride, camera: str) -> str:
+    """Say why the world cannot be projected into a camera's pictures. Empty if it can."""
     causes = []
     if not ride.is_aligned(camera):
         causes.append("it is unaligned; import it again with --video-offset")

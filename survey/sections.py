@@ -29,13 +29,17 @@ def measure_section(street: StreetMap, distance_m: np.ndarray, tilt_sigma: float
     for name, roadside in roadsides(street).items():
         side = measures.sides[name] = _unmeasured(street, roadside)
         for run in roadside.runs:
-            ribbon = Ribbon(street, Line(run.guide_m, GUIDE_SMOOTH_M), OUTWARDS[name], DEPTH_M)
-            _add_sidewalk(measures, name, run, Sidewalk(ribbon, run.front_m, tilt_sigma))
+            _add_sidewalk(measures, name, run, traced(street, name, run, tilt_sigma))
             for station, walk in _corners(street, roadside, run, OUTWARDS[name], tilt_sigma):
                 _add_corner(measures, name, station, walk)
         side.clear()
     measures.standing_m = _standing_m(street, distance_m)
     return measures
+
+
+def traced(street: StreetMap, side: str, run: Run, tilt_sigma: float) -> Sidewalk:
+    """Find the edges of the sidewalk that runs along one side."""
+    return Sidewalk(Ribbon(street, Line(run.guide_m, GUIDE_SMOOTH_M), OUTWARDS[side], DEPTH_M), run.front_m, tilt_sigma)
 
 
 def _unmeasured(street: StreetMap, roadside: Roadside) -> Side:

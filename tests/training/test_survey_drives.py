@@ -16,7 +16,7 @@ from deltarig.training.evaluate import survey_drive_scores as scores
 from deltarig.training.evaluate.survey_drive_barriers import KINDS, STEP, Barrier, placed
 from deltarig.training.evaluate.survey_drive_edges import LABELS, strip
 from deltarig.training.evaluate.survey_drive_solids import Solid, hits, with_solids
-from deltarig.training.evaluate.survey_drives import PARTS, spoil_fixes, unpacked
+from deltarig.training.survey_drives import PARTS, spoil_fixes, unpacked
 
 LENGTH_M, KERB_Y_M, WALL_Y_M = 20, 3.0, 5.0
 ROUTE_M = np.array([(0, 0, 0), (LENGTH_M, 0, LENGTH_M)], float)

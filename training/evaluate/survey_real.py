@@ -25,8 +25,8 @@ from deltarig.training.evaluate.survey_drive_barriers import Barrier, placed
 from deltarig.training.evaluate.survey_drive_edges import Strip, lidar_poses, reference
 from deltarig.training.evaluate.survey_drive_scores import Figures, Outcome, Pair, Width
 from deltarig.training.evaluate.survey_drive_solids import with_solids
-from deltarig.training.evaluate.survey_drives import PARTS, has_fixes, imported, spoil_fixes, unpacked
 from deltarig.training.scoring import Named, Score
+from deltarig.training.survey_drives import PARTS, has_fixes, imported, spoil_fixes, unpacked
 
 BARRIERS = {"kitti_raw_0005": 50, "kitti_raw_0013": 0, "kitti360_3000": 38, "kitti_city_22": 12}
 

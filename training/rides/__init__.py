@@ -1,0 +1,1 @@
+"""Learning without labels: the survey's map of a ride, projected back onto its scans and pictures."""
