@@ -94,7 +94,7 @@ class Scanner:
             start = self._chance.integers(len(self._noise) - 4 * part.size)
             noise = self._noise[start:][: 4 * part.size].reshape(4, *part.shape)
             range_m, reflectivity = hits.range_m.reshape(part.shape), hits.reflectivity.reshape(part.shape)
-            _measure(part, range_m, reflectivity, hits.rgb[..., 0].reshape(part.shape), noise)
+            measure(part, range_m, reflectivity, hits.rgb[..., 0].reshape(part.shape), noise)
         return packets
 
 
@@ -106,7 +106,7 @@ def render(scene: Scene) -> NDArray[Any]:
     return packets
 
 
-def _measure(pixels: Any, range_m: Any, reflectivity: Any, daylight: Any, noise: Any) -> None:
+def measure(pixels: Any, range_m: Any, reflectivity: Any, daylight: Any, noise: Any) -> None:
     """Count photons. Fewer make a noisier range and reflectivity, and too few make no return."""
     range_m = np.clip(range_m, 0.1, 500)
     expected = 30_000 * reflectivity / (range_m * range_m + 4) + 1e-3

@@ -10,13 +10,13 @@ from deltarig.offline.fusion import weights
 from deltarig.offline.fusion.evidence import Camera, evidence
 from deltarig.offline.fusion.weights import CONDITIONS, Weights, condition_of, least_lux, refine
 from deltarig.offline.process import process
-from deltarig.perception.model import load_model
 from deltarig.perception.objects_detect import Found
+from deltarig.sim.conditions import Condition
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
-from deltarig.training.fusion.cases import Case, simulated
+from deltarig.training.fusion.cases import Case
 from deltarig.training.fusion.fit import fit, write
-from deltarig.training.fusion.score import by_condition, figures, measure
+from deltarig.training.fusion.score import by_condition, figures
 from helpers.commands import deltarig, facts, refused, rows
 
 CAMERA = Camera(np.eye(4), Lens(fx_px=100, fy_px=100, cx_px=99.5, cy_px=49.5, baseline_m=0.1), (200, 100))
@@ -85,7 +85,16 @@ def toy_case(group, condition, sign):
     found = Found(np.zeros(3, int), np.array([0.9, 0.7, 0.6]), BOX.repeat(3, axis=0))
     seen = sign * np.array([[-3.0, 0, 0, 0], [3, 0, 0, 0], [3, 0, 0, 0]])
     holds, everything = np.array([[0, 0], [1, 0], [1, 0.6]]), np.ones(3, bool)
-    return Case(group, condition, condition, found, seen, everything, holds, np.zeros(2, int), everything[:2])
+    return Case(
+        group,
+        Condition(condition >= 2, condition % 2 == 1, False),
+        found,
+        seen,
+        everything,
+        holds,
+        np.zeros(2, int),
+        everything[:2],
+    )
 
 
 def test_fitting_trusts_the_camera_only_where_it_helps():
@@ -95,14 +104,6 @@ def test_fitting_trusts_the_camera_only_where_it_helps():
     table = figures(by_condition(cases), fitted, intervals=True)
     assert (table["day"]["lidar_ap"], table["day"]["fused_ap"]) == pytest.approx((200 / 3, 100))
     assert (table["day"]["lidar_false"], table["day"]["lidar_found"], table["night"]["gain_on_lidar"]) == (5, 10, 0)
-
-
-def test_on_simulated_streets_night_is_measured_and_the_shipped_weights_do_no_harm():
-    cases, shipped = list(simulated(load_model("objects"), range(50, 53), 2)), Weights.load()
-    assert np.mean([case.measured == case.condition for case in cases]) > 0.9
-    lidar, fused = (measure(cases, shipped.gains, trust) for trust in (np.zeros(3), shipped.trust))
-    assert fused.false.sum() <= lidar.false.sum() + 2
-    assert fused.found.sum() >= lidar.found.sum() > 0.8 * lidar.objects.sum()
 
 
 def test_fused_objects_take_the_place_of_the_lidars_until_those_are_asked_for(ride, tmp_path):

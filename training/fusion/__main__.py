@@ -8,12 +8,13 @@ from deltarig.core.log.folder import read_json
 from deltarig.offline.fusion.weights import FILE
 from deltarig.perception.model import load_model
 from deltarig.training import command
-from deltarig.training.fusion.cases import FITTING_SEEDS, simulated
+from deltarig.training.fusion.cases import FITTING_SEEDS, case_of, simulated
 from deltarig.training.fusion.fit import fit, write
 
 
 def _work(options: argparse.Namespace) -> dict[str, Any]:
-    write(fit(list(simulated(load_model("objects"), FITTING_SEEDS))), options.out)
+    models = load_model("objects"), load_model("street")
+    write(fit([case_of(frame, *models) for frame in simulated(FITTING_SEEDS)]), options.out)
     return read_json(options.out)
 
 

@@ -11,7 +11,7 @@ from deltarig.offline.fusion.weights import CONDITIONS, Weights, refine
 from deltarig.perception.model import load_model
 from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE
 from deltarig.training import SIMULATED
-from deltarig.training.fusion.cases import LEAST_HELD, TEST_SEEDS, Case, semantickitti, simulated
+from deltarig.training.fusion.cases import LEAST_HELD, TEST_SEEDS, Case, case_of, semantickitti, simulated
 from deltarig.training.measures import average_precision
 from deltarig.training.public_scans import TEST_FOLDERS, TRAINING_FOLDERS
 from deltarig.training.scoring import Score
@@ -24,6 +24,10 @@ class Result(NamedTuple):
     objects: np.ndarray  # [class], like the next two, which are of the boxes that a user gets
     found: np.ndarray
     false: np.ndarray
+
+
+def _index(case: Case) -> int:
+    return 2 * case.condition.night + case.condition.rough
 
 
 def marks(case: Case, kinds: np.ndarray, scores: np.ndarray) -> list[tuple[int, float, bool]]:
@@ -48,7 +52,7 @@ def measure(cases: Sequence[Case], gains: np.ndarray, trust: np.ndarray) -> Resu
     times = np.vstack([even, np.random.default_rng(0).multinomial(len(groups), even / len(groups), DRAWS)])
     objects, rows = np.zeros((len(groups), len(CLASSES)), int), []
     for group, case in zip(group_of, cases, strict=True):
-        fused = refine(case.found, case.evidence, gains, trust[case.measured])
+        fused = refine(case.found, case.evidence, gains, trust[_index(case)])
         rows += [(*mark, group) for mark in marks(case, fused.kind, fused.score)]
         np.add.at(objects[group], case.kinds[case.wanted], 1)
     table = np.reshape(sorted(rows, key=lambda row: -row[1]), (-1, 4))
@@ -93,15 +97,15 @@ def figures(parts: dict[str, list[Case]], weights: Weights, *, intervals: bool) 
 
 
 def by_condition(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    return {name: [case for case in cases if case.condition == number] for number, name in enumerate(CONDITIONS)}
+    return {name: [case for case in cases if _index(case) == number] for number, name in enumerate(CONDITIONS)}
 
 
 def score_fusion(data: Path | None, public: str, model_file: Path | None) -> Score:
     """`model_file` takes the place of the objects model."""
-    model = load_model("objects", model_file)
+    models = load_model("objects", model_file), load_model("street")
     if public == SIMULATED or data is None:
-        parts = by_condition(list(simulated(model, TEST_SEEDS)))
+        parts = by_condition([case_of(frame, *models) for frame in simulated(TEST_SEEDS)])
     else:
         folders = {"unseen": TEST_FOLDERS, "learnt": TRAINING_FOLDERS}
-        parts = {name: list(semantickitti(model, data, each)) for name, each in folders.items()}
+        parts = {name: [case_of(one, *models) for one in semantickitti(data, each)] for name, each in folders.items()}
     return Score(sum(map(len, parts.values())), figures(parts, Weights.load(), intervals=public == SIMULATED))

@@ -221,7 +221,7 @@ def test_raw_packets_stay_out_if_only_their_second_returns_are_in_a_zone(tmp_pat
         pixels["first_mm"], pixels["second_mm"] = 1000 * np.minimum(range_m, 6), 1000 * range_m * (range_m > 6)
 
     layout = {"PIXEL": pixel, "COLUMN": column, "PACKET": np.dtype([*head, ("columns", column, 16), ("footer", "V32")])}
-    for name, value in (layout | {"PROFILE": "RNG19_RFL8_SIG16_NIR16_DUAL", "_measure": behind_a_hedge}).items():
+    for name, value in (layout | {"PROFILE": "RNG19_RFL8_SIG16_NIR16_DUAL", "measure": behind_a_hedge}).items():
         monkeypatch.setattr(ouster_packets, name, value)
     monkeypatch.setattr(ouster, "PROFILE", ouster_packets.PROFILE)
     ride = open_ride(store_ride(tmp_path, 4, ["lidar", "gnss", "imu"], scene=Scene(period_s=2)))
