@@ -84,7 +84,7 @@ def process(
         recipe = _recipe(ride, step, model)
         if fuse and step == "objects":
             recipe = recipe.including(model=fusion.sha256)
-            records = fusion.results(results(ride, "light"), progress)
+            records = fusion.results(progress)
         else:
             records = results(ride, step, model, progress)
         stored = derived.current(step, recipe)

@@ -1,1 +1,1 @@
-"""Fusion by conditions: what a camera sees refines the lidar's objects, as far as light and vibration allow."""
+"""Fusion: what a camera sees raises or lowers the scores of the lidar's objects."""

@@ -6,12 +6,23 @@ import numpy as np
 
 from deltarig.core.settings import Lens
 from deltarig.offline.geometry import NEAREST_M, moved, pixels_of
-from deltarig.offline.people_and_vehicles import SIGNS
-from deltarig.perception.objects_detect import inside
+from deltarig.perception.model import Model, softmax
+from deltarig.perception.objects_detect import Found, inside
+from deltarig.perception.sidewalk_classes import BACKGROUND, CAR, OBSTACLE, PERSON, TRAFFIC_LIGHT
+from deltarig.perception.street import fitted
 
-FLOOR = 0.01  # the street model is never believed beyond 100 to 1
-HALF_CELLS = 4  # a box that shows in this many of the model's cells counts half
+SPEAKS_FOR = PERSON, PERSON, CAR  # the street's class for a pedestrian, a cyclist and a vehicle
+SPEAK_AGAINST = [BACKGROUND, OBSTACLE, TRAFFIC_LIGHT]  # the ground and other road users are only near a box
+GRID = 96, 128  # cells down and across a picture, whichever street model looks at it
+HALF_CELLS = 24  # a box that shows in this many cells counts half
 MARGIN_M, ANKLE_M, IN_FRONT_M = 0.1, 0.15, 0.5
+
+
+class Evidence(NamedTuple):
+    """A value of each for every box."""
+
+    vote: np.ndarray  # from -1, a wall, plant or post for sure, to 1, the box's class for sure
+    shown: np.ndarray  # from 0, hidden or outside the picture, towards 1, large in it
 
 
 class Camera(NamedTuple):
@@ -39,24 +50,33 @@ def _cells(place: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.ravel_multi_index(tuple((place[:, ::-1] * shape).astype(int).T), shape)
 
 
-def evidence(camera: Camera, seen: np.ndarray, xyz_m: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Give a row per box: the log-odds of each sign, and 1, all times how well the box shows. Zeros if it does not.
+def chances(street: Model, rgb: np.ndarray) -> np.ndarray:
+    """Give the chance of each of the street's classes: [row, column, class], on the model's own coarse grid."""
+    scores = street.run(fitted(rgb, *street.input_shape[2:])[None] / np.float32(255))[0]
+    return softmax(scores.transpose(1, 2, 0))
 
-    Only cells in which one of the box's own returns is the nearest count, and none that the rider covers. So neither
-    what hides a box nor what lies behind it speaks for it.
+
+def evidence(camera: Camera, seen: np.ndarray, xyz_m: np.ndarray, found: Found) -> Evidence:
+    """Average the chances `seen` over the returns in the upper two thirds of each box.
+
+    A return counts only if it is the nearest in its cell, and the rider does not cover it. So neither what hides a box
+    nor what lies behind it speaks for it. Chances are not taken as odds, so an overconfident model does no more harm.
     """
     place, ahead_m = camera.look(xyz_m)
-    shown = ahead_m > 0
+    in_view = ahead_m > 0
     if camera.rider is not None:
-        shown[shown] = ~camera.rider.ravel()[_cells(place[shown], camera.rider.shape)]
-    xyz_m, ahead_m, cells = xyz_m[shown], ahead_m[shown], _cells(place[shown], seen.shape[1:])
-    nearest_m = np.full(seen[0].size, np.inf)
+        in_view[in_view] = ~camera.rider.ravel()[_cells(place[in_view], camera.rider.shape)]
+    xyz_m, ahead_m, place = xyz_m[in_view], ahead_m[in_view], place[in_view]
+    cells, nearest_m = _cells(place, GRID), np.full(np.prod(GRID), np.inf)
     np.minimum.at(nearest_m, cells, ahead_m)
-    clear, rows = ahead_m < nearest_m[cells] + IN_FRONT_M, np.zeros((len(boxes), len(SIGNS) + 1))
-    for row, box in zip(rows, boxes, strict=True):
+    clear = ahead_m < nearest_m[cells] + IN_FRONT_M
+    at_returns = seen.reshape(-1, seen.shape[2])[_cells(place, seen.shape[:2])]
+    vote, shown = np.zeros((2, len(found.box)))
+    for number, (kind, box) in enumerate(zip(found.kind, found.box, strict=True)):
         own = within(xyz_m, box)
-        showing = np.unique(cells[own[clear[own]]])
-        if count := len(showing):
-            chance = seen.reshape(len(SIGNS), -1)[:, showing].mean(axis=1, dtype=float)
-            row[:] = np.append(np.log((chance + FLOOR) / (1 - chance + FLOOR)), 1) * count / (count + HALF_CELLS)
-    return rows
+        own = own[clear[own] & (xyz_m[own, 2] > box[2] - box[5] / 6)]
+        if count := len(np.unique(cells[own])):
+            chance = at_returns[own].mean(axis=0)
+            vote[number] = chance[SPEAKS_FOR[kind]] - chance[SPEAK_AGAINST].sum()
+            shown[number] = count / (count + HALF_CELLS)
+    return Evidence(vote, shown)

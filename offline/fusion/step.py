@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 import heapq
 import json
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -19,26 +18,16 @@ from deltarig.core.records import Record
 from deltarig.core.source import Sink, Source
 from deltarig.offline import given
 from deltarig.offline.fusion import weights
-from deltarig.offline.fusion.evidence import Camera, evidence
-from deltarig.offline.people_and_vehicles import chances
+from deltarig.offline.fusion.evidence import Camera, chances, evidence
 from deltarig.offline.progress import Progress
 from deltarig.offline.readers.lidar import Scan
 from deltarig.offline.ride import Ride
-from deltarig.offline.trajectory.roughness import roughness
-from deltarig.perception.light import SENSOR
 from deltarig.perception.model import load_model
 from deltarig.perception.objects import Follower
 from deltarig.perception.objects_detect import LEAST_SCORE, Found, detect, find_seeds
 from deltarig.perception.street import segment_picture
 
-PICTURE_REACH_NS, CONDITION_REACH_NS = 60_000_000, 3 * SECOND_NS
-
-Series = tuple[np.ndarray, np.ndarray]  # stamps and values
-
-
-def _value_near(series: Series, stamp_ns: int) -> float:
-    apart_ns = np.abs(series[0] - stamp_ns)
-    return float(series[1][apart_ns.argmin()]) if (apart_ns <= CONDITION_REACH_NS).any() else math.nan
+PICTURE_REACH_NS = 60_000_000
 
 
 def _camera(ride: Ride, lidar: str, camera: str) -> Camera:
@@ -78,9 +67,9 @@ class Fusion:
         parts = [self._objects.sha256, self._street.sha256, calibrations, self._ride.calibration.as_json()]
         return hashlib.sha256(json.dumps(parts).encode() + weights.FILE.read_bytes()).hexdigest()
 
-    def results(self, light: Iterable[Record], progress: Progress) -> Iterator[Record]:
-        """Yield the records of the objects step, given those of the light step."""
-        lux, shaking, now_ns = self._lux(light), roughness(self._ride), self._ride.span_ns[0]
+    def results(self, progress: Progress) -> Iterator[Record]:
+        """Yield the records of the objects step."""
+        now_ns = self._ride.span_ns[0]
         source = Source("objects", Sink(), lambda: now_ns)
         info = self._objects.card | {"fusion": {"camera": self._pictures.stream, "sha256": self.sha256}}
         outlets = {lidar: source.open("objects", info, sensor=lidar) for lidar in self._cameras}
@@ -93,12 +82,9 @@ class Fusion:
             except DamageError:
                 outlets[lidar].lose(1, scan.stamp_ns, scan.stamp_ns, "perception")
                 continue
-            trust = self._weights.trust[
-                weights.condition_of(_value_near(lux, scan.stamp_ns), _value_near(shaking, scan.stamp_ns))
-            ]
             found = detect(self._objects, seeds, weights.CANDIDATE_SCORE)
             with suppress(DamageError):  # without its picture, a scan keeps the lidar's word
-                found = self._refined(scan, found, trust)
+                found = self._refined(scan, found)
             message = followers[lidar].track(scan.stamp_ns / SECOND_NS, seeds, _sure(found))
             stamps = record.stamps.of_result(now_ns)
             outlets[lidar].send(message, stamps, inputs=[record.identity], model=self._objects.sha256)
@@ -107,24 +93,15 @@ class Fusion:
         source.close()
         yield from source.sink.take()
 
-    def _lux(self, light: Iterable[Record]) -> Series:
-        """Gather the light levels that a light sensor or the fused camera gave."""
-        lux = {}
-        for record in (each for each in light if each.channel.kind == "light"):
-            level = record.message
-            if level.source == SENSOR or record.channel.sensor == self._pictures.stream:
-                lux[record.stamp_ns] = level.lux if level.HasField("lux") else weights.least_lux(level.brightness)
-        return np.array(list(lux), np.int64), np.array(list(lux.values()))
-
-    def _refined(self, scan: Scan, found: Found, trust: np.ndarray) -> Found:
+    def _refined(self, scan: Scan, found: Found) -> Found:
         """Score the boxes again by the picture that was taken as the sweep crossed the camera's view."""
         camera, returned = self._cameras[scan.record.channel.sensor], scan.range_mm > 0
         xyz_m = scan.xyz_m[returned]
         shown = camera.look(xyz_m)[1] > 0
-        if not (trust.any() and len(found.box) and shown.any()):
+        if not (len(found.box) and shown.any()):
             return found
         picture = self._pictures.near(int(np.median(scan.pixel_stamp_ns()[returned][shown])), PICTURE_REACH_NS)
         if not picture or picture.left.shape[1::-1] != camera.eye_px:
             return found
-        seen = evidence(camera, chances(self._street, picture.left), xyz_m[shown], found.box)
-        return weights.refine(found, seen, self._weights.gains, trust)
+        seen = evidence(camera, chances(self._street, picture.left), xyz_m[shown], found)
+        return weights.refine(found, seen, self._weights)

@@ -1,21 +1,29 @@
-"""Fit fusion's weights on simulated streets that neither model has learnt, and write them into the package."""
+"""Fit fusion's weights on simulated streets, write them into the package, and score them on other streets."""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
-from deltarig.core.log.folder import read_json
 from deltarig.offline.fusion.weights import FILE
-from deltarig.perception.model import load_model
 from deltarig.training import command
-from deltarig.training.fusion.cases import FITTING_SEEDS, case_of, simulated
-from deltarig.training.fusion.fit import fit, write
+from deltarig.training.fusion.cases import FITTING_SEEDS, TEST_SEEDS, cases_of, simulated
+from deltarig.training.fusion.fit import blinded, fit, fit_by_conditions, write
+from deltarig.training.fusion.score import fused, gain, simulated_figures
 
 
 def _work(options: argparse.Namespace) -> dict[str, Any]:
-    models = load_model("objects"), load_model("street")
-    write(fit([case_of(frame, *models) for frame in simulated(FITTING_SEEDS)]), options.out)
-    return read_json(options.out)
+    fitting = cases_of(simulated(FITTING_SEEDS))
+    weights = fit(fitting)
+    write(weights, options.out)
+    by_conditions, blind = fit_by_conditions(fitting, weights), fit(blinded(fitting))
+    test = cases_of(simulated(TEST_SEEDS))
+    plain = [fused(case, weights) for case in test]
+    return {
+        "weights": weights._asdict(),
+        **simulated_figures(test, weights),
+        "by_conditions_over_plain": gain(plain, [fused(case, by_conditions[case.condition]) for case in test]),
+        "blind_over_lidar": gain(test, [fused(case, blind) for case in blinded(test)]),
+    }
 
 
 def main() -> None:

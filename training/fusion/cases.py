@@ -8,13 +8,12 @@ import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.core.settings import Lens, Mount
-from deltarig.offline.fusion.evidence import Camera, evidence, within
+from deltarig.offline.fusion.evidence import Camera, Evidence, chances, evidence, within
 from deltarig.offline.fusion.weights import CANDIDATE_SCORE
 from deltarig.offline.geometry import CAMERA_FROM_OPTICAL, matrix, transform
-from deltarig.offline.people_and_vehicles import chances
 from deltarig.perception.files import read_photo
-from deltarig.perception.model import Model
-from deltarig.perception.objects_detect import CLASSES, Found, detect, find_seeds
+from deltarig.perception.model import Model, load_model
+from deltarig.perception.objects_detect import Found, detect, find_seeds
 from deltarig.sim import camera as sim_camera
 from deltarig.sim.conditions import LIDAR_M, Condition, shots
 from deltarig.training.kitti import read_calibration
@@ -30,7 +29,7 @@ class Case(NamedTuple):
     group: int  # cases of one street are alike, so intervals draw whole streets
     condition: Condition
     found: Found
-    evidence: np.ndarray
+    evidence: Evidence
     judged: np.ndarray  # of each box: whether it is wrong to have it if it holds no object
     holds: np.ndarray  # [box, object]: the share of the object's returns
     kinds: np.ndarray  # of each object
@@ -38,8 +37,8 @@ class Case(NamedTuple):
 
     @property
     def truth(self) -> np.ndarray:
-        """[box, class]: whether the box holds an object of that class."""
-        return np.asarray((self.holds >= LEAST_HELD) @ np.eye(len(CLASSES), dtype=bool)[self.kinds])
+        """Of each box: whether it holds an object of its class."""
+        return np.asarray(((self.holds >= LEAST_HELD) & (self.found.kind[:, None] == self.kinds)).any(axis=1))
 
 
 class Frame(NamedTuple):
@@ -55,7 +54,7 @@ def _counts(camera: Camera, xyz_m: np.ndarray) -> np.ndarray:
     return np.asarray((camera.look(xyz_m)[1] > 0) & (np.hypot(*xyz_m[:, :2].T) < WITHIN_M))
 
 
-def case_of(frame: Frame, model: Model, street: Model) -> Case:
+def _case_of(frame: Frame, model: Model, street: Model) -> Case:
     """Run the objects `model` and the `street` model on a frame, and match the boxes with its objects."""
     camera, xyz_m = frame.camera, frame.xyz_m
     objects = [(kind, returns) for kind, returns in frame.objects if len(returns)]
@@ -68,8 +67,14 @@ def case_of(frame: Frame, model: Model, street: Model) -> Case:
     middles_m = np.reshape([xyz_m[returns].mean(axis=0) for _, returns in objects], (-1, 3))
     holds, kinds = np.reshape(held, (len(held), len(sizes))), np.array([kind for kind, _ in objects], int)
     wanted = _counts(camera, middles_m) & (sizes >= LEAST_RETURNS)
-    seen = evidence(camera, chances(street, frame.rgb), xyz_m, found.box)
+    seen = evidence(camera, chances(street, frame.rgb), xyz_m, found)
     return Case(frame.group, frame.condition, found, seen, _counts(camera, found.box[:, :3]), holds, kinds, wanted)
+
+
+def cases_of(frames: Iterable[Frame], model_file: Path | None = None) -> list[Case]:
+    """`model_file` takes the place of the objects model."""
+    model, street = load_model("objects", model_file), load_model("street")
+    return [_case_of(frame, model, street) for frame in frames]
 
 
 def simulated(seeds: Iterable[int]) -> Iterator[Frame]:

@@ -1,17 +1,15 @@
-"""What fusion gains over the lidar alone, and over a fixed trust in the camera."""
+"""What fusion gains over the lidar alone."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from deltarig.offline.fusion.weights import CONDITIONS, Weights, refine
-from deltarig.perception.model import load_model
+from deltarig.offline.fusion.weights import Weights, refine
 from deltarig.perception.objects_detect import CLASSES, LEAST_SCORE
 from deltarig.training import SIMULATED
-from deltarig.training.fusion.cases import LEAST_HELD, TEST_SEEDS, Case, case_of, semantickitti, simulated
+from deltarig.training.fusion.cases import LEAST_HELD, TEST_SEEDS, Case, cases_of, semantickitti, simulated
 from deltarig.training.measures import average_precision
 from deltarig.training.public_scans import TEST_FOLDERS, TRAINING_FOLDERS
 from deltarig.training.scoring import Score
@@ -21,18 +19,23 @@ DRAWS = 1000
 
 class Result(NamedTuple):
     ap: np.ndarray  # [draw, class], of 100. The first draw is the cases as they are, the rest a bootstrap's
-    objects: np.ndarray  # [class], like the next two, which are of the boxes that a user gets
-    found: np.ndarray
-    false: np.ndarray
+    objects: np.ndarray  # of each class
+    found: int  # by the boxes that a user gets
+    false: int
+
+    @property
+    def mean_ap(self) -> np.ndarray:
+        """Of each draw, over the classes that there are."""
+        return np.asarray(self.ap[:, self.objects > 0].mean(axis=1))
 
 
-def _index(case: Case) -> int:
-    return 2 * case.condition.night + case.condition.rough
+def fused(case: Case, weights: Weights) -> Case:
+    return case._replace(found=refine(case.found, case.evidence, weights))
 
 
-def marks(case: Case, kinds: np.ndarray, scores: np.ndarray) -> list[tuple[int, float, bool]]:
+def _marks(case: Case) -> list[tuple[int, float, bool]]:
     """The class and score of each box that counts, and whether it is right. An object is found only once."""
-    free, listed = np.ones(len(case.kinds), bool), []
+    free, listed, (kinds, scores, _) = np.ones(len(case.kinds), bool), [], case.found
     for box in np.argsort(-scores, kind="stable"):
         held = case.holds[box] * (free & (case.kinds == kinds[box]))
         right = held.max(initial=0) >= LEAST_HELD
@@ -44,68 +47,64 @@ def marks(case: Case, kinds: np.ndarray, scores: np.ndarray) -> list[tuple[int, 
     return listed
 
 
-def measure(cases: Sequence[Case], gains: np.ndarray, trust: np.ndarray) -> Result:
-    """With `trust` by condition and class, or by class. The same cases get the same draws, so results pair up."""
-    trust = np.broadcast_to(trust, (len(CONDITIONS), len(CLASSES)))
+def measure(cases: Sequence[Case], draws: int = 0) -> Result:
+    """Score the boxes as they are. The same streets get the same draws, so results pair up."""
     groups, group_of = np.unique([case.group for case in cases], return_inverse=True)
     even = np.ones(len(groups))
-    times = np.vstack([even, np.random.default_rng(0).multinomial(len(groups), even / len(groups), DRAWS)])
+    times = np.vstack([even, np.random.default_rng(0).multinomial(len(groups), even / len(groups), draws)])
     objects, rows = np.zeros((len(groups), len(CLASSES)), int), []
     for group, case in zip(group_of, cases, strict=True):
-        fused = refine(case.found, case.evidence, gains, trust[_index(case)])
-        rows += [(*mark, group) for mark in marks(case, fused.kind, fused.score)]
+        rows += [(*mark, group) for mark in _marks(case)]
         np.add.at(objects[group], case.kinds[case.wanted], 1)
-    table = np.reshape(sorted(rows, key=lambda row: -row[1]), (-1, 4))
-    ap, found, false = [], [], []
-    for kind in range(len(CLASSES)):
-        _, score, right, group = table[table[:, 0] == kind].T
-        ap.append(average_precision(right, times[:, group.astype(int)], times @ objects[:, kind]))
-        found.append(int(right[score >= LEAST_SCORE].sum()))
-        false.append(int((1 - right[score >= LEAST_SCORE]).sum()))
-    return Result(np.transpose(ap), objects.sum(axis=0), np.array(found), np.array(false))
+    kinds, scores, right, box_groups = np.reshape(sorted(rows, key=lambda row: -row[1]), (-1, 4)).T
+    ap = [
+        average_precision(right[kinds == kind], times[:, box_groups[kinds == kind].astype(int)], times @ of_kind)
+        for kind, of_kind in enumerate(objects.T)
+    ]
+    given = right[scores >= LEAST_SCORE]
+    return Result(np.transpose(ap), objects.sum(axis=0), int(given.sum()), int((1 - given).sum()))
 
 
-def _flawless(cases: Sequence[Case]) -> Result:
-    """With a camera that knows the truth about every box: about as far as scores and classes alone can go."""
-    told = [case._replace(evidence=np.where(case.truth, 20.0, -20.0)) for case in cases]
-    return measure(told, np.eye(len(CLASSES)), np.ones(len(CLASSES)))
+def gain(before: Sequence[Case], after: Sequence[Case]) -> dict[str, float]:
+    """The gain in mean AP. `low` and `high` span 95% of draws of whole streets."""
+    gains = measure(after, DRAWS).mean_ap - measure(before, DRAWS).mean_ap
+    low, high = np.percentile(gains[1:], (2.5, 97.5)).round(2).tolist()
+    return {"gain": round(float(gains[0]), 2), "gain_low": low, "gain_high": high}
 
 
-def figures(parts: dict[str, list[Case]], weights: Weights, *, intervals: bool) -> dict[str, Any]:
-    """A column for each part. Means are over the classes that it has; `low` and `high` span 95%."""
-    table: dict[str, Any] = defaultdict(dict)
-    for part, cases in parts.items():
-        trusts = {"lidar": np.zeros(len(CLASSES)), "fixed": weights.fixed, "fused": weights.trust}
-        results = {name: measure(cases, weights.gains, trust) for name, trust in trusts.items()}
-        results["flawless"] = _flawless(cases)
-        lidar, column = results["lidar"], table[part]
-        present = np.flatnonzero(lidar.objects)
-        means = {name: result.ap[:, present].mean(axis=1) for name, result in results.items()}
-        column |= {f"{name}_ap": float(mean[0]) for name, mean in means.items()}
-        for other in ("lidar", "fixed"):
-            gain = means["fused"] - means[other]
-            column[f"gain_on_{other}"] = float(gain[0])
-            if intervals:
-                low, high = np.percentile(gain[1:], (2.5, 97.5)).tolist()
-                column |= {f"gain_on_{other}_low": low, f"gain_on_{other}_high": high}
-        for kind in present:
-            column[f"{CLASSES[kind]}s"] = int(lidar.objects[kind])
-            column |= {f"{CLASSES[kind]}_{name}_ap": float(results[name].ap[0, kind]) for name in ("lidar", "fused")}
-        for name in ("lidar", "fused"):
-            column |= {f"{name}_found": int(results[name].found.sum()), f"{name}_false": int(results[name].false.sum())}
-    return dict(table)
+def figures(cases: Sequence[Case], weights: Weights) -> dict[str, Any]:
+    """Compare the lidar alone, fusion, and a flawless camera, which knows the truth about every box."""
+    flawless = [case._replace(found=case.found._replace(score=(case.found.score + case.truth) / 2)) for case in cases]
+    results = {"lidar": measure(cases), "fused": measure([fused(case, weights) for case in cases])}
+    objects = results["lidar"].objects
+    column: dict[str, Any] = {"objects": int(objects.sum())}
+    for name, result in results.items():
+        column |= {f"{name}_ap": result.mean_ap[0], f"{name}_found": result.found, f"{name}_false": result.false}
+        column |= {f"{name}_{CLASSES[kind]}_ap": result.ap[0, kind] for kind in np.flatnonzero(objects)}
+    column["flawless_ap"] = measure(flawless).mean_ap[0]
+    return {name: round(value, 2) for name, value in column.items()}
 
 
-def by_condition(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    return {name: [case for case in cases if _index(case) == number] for number, name in enumerate(CONDITIONS)}
+def simulated_figures(cases: Sequence[Case], weights: Weights) -> dict[str, Any]:
+    """A column for all cases, and one for each condition. Those overlap."""
+    parts = {
+        "all": cases,
+        "day": [case for case in cases if not case.condition.night],
+        "night": [case for case in cases if case.condition.night],
+        "rough": [case for case in cases if case.condition.rough],
+        "rain": [case for case in cases if case.condition.rain],
+    }
+    return {
+        name: figures(part, weights) | gain(part, [fused(case, weights) for case in part])
+        for name, part in parts.items()
+    }
 
 
 def score_fusion(data: Path | None, public: str, model_file: Path | None) -> Score:
     """`model_file` takes the place of the objects model."""
-    models = load_model("objects", model_file), load_model("street")
     if public == SIMULATED or data is None:
-        parts = by_condition([case_of(frame, *models) for frame in simulated(TEST_SEEDS)])
-    else:
-        folders = {"unseen": TEST_FOLDERS, "learnt": TRAINING_FOLDERS}
-        parts = {name: [case_of(one, *models) for one in semantickitti(data, each)] for name, each in folders.items()}
-    return Score(sum(map(len, parts.values())), figures(parts, Weights.load(), intervals=public == SIMULATED))
+        cases = cases_of(simulated(TEST_SEEDS), model_file)
+        return Score(len(cases), simulated_figures(cases, Weights.load()))
+    folders = {"unseen": TEST_FOLDERS, "learnt": TRAINING_FOLDERS}
+    parts = {name: cases_of(semantickitti(data, each), model_file) for name, each in folders.items()}
+    return Score(sum(map(len, parts.values())), {name: figures(part, Weights.load()) for name, part in parts.items()})
