@@ -16,6 +16,7 @@ from the ground under the scooter.
 | A stated mount that is wrong | `store(sensors={"lidar": {"mount": {"xyz_m": [0, 0, 1.264], "rpy_deg": [2, 5, 4]}}})` |
 | A stretch with no features | `Town(seed, bare="corridor")`, or `"field"` |
 | Narrow gaps, steps, low signs, and sides with no sidewalk | `Town(seed, hazards=True)` |
+| Other materials, kerbs and sensors than any model has learnt | `foreign.ForeignRide(foreign.ForeignTown(seed))` |
 | A second ride | `TownRide(town, day=1)`; with `route_day=0`, along the first one's streets |
 | The true mounts and biases | `ride.mounts_m` (none is turned), and `ride.bias` |
 | The true edges, widths, slopes, kerbs and ramps | `town.sidewalks` |

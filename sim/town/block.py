@@ -14,16 +14,18 @@ from numpy.typing import ArrayLike
 from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
 from deltarig.sim.scene import rotation
 from deltarig.sim.street import WALLS
-from deltarig.sim.street_parts import BOX, GRASS, LEAVES, SLABS, WINDOWS, Builder, Material, Solid
+from deltarig.sim.street_parts import BOX, GRASS, LEAVES, SLABS, WINDOWS, Builder, Material, Solid, Span
 from deltarig.sim.town.plan import WALK_M, Line, Node, Plan
 from deltarig.sim.town.sidewalks import SECTION, Rails, Sidewalk, ground
 
 CORNER_M, CORNER_CUTS = 4.6, 8  # the kerb's radius there
+KERBS_M = 0.08, 0.14  # the usual height of a side's kerb lies between these
 YARD_M = 18.0  # from the kerb to the block's middle part
 CUT_M, FLARE_M = 3.0, 0.8  # the most between two cuts; the length over which a kerb comes down
 PARKING_M, BAY_M = 5.0, 6.2  # the half width from which cars park along a street, and the room that each takes
 LEAN_RAD = math.radians(0.6)  # the standard deviation of a wall from plumb
 HEDGE, STONE = Material(BACKGROUND, 0.45, (56, 104, 52), LEAVES), Material(SIDEWALK, 0.33, (200, 198, 192))
+ASPHALT = 78, 80, 85
 CONCRETE = Material(BACKGROUND, 0.35, (188, 186, 180))
 
 
@@ -43,15 +45,17 @@ class Lot(NamedTuple):
 class Block(Builder):
     """`bays` are the poses [4, 4] in which cars may park. The sides whose numbers are `unpaved` have no sidewalk."""
 
-    def __init__(self, plan: Plan, low: Node, high: Node, unpaved: Collection[int] = ()) -> None:
+    def __init__(
+        self, plan: Plan, low: Node, high: Node, unpaved: Collection[int] = (), kerbs_m: Span = KERBS_M
+    ) -> None:
         super().__init__(random.Random(f"{plan.seed} block {low}"))
-        uniform, self._plan, self._unpaved = self.chance.uniform, plan, unpaved
+        uniform, self._plan, self._unpaved, self._kerbs_m = self.chance.uniform, plan, unpaved, kerbs_m
         self.sidewalks: list[Sidewalk] = []
         self.bays: list[np.ndarray] = []
         self.rails: list[Rails] = []  # of each side and the corner after it, anticlockwise
         self._lots: list[Lot] = []
         self.bare = plan.bare if low[0] == plan.bare_column else None
-        self._asphalt = Material(ROAD, uniform(0.1, 0.2), (78, 80, 85))
+        self._asphalt = Material(ROAD, uniform(0.1, 0.2), ASPHALT)
         self.paving = Material(SIDEWALK, uniform(0.15, 0.4), (176, 170, 160), SLABS)
         self._grass = Material(BACKGROUND, uniform(0.3, 0.55), (96, 140, 66), GRASS)
         across, along = plan.lines
@@ -104,7 +108,7 @@ class Block(Builder):
         cuts["back_m"] = line.strip_m + 2 * WALK_M + varying(spare_m, spare_m + 0.4)
         if self.bare != "field":
             cuts["gutter_m"] = -line.half_m * chance.uniform(0.01, 0.025)
-            cuts["kerb_m"] = cuts["full_m"] = chance.uniform(0.08, 0.14) * varying(0.85, 1.15)
+            cuts["kerb_m"] = cuts["full_m"] = chance.uniform(*self._kerbs_m) * varying(0.85, 1.15)
             cuts["cross_slope"] = varying(lean, lean + 0.015)
         for _, a, b in lowered:
             down = np.interp(at_m, (a - FLARE_M, a, b, b + FLARE_M), (0, 1, 1, 0))

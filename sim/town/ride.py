@@ -31,7 +31,7 @@ from deltarig.sim.street import Street
 from deltarig.sim.street_parts import Builder
 from deltarig.sim.sweep import sweep
 from deltarig.sim.town import riding, route
-from deltarig.sim.town.block import Block
+from deltarig.sim.town.block import KERBS_M, Block
 from deltarig.sim.town.hazards import Hazards, unpaved_sides
 from deltarig.sim.town.movers import Movers
 from deltarig.sim.town.plan import Bare, Plan
@@ -52,6 +52,8 @@ class Town:
     With `hazards`, its sidewalks have narrow gaps, steps and low signs, and some sides of streets have no sidewalk.
     """
 
+    kerbs_m = KERBS_M
+
     def __init__(self, seed: int, *, size: int = 7, bare: Bare | None = None, hazards: bool = False) -> None:
         if size < 3:
             raise ValueError(f"a town of {size} blocks each way has no block to ride round; the least is 3")
@@ -59,7 +61,7 @@ class Town:
         self.blocks: list[Block] = []
         self.gaps: list[route.Gap] = []
         for low, high in self.plan.blocks:
-            block = Block(self.plan, low, high, unpaved_sides(self.plan, low, high) if hazards else ())
+            block = Block(self.plan, low, high, unpaved_sides(self.plan, low, high) if hazards else (), self.kerbs_m)
             self.blocks.append(block)
             if hazards and not block.bare:
                 added = Hazards(block, random.Random(f"{seed} hazards {low}"))
