@@ -56,4 +56,5 @@ class ForeignRide(TownRide):
         noise = np.random.default_rng([self.seed, scan]).standard_normal(hits.range_m.shape, np.float32)
         range_m = hits.range_m + RANGE_NOISE_M * noise
         range_m[:, ::2] = np.inf
-        return [hits._replace(range_m=range_m, reflectivity=hits.reflectivity / (1 + hits.range_m / FADING_M))]
+        reflectivity = hits.reflectivity / (1 + hits.range_m / FADING_M)
+        return [hits._replace(range_m=range_m, reflectivity=reflectivity.astype(np.float32))]

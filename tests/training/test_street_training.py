@@ -73,7 +73,7 @@ def test_the_same_command_tunes_the_lidars_model(tmp_path):
     for name in "ab":
         classes = np.where(ground_m[:, 1] > 2, ROAD, SIDEWALK)
         LabelledFrame(tmp_path, "lidar", name).write(ground_m, classes, {"source": "clicked"})
-    train("sidewalk", [tmp_path], tmp_path / "a.onnx", steps=1)
+    train("sidewalk", [tmp_path], out=tmp_path / "a.onnx", steps=1)
     assert load_model("sidewalk", tmp_path / "a.onnx").input_shape == load_model("sidewalk").input_shape
 
 
@@ -92,10 +92,10 @@ def test_a_segformer_learns_in_stages_from_public_simulated_and_model_labelled_f
         (tmp_path / "vistas" / part).mkdir(parents=True)
         Image.fromarray(array).save(tmp_path / "vistas" / part / "a.png")
     more = {"backbone": str(tmp_path / "tiny"), "public": [f"Mapillary={tmp_path / 'vistas'}"], "simulated": 1}
-    train("street", [labels], tmp_path / "a.onnx", steps=1, **more)
+    train("street", [labels], out=tmp_path / "a.onnx", steps=1, **more)
     model = load_model("street", tmp_path / "a.onnx")
     stages = [check["stage"] for check in model.card["training"]["checks"]]
-    assert stages == ["start", "public and simulated", MODEL_LABELLED, "checked"]
+    assert stages == ["start", "public and simulated", MODEL_LABELLED, "most trusted"]
     assert "bike_lane" not in model.card["classes_without_real_data"]
     assert segment_picture(model, views[0][0]).shape == views[0][1].shape
     with pytest.raises(InputError, match="use --backbone"):

@@ -6,7 +6,7 @@ import numpy as np
 from deltarig.core.settings import Lens
 from deltarig.offline.geometry import moved, pixels_of, rays_of
 from deltarig.offline.labels.folder import UNKNOWN
-from deltarig.perception.sidewalk_classes import BACKGROUND, BICYCLE, CAR, PERSON
+from deltarig.perception.sidewalk_classes import BACKGROUND
 from deltarig.survey.images import grown
 from deltarig.training.rides.class_map import GROUND, ClassMap
 
@@ -14,6 +14,7 @@ WIDTH_PX = 512  # of the picture that is worked on
 NEAREST_M, REACH_M = 0.5, 25.0  # further off, a small error of the mount moves an edge by metres
 STEPS, ON_GROUND_M = 6, 0.03  # of the search for where a ray meets the ground
 THING_M, AROUND_THING_M, AROUND_PASSING_M = 0.08, 0.12, 0.3  # radii: what a point shows, and what it may hide
+SAME_THING_M = 1.0
 RADII_PX = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48
 SKYWARD = 0.15  # no street climbs as steeply as this
 
@@ -23,7 +24,7 @@ def picture_classes(
 ) -> np.ndarray:
     """Class each pixel. `guess` is the camera model's own answer, and `passing_m` what a scan saw moving just then.
 
-    The guess never makes road or sidewalk. It names what the lidar cannot see, and finds people that it missed.
+    The guess never makes road or sidewalk. It names what the lidar finds in front of the ground, and the sky.
     """
     scale = min(1, WIDTH_PX / guess.shape[1])
     size = round(guess.shape[1] * scale), round(guess.shape[0] * scale)
@@ -40,16 +41,15 @@ def picture_classes(
     def nearest_m(places_m: np.ndarray, radius_m: float) -> np.ndarray:
         return _depth_m(moved(np.linalg.inv(world_from_camera), places_m), radius_m, small, own.shape)
 
-    standing_m = nearest_m(known.things_m, AROUND_THING_M)
-    classes[standing_m < ground_m] = UNKNOWN
-    no_thing = np.isin(own, [*GROUND, BACKGROUND])
+    standing_m, moving_m = nearest_m(known.things_m, AROUND_THING_M), nearest_m(passing_m, AROUND_PASSING_M)
+    is_covered, no_thing = np.minimum(standing_m, moving_m) < ground_m, np.isin(own, [*GROUND, BACKGROUND])
+    # With no labels of people and poles, a model would unlearn them.
+    classes[is_covered] = np.where(no_thing, UNKNOWN, own)[is_covered]
     classes[(rays[..., 2] > SKYWARD) & no_thing] = BACKGROUND
-    for each, allowed in ((BACKGROUND, no_thing), (CAR, own == CAR)):  # a car that stood may have left
-        shown_m = nearest_m(known.things_m[known.things == each], THING_M)
-        in_front = (shown_m < ground_m) & (shown_m < standing_m + 1.0)
-        classes[~grown(~in_front, 5, 5) & allowed] = each
-    classes[nearest_m(passing_m, AROUND_PASSING_M) < np.minimum(ground_m, standing_m)] = UNKNOWN
-    classes[np.isin(own, [PERSON, BICYCLE]) & (classes == BACKGROUND)] = UNKNOWN
+    walls_m = nearest_m(known.things_m[known.things == BACKGROUND], THING_M)
+    is_wall = ~grown((walls_m >= ground_m) | (walls_m > standing_m + SAME_THING_M), 5, 5)
+    classes[is_wall] = np.where(no_thing, BACKGROUND, UNKNOWN)[is_wall]
+    classes[(moving_m < np.minimum(ground_m, standing_m)) & no_thing] = UNKNOWN
     return cv2.resize(classes, guess.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 

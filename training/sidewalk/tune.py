@@ -18,7 +18,7 @@ from deltarig.perception.model import MODELS, Model, load_model
 from deltarig.perception.sidewalk import segment, warm_up
 from deltarig.places.pretrained import DEVICE
 from deltarig.training.export import export_model
-from deltarig.training.held_out import NO_BETTER, merit, require_both, seen, split
+from deltarig.training.held_out import NO_BETTER, merit, own_data, require_both, seen, split
 from deltarig.training.sidewalk.batches import mirrored
 from deltarig.training.sidewalk.data import Cloud
 from deltarig.training.sidewalk.examples import EXAMPLE, example
@@ -112,7 +112,6 @@ def fine_tune(labels: list[LabelledFrame], out: Path, *, work: Path, start: Path
     if not best["step"]:
         print(NO_BETTER, file=sys.stderr)
     network.load_state_dict(best["weights"])
-    own = {"name": f"{len(taught)} of the user's labelled scans", "credit": "the user", "licence": "the user's"}
     return export_model(
         network,
         view_from_above(clouds[0].xyz_m, clouds[0].reflectivity).grid[None],
@@ -120,7 +119,7 @@ def fine_tune(labels: list[LabelledFrame], out: Path, *, work: Path, start: Path
         task="sidewalk",
         classes=model.card["classes"],
         input=model.card["input"],
-        training_data=[*model.card.get("training_data", []), own],
+        training_data=[*model.card.get("training_data", []), *own_data(taught)],
         licence=model.card.get("licence", "as the model that it started from"),
         figures={"within_m": WITHIN_M, "held_out_scans": len(held_out), "before": before, "after": best["figures"]},
         seen_frames=seen(model.card, labels),

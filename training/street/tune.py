@@ -10,7 +10,7 @@ from deltarig.core.errors import InputError
 from deltarig.offline.labels.folder import MODEL_LABELLED, LabelledFrame
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training.export import SIMULATED_STREETS
-from deltarig.training.held_out import NO_BETTER, merit, require_both, seen, split
+from deltarig.training.held_out import NO_BETTER, merit, own_data, require_both, seen, split
 from deltarig.training.street import data
 from deltarig.training.street.data import Frames
 from deltarig.training.street.fit import Stage, Trainer
@@ -49,12 +49,12 @@ def fine_tune(
     torch.manual_seed(0)
     network, rate, inherited = from_backbone(backbone) if backbone else from_model(start)
 
-    # From the least to the most trusted data. The checked frames take part in every stage.
+    # From the least to the most trusted data. The most trusted frames take part in every stage.
     mixes = {
         "public and simulated": [(frames, 0.7 / len(broad)) for frames in broad],
         MODEL_LABELLED: [(_frames(unchecked), 0.7)] if unchecked else [],
     }
-    mixes = {name: mix for name, mix in mixes.items() if mix} | {"checked": []}
+    mixes = {name: mix for name, mix in mixes.items() if mix} | {"most trusted": []}
     stages = [Stage(name, [*mix, (own, 0.3)], steps, rate, 0.5, patience=PATIENCE) for name, mix in mixes.items()]
     trainer = Trainer(network, judge, work / "checkpoint.pt", say)
     trainer.run(stages)
@@ -63,8 +63,7 @@ def fine_tune(
     if merit(after) <= merit(before):
         say(NO_BETTER)
     terms = {"credit": "their owner", "licence": "as their owner states"}
-    own_name = f"Own labels: {len(checked)} checked frames, {len(unchecked)} carried, ridden or model-labelled"
-    added = [{"name": own_name, **terms}]
+    added = own_data(checked + unchecked)
     added += [{"name": f"{folder.name}, with {table} classes", **terms} for table, folder in public]
     if simulated:
         added.append(SIMULATED_STREETS)

@@ -29,7 +29,8 @@ from helpers.twin_rides import AT_HOME_S, ERASED_S, HOME_M, RADIUS_M, ZONE, twin
 HAND_NOTHING_ON = {
     "for units": "demo record status doctor pull serve-pull import fleet.status fleet.forget",
     "for the ride's own keeper": "rides info verify keep erase trajectory calibrate align process label fleet.find",
-    "read no ride": "train eval infer",
+    "read no ride": "eval infer",
+    "hand on only weights, learnt behind the gate": "train",
 }
 NEEDS = {"view": "rerun", "landmarks": "torch", "locate": "torch"}
 
