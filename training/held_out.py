@@ -17,7 +17,6 @@ HELD_OUT_SHARE = 0.2
 NEAR_COPY_NS = 2_250_000_000  # two frames that one carry reaches are up to 2 s apart, give or take a stamp
 SAME_PLACE_M, APART_M = 3.0, 30.0  # a scan is scored as far as the second
 MOST_SET_ASIDE = 30  # frames that are scored
-BY_THE_MAP = f"{MODEL_LABELLED} by the survey's map of their rides"
 NO_BETTER = "nothing did better on the held-out frames than the start, so the model keeps those weights"
 
 
@@ -74,9 +73,16 @@ def _apart_m(abouts: Sequence[dict[str, Any]]) -> np.ndarray:
 
 def own_data(taught: Sequence[LabelledFrame]) -> list[dict[str, str]]:
     """Describe the user's frames, as a card lists its training data."""
-    sources = Counter(BY_THE_MAP if is_mapped(each) else each.about.get("source", IMPORTED) for each in taught)
+    sources = Counter(_source(each) for each in taught)
     terms = {"credit": "their owner", "licence": "as their owner states"}
     return [{"name": f"Own frames: {count} {source}", **terms} for source, count in sources.items()]
+
+
+def _source(label: LabelledFrame) -> str:
+    about = label.about
+    if is_mapped(label):
+        return f"{MODEL_LABELLED} by the survey's map of their rides, from {about['teacher']}"
+    return str(about.get("source", IMPORTED))
 
 
 def without_near_copies(labels: Iterable[LabelledFrame], others: Iterable[LabelledFrame]) -> list[LabelledFrame]:

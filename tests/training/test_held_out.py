@@ -39,7 +39,13 @@ def test_a_model_is_not_scored_next_to_a_frame_that_it_learnt(tmp_path, monkeypa
 def mapped(folder, ride, norths_m, has_fixes=True):
     """Write frames as the map labels them, of a ride that goes along a meridian. They are ten seconds apart."""
     for number, north_m in enumerate(norths_m):
-        about = {"source": MODEL_LABELLED, "ride": ride, "stamp_ns": number * 10**10, "has_sidewalk": True}
+        about = {
+            "source": MODEL_LABELLED,
+            "ride": ride,
+            "stamp_ns": number * 10**10,
+            "has_sidewalk": True,
+            "teacher": "T",
+        }
         about |= {
             "world_m": [0, north_m - norths_m[0]],
             "lat_lon_deg": [52 + north_m / 111_267, 4] if has_fixes else None,
@@ -72,7 +78,7 @@ def test_one_ride_with_no_fixes_sets_its_end_aside_and_joins_the_clicked_frames(
     assert (places(unchecked), places(aside[1:])) == ([("a", 0), ("a", 20), ("a", 40)], [("a", 80)])
     assert [each["name"] for each in own_data(checked + unchecked)] == [
         "Own frames: 1 clicked",
-        "Own frames: 3 model-labelled by the survey's map of their rides",
+        "Own frames: 3 model-labelled by the survey's map of their rides, from T",
     ]
 
 

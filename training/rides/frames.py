@@ -59,15 +59,16 @@ def write_section(
         found = _scans(ride, known, stamps_ns) if sensor == "lidar" else _pictures(ride, known, stamps_ns, teachers)
         for reading, data, classes in found:
             if np.isin(classes, (ROAD, SIDEWALK)).any():
-                about = _about(ride, reading) | {"has_sidewalk": bool((classes == SIDEWALK).any())}
+                about = _about(ride, reading, teachers.sidewalk) | {"has_sidewalk": bool((classes == SIDEWALK).any())}
                 name = f"{ride.id}-{about['stream']}-{reading.stamp_ns:020d}"
                 LabelledFrame(folder, sensor, name).write(data, classes, about)
 
 
-def _about(ride: Ride, reading: Reading) -> dict[str, Any]:
+def _about(ride: Ride, reading: Reading, teacher: Model) -> dict[str, Any]:
     place_m, origin = ride.pose(reading.stamp_ns)[:3, 3], ride.trajectory.origin
     return {
         "source": MODEL_LABELLED,
+        "teacher": f"sidewalk model {teacher.sha256[:12]} ({teacher.card.get('licence', 'no licence stated')})",
         "ride": ride.id,
         "stream": reading.record.channel.stream,
         "stamp_ns": reading.stamp_ns,
