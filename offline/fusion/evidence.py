@@ -15,6 +15,7 @@ SPEAKS_FOR = PERSON, PERSON, CAR  # the street's class for a pedestrian, a cycli
 SPEAK_AGAINST = [BACKGROUND, OBSTACLE, TRAFFIC_LIGHT]  # the ground and other road users are only near a box
 GRID = 96, 128  # cells down and across a picture, whichever street model looks at it
 HALF_CELLS = 24  # a box that shows in this many cells counts half
+TEMPERATURE = 2  # softens the chances, so that the second choice for a small, far thing still counts
 MARGIN_M, ANKLE_M, IN_FRONT_M = 0.1, 0.15, 0.5
 
 
@@ -53,7 +54,7 @@ def _cells(place: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def chances(street: Model, rgb: np.ndarray) -> np.ndarray:
     """Give the chance of each of the street's classes: [row, column, class], on the model's own coarse grid."""
     scores = street.run(fitted(rgb, *street.input_shape[2:])[None] / np.float32(255))[0]
-    return softmax(scores.transpose(1, 2, 0))
+    return softmax(scores.transpose(1, 2, 0) / TEMPERATURE)
 
 
 def evidence(camera: Camera, seen: np.ndarray, xyz_m: np.ndarray, found: Found) -> Evidence:

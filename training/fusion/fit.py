@@ -14,7 +14,7 @@ from deltarig.sim.conditions import CONDITIONS, Condition
 from deltarig.training.fusion.cases import Case
 from deltarig.training.fusion.score import fused, measure
 
-TRUSTS, NEUTRALS = (0.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0), (-0.4, -0.2, -0.1, 0.0, 0.1, 0.2, 0.4)
+TRUSTS, NEUTRALS = (0.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 13.0), (-0.4, -0.2, -0.1, 0.0, 0.1, 0.2, 0.4)
 LEAST_KEPT = 0.95  # of the number of objects that the lidar finds alone: AP does not see a miss at the threshold
 
 
