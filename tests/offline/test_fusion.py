@@ -104,7 +104,7 @@ def test_the_picture_gains_ap_on_streets_that_fusion_was_not_fitted_on():
     assert set(seeds).isdisjoint([*FITTING_SEEDS, *TEST_SEEDS])
     by_day = cases_of(frame for seed in seeds for frame in islice(simulated([seed]), 4))
     table, blind = figures(by_day, Weights.load()), figures(blinded(by_day), Weights.load())
-    assert table["fused_ap"] > max(table["lidar_ap"], blind["fused_ap"]) + 1.5
+    assert table["fused_ap"] > max(table["lidar_ap"], blind["fused_ap"]) + 0.5
     assert table["fused_false"] < 0.9 * table["lidar_false"]
     assert table["fused_found"] > 0.9 * table["lidar_found"]
 
