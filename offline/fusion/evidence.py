@@ -15,6 +15,7 @@ SPEAKS_FOR = PERSON, PERSON, CAR  # the street's class for a pedestrian, a cycli
 SPEAK_AGAINST = [BACKGROUND, OBSTACLE, TRAFFIC_LIGHT]  # the ground and other road users are only near a box
 GRID = 96, 128  # cells down and across a picture, whichever street model looks at it
 HALF_CELLS = 24  # a box that shows in this many cells counts half
+LIT_LEVEL = 80  # of 255: a darker box counts less, as the street model takes deep shade for a wall
 TEMPERATURE = 2  # softens the chances, so that the second choice for a small, far thing still counts
 MARGIN_M, ANKLE_M, IN_FRONT_M = 0.1, 0.15, 0.5
 
@@ -23,7 +24,7 @@ class Evidence(NamedTuple):
     """A value of each for every box."""
 
     vote: np.ndarray  # from -1, a wall, plant or post for sure, to 1, the box's class for sure
-    shown: np.ndarray  # from 0, hidden or outside the picture, towards 1, large in it
+    shown: np.ndarray  # from 0, hidden, black or outside the picture, towards 1, large and lit
 
 
 class Camera(NamedTuple):
@@ -57,7 +58,7 @@ def chances(street: Model, rgb: np.ndarray) -> np.ndarray:
     return softmax(scores.transpose(1, 2, 0) / TEMPERATURE)
 
 
-def evidence(camera: Camera, seen: np.ndarray, xyz_m: np.ndarray, found: Found) -> Evidence:
+def evidence(camera: Camera, rgb: np.ndarray, seen: np.ndarray, xyz_m: np.ndarray, found: Found) -> Evidence:
     """Average the chances `seen` over the returns in the upper two thirds of each box.
 
     A return counts only if it is the nearest in its cell, and the rider does not cover it. So neither what hides a box
@@ -72,6 +73,7 @@ def evidence(camera: Camera, seen: np.ndarray, xyz_m: np.ndarray, found: Found) 
     np.minimum.at(nearest_m, cells, ahead_m)
     clear = ahead_m < nearest_m[cells] + IN_FRONT_M
     at_returns = seen.reshape(-1, seen.shape[2])[_cells(place, seen.shape[:2])]
+    levels = rgb.reshape(-1, 3)[_cells(place, rgb.shape[:2])].max(axis=1)
     vote, shown = np.zeros((2, len(found.box)))
     for number, (kind, box) in enumerate(zip(found.kind, found.box, strict=True)):
         own = within(xyz_m, box)
@@ -79,5 +81,5 @@ def evidence(camera: Camera, seen: np.ndarray, xyz_m: np.ndarray, found: Found) 
         if count := len(np.unique(cells[own])):
             chance = at_returns[own].mean(axis=0)
             vote[number] = chance[SPEAKS_FOR[kind]] - chance[SPEAK_AGAINST].sum()
-            shown[number] = count / (count + HALF_CELLS)
+            shown[number] = count / (count + HALF_CELLS) * min(1, levels[own].mean() / LIT_LEVEL)
     return Evidence(vote, shown)

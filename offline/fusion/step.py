@@ -103,5 +103,5 @@ class Fusion:
         picture = self._pictures.near(int(np.median(scan.pixel_stamp_ns()[returned][shown])), PICTURE_REACH_NS)
         if not picture or picture.left.shape[1::-1] != camera.eye_px:
             return found
-        seen = evidence(camera, chances(self._street, picture.left), xyz_m[shown], found)
+        seen = evidence(camera, picture.left, chances(self._street, picture.left), xyz_m[shown], found)
         return weights.refine(found, seen, self._weights)

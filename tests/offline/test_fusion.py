@@ -23,6 +23,7 @@ from helpers.support import real_data
 
 CAMERA = Camera(np.eye(4), Lens(fx_px=100, fy_px=100, cx_px=99.5, cy_px=49.5, baseline_m=0.1), (200, 100))
 BOX = np.array([[10, 0, 0, 0.6, 1, 2, 0.0]])
+LIT = np.full((100, 200, 3), 128, np.uint8)
 PEDESTRIAN = Found(np.zeros(1, int), np.array([0.6]), BOX)
 DAY, NIGHT = Condition(night=False, rough=False, rain=False), Condition(night=True, rough=False, rain=False)
 
@@ -52,27 +53,30 @@ def ride(short_ride, tmp_path):
 
 @pytest.mark.parametrize(("label", "vote"), [(PERSON, 1), (OBSTACLE, -1), (ROAD, 0), (CAR, 0), (BICYCLE, 0)])
 def test_a_person_speaks_for_a_pedestrian_and_a_post_against(label, vote):
-    assert evidence(CAMERA, all_of(label), wall(10), PEDESTRIAN).vote == vote
+    assert evidence(CAMERA, LIT, all_of(label), wall(10), PEDESTRIAN).vote == vote
 
 
 def test_the_street_models_grid_does_not_change_the_evidence():
-    coarse, fine = (evidence(CAMERA, all_of(PERSON, shape), wall(10), PEDESTRIAN) for shape in ((24, 32), (384, 512)))
+    coarse, fine = (
+        evidence(CAMERA, LIT, all_of(PERSON, shape), wall(10), PEDESTRIAN) for shape in ((24, 32), (384, 512))
+    )
     assert coarse == fine
 
 
 def test_what_hides_a_box_does_not_speak_for_it():
     seen = all_of(BACKGROUND)
     seen[:, :64] = all_of(PERSON)[:, :64]
-    assert abs(evidence(CAMERA, seen, wall(10), PEDESTRIAN).vote) < 0.1
-    assert evidence(CAMERA, seen, np.vstack([wall(10), wall(5, 0.001, 1)]), PEDESTRIAN).vote == -1
+    assert abs(evidence(CAMERA, LIT, seen, wall(10), PEDESTRIAN).vote) < 0.1
+    assert evidence(CAMERA, LIT, seen, np.vstack([wall(10), wall(5, 0.001, 1)]), PEDESTRIAN).vote == -1
 
 
 def test_a_box_that_does_not_show_has_no_evidence():
     seen, behind = all_of(PERSON), PEDESTRIAN._replace(box=BOX * (-1, 1, 1, 1, 1, 1, 1))
-    assert evidence(CAMERA, seen, wall(10), PEDESTRIAN).shown > 0.5
-    assert evidence(CAMERA, seen, np.vstack([wall(10), wall(5)]), PEDESTRIAN).shown == 0
-    assert evidence(CAMERA, seen, wall(-10), behind).shown == 0
-    assert evidence(CAMERA._replace(rider=np.ones((100, 200), bool)), seen, wall(10), PEDESTRIAN).shown == 0
+    assert evidence(CAMERA, LIT, seen, wall(10), PEDESTRIAN).shown > 0.5
+    assert evidence(CAMERA, 0 * LIT, seen, wall(10), PEDESTRIAN).shown == 0
+    assert evidence(CAMERA, LIT, seen, np.vstack([wall(10), wall(5)]), PEDESTRIAN).shown == 0
+    assert evidence(CAMERA, LIT, seen, wall(-10), behind).shown == 0
+    assert evidence(CAMERA._replace(rider=np.ones((100, 200), bool)), LIT, seen, wall(10), PEDESTRIAN).shown == 0
 
 
 def test_the_camera_promotes_and_demotes_only_what_shows():

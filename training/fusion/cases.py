@@ -67,7 +67,7 @@ def _case_of(frame: Frame, model: Model, street: Model) -> Case:
     middles_m = np.reshape([xyz_m[returns].mean(axis=0) for _, returns in objects], (-1, 3))
     holds, kinds = np.reshape(held, (len(held), len(sizes))), np.array([kind for kind, _ in objects], int)
     wanted = _counts(camera, middles_m) & (sizes >= LEAST_RETURNS)
-    seen = evidence(camera, chances(street, frame.rgb), xyz_m, found)
+    seen = evidence(camera, frame.rgb, chances(street, frame.rgb), xyz_m, found)
     return Case(frame.group, frame.condition, found, seen, _counts(camera, found.box[:, :3]), holds, kinds, wanted)
 
 
