@@ -14,12 +14,13 @@ from deltarig.offline.readers.lidar import HALF_SCAN_NS, Scan
 from deltarig.offline.readers.readings import Reading
 from deltarig.offline.ride import Ride
 from deltarig.perception.model import Model
+from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import ROAD, SIDEWALK
 from deltarig.survey.looks import NEAREST_M, SCAN_REACH_NS, looks, stamps_at, station_distances_m
 from deltarig.survey.measuring import LEAST_LOOKS, SEEN_FROM_M, section_slices
 from deltarig.survey.street_map import Near, StreetMap
 from deltarig.training.rides.class_map import ClassMap
-from deltarig.training.rides.pictures import picture_classes
+from deltarig.training.rides.pictures import ClassedScan, picture_classes
 
 PICTURE_REACH_NS = 300_000_000
 
@@ -83,13 +84,14 @@ def _scans(ride: Ride, known: ClassMap, stamps_ns: list[int]) -> Iterator[tuple[
         scan = ride.scans().near(stamp_ns, SCAN_REACH_NS)
         if scan and scan.stamp_ns not in done and ride.trajectory.covers(scan.stamp_ns):
             done.add(scan.stamp_ns)
-            yield scan, scan.points(), _classed(ride, known, scan)[1]
+            (places_m, is_rider), points = _placed(ride, scan), scan.points()
+            classes = known.classes_at(places_m, np.linalg.norm(points[:, :3], axis=1))
+            yield scan, points, np.where(is_rider, np.uint8(UNKNOWN), classes)
 
 
 def _pictures(
     ride: Ride, known: ClassMap, stamps_ns: list[int], teachers: Teachers
 ) -> Iterator[tuple[Reading, np.ndarray, np.ndarray]]:
-    assert teachers.street
     done = set()
     for stamp_ns in stamps_ns:
         picture = ride.pictures().near(stamp_ns, PICTURE_REACH_NS)
@@ -98,32 +100,31 @@ def _pictures(
         done.add(picture.stamp_ns)
         if scan := ride.scans().near(picture.stamp_ns - HALF_SCAN_NS, SCAN_REACH_NS):
             try:
-                classes = _picture_classes(ride, known, picture, scan, teachers.street)
+                classes = _picture_classes(ride, known, picture, scan, teachers)
             except DamageError:
                 continue
             yield picture, picture.left, classes
 
 
-def _classed(ride: Ride, known: ClassMap, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
-    """Return the places in the world of a scan's points but the rider's, and the classes of all its points."""
-    lidar, xyz_m = scan.record.channel.sensor, scan.corrected()[:, :3]
-    places_m = moved(ride.pose(scan.stamp_ns) @ ride.calibration.body_from(lidar), xyz_m)
-    range_m, rider = scan.range_mm[scan.range_mm > 0] / 1000, ride.calibration.rider_mask(lidar)
-    is_rider = range_m < NEAREST_M
-    if rider is not None and rider.shape == scan.range_mm.shape:
-        is_rider |= rider[scan.range_mm > 0]
-    classes = np.where(is_rider, np.uint8(UNKNOWN), known.classes_at(places_m, range_m))
-    return places_m[~is_rider], classes
+def _placed(ride: Ride, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+    """Return the places in the world of a scan's points, and which of them are the rider's."""
+    lidar, returns = scan.record.channel.sensor, scan.range_mm > 0
+    places_m = moved(ride.pose(scan.stamp_ns) @ ride.calibration.body_from(lidar), scan.corrected()[:, :3])
+    is_rider, rider = scan.range_mm < 1000 * NEAREST_M, ride.calibration.rider_mask(lidar)
+    if rider is not None and rider.shape == is_rider.shape:
+        is_rider |= rider
+    return places_m, is_rider[returns]
 
 
-def _picture_classes(ride: Ride, known: ClassMap, picture: Picture, scan: Scan, model: Model) -> np.ndarray:
+def _picture_classes(ride: Ride, known: ClassMap, picture: Picture, scan: Scan, teachers: Teachers) -> np.ndarray:
     camera, calibration = picture.record.channel.stream, ride.calibration
     lens, rider = calibration.lens(camera), calibration.rider_mask(camera)
     assert lens
-    places_m = _classed(ride, known, scan)[0]
-    passing_m = places_m[known.is_passing(places_m)]
+    assert teachers.street
+    (places_m, is_rider), points = _placed(ride, scan), scan.points()
+    classed = ClassedScan(places_m[~is_rider], segment(teachers.sidewalk, points[:, :3], points[:, 3])[~is_rider])
     pose = ride.pose(picture.stamp_ns) @ calibration.body_from(camera)
-    classes = picture_classes(known, pose, lens, passing_m, picture.classes(model))
+    classes = picture_classes(known, pose, lens, classed, picture.classes(teachers.street))
     classes[picture.hidden] = UNKNOWN
     if rider is not None and rider.shape == classes.shape:
         classes[rider] = UNKNOWN

@@ -1,12 +1,14 @@
 """Project a map's classes onto a picture, leaving unknown what stands in front of them or was only passing."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from deltarig.core.settings import Lens
 from deltarig.offline.geometry import moved, pixels_of, rays_of
 from deltarig.offline.labels.folder import UNKNOWN
-from deltarig.perception.sidewalk_classes import BACKGROUND
+from deltarig.perception.sidewalk_classes import BACKGROUND, BICYCLE, CAR, OBSTACLE, PERSON, TRAFFIC_LIGHT
 from deltarig.survey.images import grown
 from deltarig.training.rides.class_map import GROUND, ClassMap
 
@@ -16,15 +18,21 @@ STEPS, ON_GROUND_M = 6, 0.03  # of the search for where a ray meets the ground
 THING_M, AROUND_THING_M, AROUND_PASSING_M = 0.08, 0.12, 0.3  # radii: what a point shows, and what it may hide
 SAME_THING_M = 1.0
 RADII_PX = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48
+THINGS = CAR, OBSTACLE, TRAFFIC_LIGHT, BICYCLE, PERSON
 SKYWARD = 0.15  # no street climbs as steeply as this
 
 
-def picture_classes(
-    known: ClassMap, world_from_camera: np.ndarray, lens: Lens, passing_m: np.ndarray, guess: np.ndarray
-) -> np.ndarray:
-    """Class each pixel. `guess` is the camera model's own answer, and `passing_m` what a scan saw moving just then.
+class ClassedScan(NamedTuple):
+    places_m: np.ndarray  # N x 3, in the world
+    classes: np.ndarray  # N: the lidar model's own answer
 
-    The guess never makes road or sidewalk. It names what the lidar finds in front of the ground, and the sky.
+
+def picture_classes(
+    known: ClassMap, world_from_camera: np.ndarray, lens: Lens, scan: ClassedScan, guess: np.ndarray
+) -> np.ndarray:
+    """Class each pixel. `guess` is the camera model's own answer, and `scan` was taken at the same moment.
+
+    The guess never makes road or sidewalk. It names a thing where the scan agrees, or outlines a person who moves.
     """
     scale = min(1, WIDTH_PX / guess.shape[1])
     size = round(guess.shape[1] * scale), round(guess.shape[0] * scale)
@@ -41,15 +49,20 @@ def picture_classes(
     def nearest_m(places_m: np.ndarray, radius_m: float) -> np.ndarray:
         return _depth_m(moved(np.linalg.inv(world_from_camera), places_m), radius_m, small, own.shape)
 
-    standing_m, moving_m = nearest_m(known.things_m, AROUND_THING_M), nearest_m(passing_m, AROUND_PASSING_M)
-    is_covered, no_thing = np.minimum(standing_m, moving_m) < ground_m, np.isin(own, [*GROUND, BACKGROUND])
-    # With no labels of people and poles, a model would unlearn them.
-    classes[is_covered] = np.where(no_thing, UNKNOWN, own)[is_covered]
+    passing, no_thing = known.is_passing(scan.places_m), np.isin(own, [*GROUND, BACKGROUND])
+    standing_m = nearest_m(known.things_m, AROUND_THING_M)
+    classes[standing_m < ground_m] = UNKNOWN
     classes[(rays[..., 2] > SKYWARD) & no_thing] = BACKGROUND
     walls_m = nearest_m(known.things_m[known.things == BACKGROUND], THING_M)
     is_wall = ~grown((walls_m >= ground_m) | (walls_m > standing_m + SAME_THING_M), 5, 5)
-    classes[is_wall] = np.where(no_thing, BACKGROUND, UNKNOWN)[is_wall]
-    classes[(moving_m < np.minimum(ground_m, standing_m)) & no_thing] = UNKNOWN
+    classes[is_wall & (no_thing | (own == CAR))] = BACKGROUND  # the map may have taken a pole for a wall, but no car
+    classes[nearest_m(scan.places_m[passing], AROUND_PASSING_M) < np.minimum(ground_m, standing_m)] = UNKNOWN
+    # With no labels of people and poles, a model would unlearn them.
+    for each in THINGS:
+        is_there = nearest_m(scan.places_m[scan.classes == each], AROUND_THING_M) < ground_m
+        classes[is_there & (own == each)] = each
+    walkers_m = nearest_m(scan.places_m[passing & (scan.classes == PERSON)], THING_M)
+    classes[(walkers_m < np.minimum(ground_m, standing_m)) & ~no_thing] = PERSON
     return cv2.resize(classes, guess.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
