@@ -15,7 +15,7 @@ BENCHMARKS := lidar_size lidar_cpu lidar_rate gnss_decode rig_cpu latency quick 
 DESK_TRIALS := reading desk_jobs export_cost bag_round_trip outside_readers align town trajectory odometry odometry_real jolts calibration report_page pull page_load
 SEEDED_TRIALS := power_cuts disk_faults startup kills field_faults fuzz timing imu_delays erase_faults page_faults
 
-.PHONY: demo install install-train install-view test test-quick test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion lock proto
+.PHONY: demo install install-train install-view test test-quick test-packages lint bench bench-desk soak faults deploy rollback deploy-trial models model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion model-blur lock proto
 
 demo: install
 	$(BIN)/deltarig demo
@@ -75,9 +75,9 @@ deploy-trial: test-packages
 	PYTHONPATH=tests $(BIN)/python benchmarks/deploy_campaign.py --seed $(SEED)
 	$(BIN)/python benchmarks/deploy_aarch64.py
 
-models: model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion
+models: model-sound model-sidewalk model-street model-surface model-objects model-activity model-fusion model-blur
 
-model-sound model-sidewalk model-street model-surface model-objects model-activity: model-%: install-train
+model-sound model-sidewalk model-street model-surface model-objects model-activity model-blur: model-%: install-train
 	$(BIN)/python -m deltarig.training.$* --data $(DATA) $(EFFORT)
 
 model-fusion: install

@@ -64,6 +64,15 @@ class Sam:
             )
             return _as_mask(found.pred_masks[0], image)
 
+    def in_boxes(self, image: np.ndarray, corners: np.ndarray) -> list[np.ndarray]:
+        """Mask what fills each of several boxes: [n, 2, 2] of column and row."""
+        boxes = torch.tensor(corners / image.shape[1::-1] * self._side_px, dtype=torch.float32, device=DEVICE)
+        with self._lock, torch.inference_mode():
+            found = self._model(
+                image_embeddings=self._encode(image), input_boxes=boxes.reshape(1, -1, 4), multimask_output=False
+            )
+            return [_as_mask(logits[None], image) for logits in found.pred_masks[0]]
+
     def _encode(self, image: np.ndarray) -> list[Any]:
         square = Image.fromarray(image).convert("RGB").resize((self._side_px,) * 2, Image.Resampling.BILINEAR)
         with bfloat16_if_fast():

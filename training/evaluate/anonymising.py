@@ -11,6 +11,7 @@ from PIL import Image
 
 from deltarig.core.errors import InputError
 from deltarig.offline.privacy import blurring, speech
+from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk_classes import BICYCLE, CAR, OBSTACLE, PERSON, SIDEWALK
 from deltarig.training.evaluate.speech_scenes import Scene, public_files, scenes
 from deltarig.training.pictures import MISSED_SIDEWALK as MISSED
@@ -35,22 +36,20 @@ class Heard(NamedTuple):
 
 
 def score_blurring(data: Path, part: str, model_file: Path | None) -> Score:
-    _refuse(model_file)
-    return blurring_score(photos(data, part, "test"))
-
-
-def photos(data: Path, name: str, part: str) -> list[Photo]:
     from deltarig.training.street.data import public
 
-    return [Photo(rgb, classes, blurring.chances(rgb)) for rgb, classes in public(data, name, part)]
+    model = load_model("blur", model_file)
+    return blurring_score(photos(model, public(data, part, "test")), model.card["least_chances"])
 
 
-def blurring_score(
-    cases: Sequence[Photo], least: float = blurring.LEAST_CHANCE, margin: float = blurring.MARGIN
-) -> Score:
+def photos(model: Model, pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[Photo]:
+    return [Photo(rgb, classes, blurring.chances(model, rgb)) for rgb, classes in pairs]
+
+
+def blurring_score(cases: Sequence[Photo], least: Sequence[float]) -> Score:
     counts, missed = np.zeros((4, 2)), {}
     for number, (_, classes, chance) in enumerate(cases):
-        blur, people = blurring.covered(chance, classes.shape, least, margin), classes == PERSON
+        blur, people = blurring.covered(chance, classes.shape, least), classes == PERSON
         kinds = people, np.isin(classes, [CAR, BICYCLE]), np.isin(classes, [SIDEWALK, OBSTACLE]), np.ones_like(blur)
         counts += [(np.count_nonzero(blur & kind), np.count_nonzero(kind)) for kind in kinds]
         if people.sum() >= LEAST_PERSON_PX:
@@ -65,19 +64,21 @@ def blurring_score(
         "of_them_under_half_blurred": sum(int(share > 0.5) for share in missed.values()),
     }
     worst = heapq.nlargest(WORST, filter(missed.__getitem__, missed), missed.__getitem__)
-    drawn: list[Named] = [(f"photo {n + 1}", partial(_missed_picture, cases[n])) for n in worst]
+    drawn: list[Named] = [(f"photo {n + 1}", partial(_missed_picture, cases[n], least)) for n in worst]
     return Score(len(cases), figures, worst=drawn)
 
 
-def _missed_picture(photo: Photo) -> Image.Image:
-    shown = blurring.blurred(photo.rgb)
-    shown[(photo.classes == PERSON) & ~blurring.covered(photo.chance, photo.classes.shape)] = MISSED
+def _missed_picture(photo: Photo, least: Sequence[float]) -> Image.Image:
+    blur = blurring.covered(photo.chance, photo.classes.shape, least)
+    shown = blurring.smeared(photo.rgb, blur)
+    shown[(photo.classes == PERSON) & ~blur] = MISSED
     return Image.fromarray(np.hstack([photo.rgb, shown]))
 
 
 def score_speech(data: Path, part: str, model_file: Path | None) -> Score:
     """A user's own data is clean recordings in `speech/`, and their street without a voice in `street/`."""
-    _refuse(model_file)
+    if model_file:
+        raise InputError("--anonymize always uses the shipped model of speech, so leave out --model")
     voices, streets = public_files(data, "test") if part else ([_files(data / "speech")], _files(data / "street"))
     return speech_score(list(heard(scenes(voices, streets, SCENES if part else min(SCENES, 4 * len(voices[0]))))))
 
@@ -120,8 +121,3 @@ def _files(folder: Path) -> list[Path]:
     if not (files := sorted(filter(Path.is_file, folder.glob("[!.]*")))):
         raise InputError(f"{folder}: no recordings; give speech/ and street/, or the data folder with --public esc50")
     return files
-
-
-def _refuse(model_file: Path | None) -> None:
-    if model_file:
-        raise InputError("--anonymize always uses the shipped models, so leave out --model")

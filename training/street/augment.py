@@ -14,17 +14,17 @@ def augment(pictures: Tensor, classes: Tensor, size: tuple[int, int], strength: 
 
     `strength` is the share of the pictures that get the drastic changes.
     """
-    draw = _Draw(len(pictures), pictures.device)
+    draw = Draw(len(pictures), pictures.device)
     pictures, classes = _move(pictures / 255, classes[:, None].float(), size, draw, strength)
     pictures = _repaint(pictures, classes, draw, strength)
     # Another street on one side of a slanted line: what lies under the camera then says little about the rest.
     down, right = _axes(size, pictures.device)
     other = (right + down * draw.between(-0.6, 0.6) > draw.between(-0.6, 0.6)) & draw.chance(0.35 * strength)
     pictures, classes = (torch.where(other, each.roll(1, 0), each) for each in (pictures, classes))
-    return _expose(pictures, draw, strength), classes[:, 0, ::2, ::2]
+    return expose(pictures, draw, strength), classes[:, 0, ::2, ::2]
 
 
-class _Draw:
+class Draw:
     """Random numbers, one for each picture, shaped to broadcast over it."""
 
     def __init__(self, count: int, device: torch.device) -> None:
@@ -43,7 +43,7 @@ def _axes(size: tuple[int, int], device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _move(
-    pictures: Tensor, classes: Tensor, size: tuple[int, int], draw: _Draw, strength: float
+    pictures: Tensor, classes: Tensor, size: tuple[int, int], draw: Draw, strength: float
 ) -> tuple[Tensor, Tensor]:
     """Mirror, zoom, stretch, roll and step aside. The sides go on as reflections."""
     zoom, stretch, roll = draw.between(-0.25, 0.65).exp(), draw.between(-0.25, 0.25).exp(), draw.between(-0.12, 0.12)
@@ -67,7 +67,7 @@ def _move(
     return pictures.masked_fill(outside, 0.4), classes.long().masked_fill(outside, UNKNOWN)
 
 
-def _repaint(pictures: Tensor, classes: Tensor, draw: _Draw, strength: float) -> Tensor:
+def _repaint(pictures: Tensor, classes: Tensor, draw: Draw, strength: float) -> Tensor:
     """Give each class a tint of its own, as other cities pave in other colours, and cast shadows."""
     count, _, height, width = pictures.shape
     shade = draw.between(-0.3, 0.3, len(CLASSES) + 1).transpose(1, 2)
@@ -80,7 +80,7 @@ def _repaint(pictures: Tensor, classes: Tensor, draw: _Draw, strength: float) ->
     return pictures * (tint * draw.chance(0.3 * strength) + shadow * draw.chance(0.4 * strength)).exp()
 
 
-def _expose(pictures: Tensor, draw: _Draw, strength: float) -> Tensor:
+def expose(pictures: Tensor, draw: Draw, strength: float) -> Tensor:
     """Another camera in other light."""
     grey = pictures.mean(1, keepdim=True)
     pictures = grey + (pictures - grey) * draw.between(0.4, 1.6)

@@ -1,0 +1,1 @@
+"""Train the model that finds what to blur."""
