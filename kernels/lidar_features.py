@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltarig.kernels.jit import kernel
+from deltarig.kernels.lidar_beams import along_beams
 
 SIZE = 192  # cells along each side
 REACH_M = 32.0  # ahead, behind and to each side
@@ -21,7 +22,8 @@ NEAREST_M = 0.4  # anything nearer is the mount
 LOW_M = 0.12  # points this close to their cell's lowest make up its floor
 HEADROOM_M = 2.3
 LAYERS_M = (0.0, 0.12, 0.45, 2.3)  # heights above the floor at which a model scores the classes
-FEATURES = (
+TALL_M = 3.0  # a pole is at least this tall, and nobody is
+FEATURES = (  # a model takes the first so many, so a new one goes last
     "occupied",
     "points",
     "floor_height_fine",
@@ -33,6 +35,11 @@ FEATURES = (
     "floor_reflectivity",
     "reflectivity",
     "distance",
+    "tall_height",
+    "standing_width",
+    "beam_scatter",
+    "beam_reflectivity",
+    "beam_reflectivity_change",
 )
 
 _BLOCK = 4  # cells along each side of a block of the ground's surface
@@ -150,7 +157,8 @@ def _gather(places: np.ndarray, shine: np.ndarray, floor: np.ndarray, ground: np
     """Add each point to its cell's `sums`, and replace its height in `places` by its layer.
 
     The sums are: points, their reflectivity and their top; then, of the floor's points alone, the count, the
-    reflectivity, and the height over the lowest with its square.
+    reflectivity, and the height over the lowest with its square; then the top of what is under `TALL_M`; and of the
+    points over the floor, the row and column within the cell and the sum of their squares.
     """
     for point in range(len(places)):
         if places[point, 0] < 0:
@@ -161,6 +169,13 @@ def _gather(places: np.ndarray, shine: np.ndarray, floor: np.ndarray, ground: np
             sums[row, column, 0] += 1
             sums[row, column, 1] += shine[point]
             sums[row, column, 2] = max(sums[row, column, 2], rise)
+        if rise < TALL_M:
+            sums[row, column, 7] = max(sums[row, column, 7], rise)
+        if rise >= LOW_M and height < HEADROOM_M:
+            down, right = places[point, 0] - row, places[point, 1] - column
+            sums[row, column, 8] += down
+            sums[row, column, 9] += right
+            sums[row, column, 10] += down * down + right * right
         if rise < LOW_M:
             sums[row, column, 3] += 1
             sums[row, column, 4] += shine[point]
@@ -207,17 +222,22 @@ def _shape(floor: np.ndarray, ground: np.ndarray, sums: np.ndarray, grid: np.nda
             grid[7, row, column] = low / points
             grid[8, row, column] = sums[row, column, 4] / low
             grid[9, row, column] = sums[row, column, 1] / points
+            grid[11, row, column] = sums[row, column, 7] / TALL_M
+            if points > low:
+                down, right = sums[row, column, 8] / (points - low), sums[row, column, 9] / (points - low)
+                spread = sums[row, column, 10] / (points - low) - down * down - right * right
+                grid[12, row, column] = _squash(max(spread, 0.0), 0.08)
 
 
-def _rank_reflectivity(grid: np.ndarray, height_m: np.ndarray) -> None:
-    """Replace mean reflectivities by their rank among the ground's, from -1 to 1; 0 where all are alike."""
-    means = grid[8:10].reshape(2, -1)
-    ground = np.sort(means[0, np.flatnonzero(np.abs(height_m) < 0.25)])
+def _rank(features: np.ndarray, known: np.ndarray, is_ground: np.ndarray) -> None:
+    """Replace known values by their rank among the first feature's on the ground, from -1 to 1; 0 if all are alike."""
+    means = features.reshape(len(features), -1)
+    ground = np.sort(means[0, np.flatnonzero(known & is_ground)])
     marks = ground[np.linspace(0, len(ground) - 1, 17).astype(int)] if len(ground) else np.zeros(1)
     values, first, counts = np.unique(marks, return_index=True, return_counts=True)
-    occupied = np.flatnonzero(grid[0] > 0)
+    cells = np.flatnonzero(known)
     for mean in means:
-        mean[occupied] = np.interp(mean[occupied], values, (2 * first + counts) / len(marks) - 1)
+        mean[cells] = np.interp(mean[cells], values, (2 * first + counts) / len(marks) - 1)
 
 
 def view_from_above(xyz_m: np.ndarray, reflectivity: np.ndarray) -> TopView:
@@ -227,12 +247,16 @@ def view_from_above(xyz_m: np.ndarray, reflectivity: np.ndarray) -> TopView:
     shine[~(np.abs(shine) < 1e9)] = 0
     places, floor = np.empty((len(xyz_m), 3), np.float32), np.full((SIZE, SIZE), np.inf, np.float32)
     _place(xyz_m, levelling(xyz_m), places, floor)
-    ground, sums = _ground(floor), np.zeros((SIZE, SIZE, 7), np.float32)
+    ground, sums = _ground(floor), np.zeros((SIZE, SIZE, 11), np.float32)
     _gather(places, shine, floor, ground, sums)
     grid = np.zeros((len(FEATURES), SIZE, SIZE), np.float32)
     _shape(floor, ground, sums, grid)
-    _rank_reflectivity(grid, floor)
     grid[10] = _DISTANCE
+    traced, grid[13:] = along_beams(xyz_m, shine, places, SIZE)
+    is_ground = np.abs(floor) < 0.25
+    _rank(grid[8:10], grid[0] > 0, is_ground)
+    _rank(grid[14:15], traced, is_ground)
+    _rank(grid[15:16], traced, is_ground)
     return TopView(grid, places)
 
 

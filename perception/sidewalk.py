@@ -15,21 +15,40 @@ from deltarig.drivers.scans import decode_scan
 from deltarig.perception.files import read_points, writing
 from deltarig.perception.masks import class_counts, mask_table, read_mask, send_mask
 from deltarig.perception.model import Model, load_model
-from deltarig.perception.sidewalk_classes import CLASSES
+from deltarig.perception.sidewalk_classes import CLASSES, OBSTACLE, PERSON
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+TALLEST_PERSON_M = 2.05
+
+
+def point_classes(scores: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Each point's best class. A "person" who goes on upwards through 2.3 m, with no gap over the head, is a pole."""
+    from deltarig.kernels.lidar_features import LAYERS_M, SIZE, classes_at
+
+    classes = classes_at(scores, places)
+    people = np.flatnonzero(classes == PERSON)
+    cells = places[people, :2].astype(int) @ (SIZE, 1)
+    heights_m = np.interp(places[people, 2], range(len(LAYERS_M)), LAYERS_M)
+    is_top = heights_m >= LAYERS_M[-1]
+    too_tall = np.intersect1d(cells[is_top], cells[~is_top & (heights_m > TALLEST_PERSON_M)])
+    classes[people[np.isin(cells, too_tall)]] = OBSTACLE
+    return classes
+
 
 def segment(model: Model, xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.ndarray:
     """A class for each point of `xyz_m` [..., 3]. What is out of reach, or no point at all, is background."""
-    from deltarig.kernels.lidar_features import LAYERS_M, classes_at, view_from_above
+    from deltarig.kernels.lidar_features import LAYERS_M, view_from_above
 
     shape = model.output_shape
     if shape[3:] != (len(LAYERS_M), len(CLASSES)) or shape[1] != shape[2] or shape[1] < 2:
         raise InputError(f"a sidewalk model gives (1, side, side, {len(LAYERS_M)}, {len(CLASSES)}) scores, not {shape}")
+    if len(model.input_shape) != 4:
+        raise InputError(f"a sidewalk model takes (1, features, side, side) values, not {model.input_shape}")
     view = view_from_above(xyz_m.reshape(-1, 3), reflectivity.ravel())
-    return classes_at(model.run(view.grid[None])[0], view.places).reshape(reflectivity.shape)
+    grid = view.grid[None, : model.input_shape[1]]
+    return point_classes(model.run(grid)[0], view.places).reshape(reflectivity.shape)
 
 
 def warm_up(model: Model) -> None:

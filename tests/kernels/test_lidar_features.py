@@ -47,6 +47,40 @@ def test_a_kerb_shows_as_a_step_and_a_wall_as_height():
     assert view.places[xyz[:, 2] > 1.5, 2].min() == len(LAYERS_M) - 1
 
 
+def rings(chance):
+    """Flat ground as 24 beams of unequal gain and height see it. To the left it is rough, and ahead it is bright."""
+    down, around = np.meshgrid(np.linspace(0.12, 0.4, 24), np.linspace(0, 2 * np.pi, 1500, endpoint=False))
+    rays = np.stack([np.cos(down) * np.cos(around), np.cos(down) * np.sin(around), -np.sin(down)], axis=-1)
+    range_m = chance.normal(1.5, 0.015, 24) / np.sin(down) + chance.normal(0, np.where(rays[..., 1] > 0, 0.04, 0.005))
+    shine = chance.uniform(0, 0.4, 24) + 0.05 * (rays[..., 0] > 0) + chance.normal(0, 0.005, down.shape)
+    return (rays * range_m[..., None]).reshape(-1, 3).astype(np.float32), shine.ravel()
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000))
+def test_texture_shows_along_beams_that_disagree_whatever_the_order_of_points(seed):
+    chance = np.random.default_rng(seed)
+    xyz, shine = rings(chance)
+    order = chance.permutation(len(xyz))
+    view, (x, y, _) = view_from_above(xyz[order], shine[order]), xyz[order].T
+    assert np.median(feature_at(view, "beam_scatter", y > 1)) > 2 * np.median(feature_at(view, "beam_scatter", y < -1))
+    assert np.mean(feature_at(view, "beam_reflectivity", x > 1) > 0) > 0.9
+    assert np.mean(feature_at(view, "beam_reflectivity", x < -1) < 0) > 0.9
+
+
+def test_a_pole_is_taller_and_thinner_than_a_person():
+    xyz, _ = street()
+    chance = np.random.default_rng(1)
+    pole = chance.uniform((6, -2, -1.5), (6.05, -1.95, 2), (300, 3))
+    person = chance.uniform((-6, -2, -1.5), (-5.6, -1.6, 0.3), (300, 3))
+    view = view_from_above(np.vstack([pole, person, xyz]), np.ones(len(xyz) + 600))
+    on_pole, on_person = slice(300), slice(300, 600)
+    assert np.median(feature_at(view, "tall_height", on_pole)) > 0.9
+    assert np.median(feature_at(view, "tall_height", on_person)) == pytest.approx(0.6, abs=0.03)
+    assert np.median(feature_at(view, "standing_width", on_pole)) < 0.2
+    assert np.median(feature_at(view, "standing_width", on_person)) > 0.4
+
+
 def test_point_order_and_the_scale_of_reflectivity_make_no_difference():
     xyz, shine = street()
     xyz[:, 2] += np.random.default_rng(1).normal(0, 0.003, len(xyz))
