@@ -6,6 +6,7 @@ import numpy as np
 SINGLES = "singles"  # scans of unknown origin: for training only
 TRAINING_FOLDERS = ("00", "02", "03", "04", "06")
 TEST_FOLDERS = ("07", "09")
+PLACES = (*TRAINING_FOLDERS, *TEST_FOLDERS)
 
 # SemanticKITTI's labels for each of `objects_detect.CLASSES`, standing and moving.
 SEMANTIC_KINDS = (30, 254), (31, 32, 253, 255), (10, 13, 18, 20, 252, 257, 258, 259)

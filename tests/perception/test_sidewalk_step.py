@@ -18,9 +18,9 @@ from deltarig.core.source import Sink, Source
 from deltarig.drivers.ouster.files import open_capture
 from deltarig.drivers.ouster.packets import RAW, pack, read_scan, sensor_of
 from deltarig.perception.masks import read_mask
-from deltarig.perception.model import load_model
-from deltarig.perception.sidewalk import Sidewalk, infer_file, picture, segment, table
-from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS, ROAD, SIDEWALK
+from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.sidewalk import Sidewalk, infer_file, picture, point_classes, segment, table
+from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS, OBSTACLE, PERSON, ROAD, SIDEWALK
 from deltarig.sim import ouster_packets as simulated
 from deltarig.sim.scene import Scene, rotation
 from deltarig.training.sidewalk.data import semantic_kitti
@@ -119,6 +119,13 @@ print(*(name for name, kernel in kernels.items() if not kernel.signatures))
     assert set(cold.split()) <= {"_squash"}  # cached as part of its caller
 
 
+def test_a_person_as_tall_as_a_pole_is_an_obstacle_but_one_under_a_tree_is_not():
+    scores = np.zeros((2, 2, 4, len(CLASSES)), np.float32)
+    scores[..., PERSON] = 1
+    pole, under_a_tree = [(10, 10, 1), (10, 10, 2.95), (10, 10, 3)], [(12, 10, 1), (12, 10, 2.7), (12, 10, 3)]
+    assert point_classes(scores, np.array(pole + under_a_tree, np.float32)).tolist() == [OBSTACLE] * 3 + [PERSON] * 3
+
+
 def test_a_cut_mask_is_damage():
     (mask,) = masks_of([simulated_scan()])
     message = mask.message
@@ -152,6 +159,14 @@ def test_the_cards_figures_are_those_of_the_shipped_file_and_code(model):
     measured = figures(confusion(semantic_kitti(real_data("lidar").parent, "07"), partial(segment, model)))
     stated = model.card["figures"]["semantickitti_07"]
     assert measured["sidewalk_mean_iou"] == pytest.approx(stated["sidewalk_mean_iou"], abs=0.003)
+
+
+def test_the_open_model_has_learnt_nothing_real_and_scores_what_its_card_says():
+    model = load_model("sidewalk", MODELS / "open/sidewalk.onnx")
+    assert [each["credit"] for each in model.card["training_data"]] == ["deltarig's simulator"]
+    measured = figures(confusion(semantic_kitti(real_data("lidar").parent, "00"), partial(segment, model)))
+    stated = model.card["figures"]["each_place"]["places"]["00"]
+    assert measured["sidewalk_mean_iou"] == pytest.approx(stated, abs=0.003)
 
 
 def test_a_bin_file_gives_a_class_per_point_in_its_order(model, tmp_path):

@@ -3,9 +3,9 @@ import pytest
 
 from deltarig.core.errors import InputError
 from deltarig.offline.labels.folder import UNKNOWN
-from deltarig.perception.sidewalk_classes import BACKGROUND, PERSON, ROAD, SIDEWALK
+from deltarig.perception.sidewalk_classes import BACKGROUND, OBSTACLE, PERSON, ROAD, SIDEWALK
 from deltarig.training.sidewalk.data import Cloud, pedestrians, semantic_kitti
-from deltarig.training.sidewalk.examples import SCANS_PER_JOB, make_examples
+from deltarig.training.sidewalk.examples import DISTRICTS, SCANS_PER_JOB, STREETS, UNLABELLED, make_examples
 from deltarig.training.sidewalk.paving import repave
 from deltarig.training.sidewalk.score import confusion, figures
 from helpers.support import real_data
@@ -22,13 +22,20 @@ def test_figures_count_labelled_points_within_30_m():
     assert scores["road_as_sidewalk"] == 0.2
 
 
+def test_an_obstacle_that_is_called_a_person_is_counted():
+    cloud = Cloud(np.ones((5, 3)), np.zeros(5), np.array([OBSTACLE] * 4 + [PERSON]), np.zeros(5))
+    given = np.array([PERSON, OBSTACLE, OBSTACLE, BACKGROUND, PERSON])
+    assert figures(confusion([cloud], lambda *_: given))["obstacle_as_person"] == 0.25
+
+
 def test_examples_need_no_folder_but_those_asked_for_and_keep_labels_on_their_points(tmp_path):
-    for part in ("semantickitti/02", "semantickitti/singles", "kitti_boxes"):
+    for part in ("semantickitti/02", "kitti_boxes"):
         link = tmp_path / "lidar" / part
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(real_data(f"lidar/{part}"))
-    examples = make_examples(tmp_path, ["02"], 7 * SCANS_PER_JOB + 3, tmp_path / "examples.npy")
-    assert set(examples["source"]) == {"02", "singles", "simulated", "unlabelled"}
+    sources = ["02", DISTRICTS, STREETS, UNLABELLED]
+    examples = np.concatenate(list(make_examples(tmp_path, [], sources, tmp_path / "examples")))
+    assert examples["source"][::SCANS_PER_JOB].tolist() == sources
     layers, labels = examples["places"][..., 2], examples["labels"]
     assert np.mean(layers[np.isin(labels, (ROAD, SIDEWALK))] < 1) > 0.95
     assert np.mean(layers[labels == PERSON] > 1) > 0.7

@@ -6,14 +6,17 @@ pytest.importorskip("torch")
 import torch
 
 from deltarig.core.errors import InputError
-from deltarig.kernels.lidar_features import SIZE, view_from_above
+from deltarig.kernels.lidar_features import FEATURES, SIZE, view_from_above
 from deltarig.offline.labels.folder import UNKNOWN, LabelledFrame
 from deltarig.perception.model import MODELS, load_model
 from deltarig.perception.sidewalk import segment
-from deltarig.perception.sidewalk_classes import BACKGROUND, ROAD, SIDEWALK
+from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, ROAD, SIDEWALK
+from deltarig.training.export import export_model
+from deltarig.training.public_scans import PLACES, SINGLES
 from deltarig.training.sidewalk import tune
 from deltarig.training.sidewalk.batches import Batch, shuffled
-from deltarig.training.sidewalk.network import network_of
+from deltarig.training.sidewalk.network import MODEL_INPUT, WithoutReflectivity, network_of, segment_with
+from deltarig.training.sidewalk.places import all_but
 from deltarig.training.sidewalk.scans import Rig, simulated_scan
 from deltarig.training.sidewalk.trainer import Trainer
 from deltarig.training.sidewalk.tune import fine_tune
@@ -39,6 +42,30 @@ def test_the_network_read_from_the_shipped_file_gives_its_scores():
     grid = view_from_above(*scan_of(0)[:2]).grid[None]
     scores = network_of(MODELS / "sidewalk.onnx")(torch.from_numpy(grid)).detach()
     np.testing.assert_allclose(scores, load_model("sidewalk").run(grid), atol=2e-3)
+
+
+def test_a_model_that_takes_only_the_first_features_runs_and_can_be_trained_further(tmp_path):
+    network, scan, path = network_of(MODELS / "sidewalk.onnx"), scan_of(0), tmp_path / "fewer.onnx"
+    first = network.down[0][0][0]
+    first.weight = torch.nn.Parameter(first.weight[:, :11])
+    grid = view_from_above(*scan[:2]).grid[None, :11]
+    export_model(network, grid, path, task="sidewalk", classes=CLASSES, input=MODEL_INPUT, training_data=[], licence="")
+    classes = segment(load_model("sidewalk", path), *scan[:2])
+    assert np.mean(classes == scan.label) > 0.5
+    assert np.mean(segment_with(network_of(path).requires_grad_(False), *scan[:2]) == classes) > 0.999
+
+
+def test_a_network_without_reflectivity_answers_as_if_the_sensor_gave_none():
+    network, blind, scan = network_of(MODELS / "sidewalk.onnx").requires_grad_(False), WithoutReflectivity(), scan_of(0)
+    blind.eval().requires_grad_(False).load_state_dict(network.state_dict())
+    classes = segment_with(blind, *scan[:2])
+    assert (classes == segment_with(network, scan.xyz_m, scan.reflectivity * 0)).all()
+    assert (classes != segment_with(network, *scan[:2])).any()
+
+
+def test_a_place_that_is_left_out_takes_its_neighbourhood_with_it():
+    assert set(all_but(["04"])) == {*PLACES, SINGLES} - {"04"}
+    assert set(all_but(["00"])) == set(PLACES) - {"00"}
 
 
 def test_another_kind_of_network_is_refused():
@@ -92,7 +119,7 @@ def test_too_few_labels_are_refused(tmp_path, count, label, complaint):
 
 def test_a_shuffled_batch_keeps_each_label_on_its_cell():
     torch.manual_seed(0)
-    grids, places = torch.randint(9, (8, 11, SIZE, SIZE)).float(), torch.randint(SIZE, (8, 500, 3)) + 0.5
+    grids, places = torch.randint(9, (8, len(FEATURES), SIZE, SIZE)).float(), torch.randint(SIZE, (8, 500, 3)) + 0.5
 
     def under(grids, places):
         return grids[torch.arange(8)[:, None], 0, places[..., 0].long(), places[..., 1].long()]

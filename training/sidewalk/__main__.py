@@ -1,54 +1,56 @@
-"""Train the sidewalk model, write it with its card, and score that file on scans that it has not seen."""
+"""Train the sidewalk model and its openly licensed form, write both with their cards, and score them."""
 
 import argparse
+import copy
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from deltarig.core.errors import InputError
-from deltarig.kernels.lidar_features import FEATURES, LAYERS_M, REACH_M, view_from_above
+from deltarig.kernels.lidar_features import LAYERS_M, view_from_above
+from deltarig.offline.labels.folder import labelled
 from deltarig.perception.model import MODELS, Model, load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training import command
 from deltarig.training.export import NON_COMMERCIAL, SIMULATED_STREETS, add_figures, export_model
-from deltarig.training.public_scans import SINGLES, TEST_FOLDERS, TRAINING_FOLDERS
+from deltarig.training.public_scans import PLACES, SINGLES, TEST_FOLDERS, TRAINING_FOLDERS
+from deltarig.training.rides.drives import labelled_drives
 from deltarig.training.sidewalk.data import nuscenes, semantic_kitti
-from deltarig.training.sidewalk.examples import make_examples
-from deltarig.training.sidewalk.network import Network
+from deltarig.training.sidewalk.network import MODEL_INPUT, Network
+from deltarig.training.sidewalk.places import all_but, leave_each_out, summary
 from deltarig.training.sidewalk.score import WITHIN_M, confusion, figures, unseen_streets
-from deltarig.training.sidewalk.trainer import train
+from deltarig.training.sidewalk.stages import Effort, Stages
 
-
-class Effort(NamedTuple):
-    examples: int = 21_120
-    steps: int = 10_240
-    batch: int = 32
+TAUGHT_EVERY = 3  # frames of a drive: its neighbours are near copies
+OPEN_LICENCE = "as deltarig: it has learnt from its simulator alone"
 
 
 def training_data(folders: Sequence[str]) -> list[dict[str, str]]:
-    return [
-        {
-            "name": f"SemanticKITTI, on KITTI odometry: {', '.join([*folders, SINGLES])}",
-            "credit": "J. Behley and others, 2019",
-            "licence": "CC BY-NC-SA",
-        },
-        {
-            "name": "KITTI 3D objects, the first two thirds of the frames: pedestrians, and scans without labels",
-            "credit": "A. Geiger, P. Lenz and R. Urtasun, 2012",
-            "licence": "CC BY-NC-SA",
-        },
-        SIMULATED_STREETS,
-    ]
+    authors = {
+        f"SemanticKITTI, on KITTI odometry: {', '.join(folders)}": "J. Behley and others, 2019",
+        "KITTI 3D objects, the first two thirds of the frames: pedestrians, and scans without labels": (
+            "A. Geiger, P. Lenz and R. Urtasun, 2012"
+        ),
+        "KITTI raw drives 0005 and 0013, model-labelled by the survey's map": (
+            "A. Geiger, P. Lenz, C. Stiller and R. Urtasun, 2013"
+        ),
+    }
+    real = [{"name": name, "credit": credit, "licence": "CC BY-NC-SA"} for name, credit in authors.items()]
+    return [*real, SIMULATED_STREETS]
+
+
+def _counts(model: Model, data: Path, places: Sequence[str]) -> dict[str, np.ndarray]:
+    return {place: confusion(semantic_kitti(data, place), partial(segment, model)) for place in places}
 
 
 def score(model: Model, data: Path, held_out: Sequence[str]) -> dict[str, Any]:
     """A model's figures through the code that runs on the unit: on the held-out folders, or else on the test sets."""
     count = partial(confusion, segment=partial(segment, model))
-    counts = {f"semantickitti_{folder}": count(semantic_kitti(data, folder)) for folder in held_out or TEST_FOLDERS}
+    counts = {f"semantickitti_{place}": each for place, each in _counts(model, data, held_out or TEST_FOLDERS).items()}
     counts = {"semantickitti": np.add.reduce(list(counts.values())), **counts}
     if not held_out:
         counts["nuscenes"] = count(nuscenes(data))
@@ -56,52 +58,77 @@ def score(model: Model, data: Path, held_out: Sequence[str]) -> dict[str, Any]:
     return {"within_m": WITHIN_M, **{name: figures(matrix) for name, matrix in counts.items()}}
 
 
-def fit(data: Path, work: Path, held_out: Sequence[str], effort: Effort) -> Network:
-    """Train, or go on from the checkpoint in `work`."""
-    folders = [folder for folder in TRAINING_FOLDERS if folder not in held_out]
-    name = "-".join([*folders, str(effort.examples)])
-    work.mkdir(parents=True, exist_ok=True)
-    examples = make_examples(data, folders, effort.examples, work / f"{name}.npy")
-    return train(examples, effort.steps, effort.batch, work / f"{name}-{effort.steps}x{effort.batch}.pt")
-
-
-def write(network: Network, data: Path, out: Path, held_out: Sequence[str], effort: Effort) -> dict[str, Any]:
-    """Write the model with its figures in its card, and return them."""
+def write(network: Network, out: Path, sets: list[dict[str, str]], licence: str, training: dict[str, Any]) -> Model:
     export_model(
-        network,
-        view_from_above(*semantic_kitti(data, SINGLES)[0][:2]).grid[None],
+        copy.deepcopy(network),
+        view_from_above(*next(unseen_streets(1))[:2]).grid[None],
         out,
         task="sidewalk",
         classes=CLASSES,
-        input={"features": FEATURES, "reach_m": REACH_M},
-        training_data=training_data([folder for folder in TRAINING_FOLDERS if folder not in held_out]),
-        licence=NON_COMMERCIAL,
+        input=MODEL_INPUT,
+        training_data=sets,
+        licence=licence,
         layers_m=LAYERS_M,
-        training=effort._asdict(),
+        training=training,
     )
-    return add_figures(out, score(load_model("sidewalk", out), data, held_out))
+    return load_model("sidewalk", out)
+
+
+def write_open(stages: Stages, data: Path, out: Path, held_out: Sequence[str]) -> dict[str, Any]:
+    """Write the first stage's model, to which every real place is new, and return its figures."""
+    model = write(stages.simulated, out, [SIMULATED_STREETS], OPEN_LICENCE, stages.effort._asdict())
+    each_place = summary(_counts(model, data, held_out or PLACES))
+    return add_figures(out, score(model, data, held_out) | {"each_place": each_place})
+
+
+def write_default(stages: Stages, data: Path, out: Path, held_out: Sequence[str], start: Path | None) -> dict[str, Any]:
+    """Write the second stage's model, and return its figures."""
+    folders, training = all_but(held_out, TRAINING_FOLDERS), stages.effort._asdict()
+    if start:
+        training["start"] = load_model("sidewalk", start).sha256
+    network = stages.continued(start, folders) if start else stages.real(folders)
+    model = write(network, out, training_data(folders), NON_COMMERCIAL, training)
+    return add_figures(out, score(model, data, held_out))
+
+
+def _train(options: argparse.Namespace, effort: Effort) -> dict[str, Any]:
+    data, held_out = options.data, options.validate
+    out = options.out or (options.work if held_out else MODELS) / "sidewalk.onnx"
+    drives = labelled_drives(data, options.work / "drives")
+    taught = [frame for drive in drives for frame in labelled(drive, "lidar")[::TAUGHT_EVERY]]
+    stages = Stages(data, taught, options.work, effort)
+    if options.each_place:
+        return leave_each_out(data, stages)
+    if options.start:
+        return write_default(stages, data, out, held_out, options.start)
+    open_figures = write_open(stages, data, out.parent / "open" / out.name, held_out)
+    return write_default(stages, data, out, held_out, None) | {"open": open_figures}
 
 
 def _work(options: argparse.Namespace) -> dict[str, Any]:
-    data, held_out, effort = options.data, options.validate, Effort(options.examples, options.steps, options.batch)
+    effort = Effort(*(getattr(options, name) for name in Effort._fields))
     if min(effort) < 1:
-        raise InputError("--examples, --steps and --batch must be at least 1")
-    semantic_kitti(data, SINGLES)  # a wrong folder fails here, before anything is written
+        raise InputError("--examples, --simulated-steps, --steps and --batch must be at least 1")
+    semantic_kitti(options.data, SINGLES)  # a wrong folder fails here, before anything is written
     if options.score:
-        return score(load_model("sidewalk", options.score), data, held_out)
-    out = options.out or (options.work if held_out else MODELS) / "sidewalk.onnx"
-    return write(fit(data, options.work, held_out, effort), data, out, held_out, effort)
+        return score(load_model("sidewalk", options.score), options.data, options.validate)
+    if options.start:
+        load_model("sidewalk", options.start)
+    return _train(options, effort)
 
 
 def main() -> None:
     parser = command.parser_of("sidewalk", __doc__)
     command.add_data(parser, "lidar/")
     add = parser.add_argument
-    add("--work", type=Path, default=Path("build/sidewalk"), help="for examples (0.5 MB each) and checkpoints")
+    add("--work", type=Path, default=Path("build/sidewalk"), help="for examples (0.7 MB each) and checkpoints")
     add("--out", type=Path, help="the model to write; by default ours, or with --validate one in the work folder")
-    add("--validate", nargs="+", default=[], choices=TRAINING_FOLDERS, help="hold these out, and score no test set")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--validate", nargs="+", default=[], choices=TRAINING_FOLDERS, help="hold these out; score no test set")
+    either("--each-place", action="store_true", help="write no model, but leave each place out in turn and score it")
+    either("--start", type=Path, metavar="ONNX", help="begin the second stage from this model; write no open one")
     for name, default in Effort()._asdict().items():
-        add(f"--{name}", type=int, default=default, help="default: %(default)s")
+        add(f"--{name.replace('_', '-')}", type=int, default=default, help="default: %(default)s")
     add("--score", type=Path, metavar="ONNX", help="only score this model")
     command.run(parser, _work)
 

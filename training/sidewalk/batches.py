@@ -57,7 +57,8 @@ def _rescaled(batch: Batch) -> Batch:
     occupied = batch.grids[:, :1]
     gains = (torch.randn_like(batch.grids[:, :, :1, :1]) * 0.12).exp()
     gains[:, :1].fill_(1)
-    gains[:, -1:].fill_(1)
+    gains[:, FEATURES.index("distance")].fill_(1)
+    gains[:, FEATURES.index("tall_height")].fill_(1)
     grids = batch.grids * gains
     grids[:, _SHINE].add_(occupied * batch.uniform(-0.25, 0.25)[..., None, None])
     return batch._replace(grids=grids)

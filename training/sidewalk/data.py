@@ -10,7 +10,7 @@ import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.offline.geometry import moved
-from deltarig.offline.labels.folder import UNKNOWN
+from deltarig.offline.labels.folder import UNKNOWN, LabelledFrame
 from deltarig.perception.sidewalk_classes import BICYCLE, CAR, OBSTACLE, PERSON, ROAD, SIDEWALK
 from deltarig.training.public_scans import translated, xyz_m_of
 
@@ -43,6 +43,15 @@ class Cloud(NamedTuple):
 
 def joined(clouds: list[Cloud]) -> Cloud:
     return Cloud(*map(np.concatenate, zip(*clouds, strict=True)))
+
+
+def cloud_of(label: LabelledFrame) -> Cloud:
+    points, classes = label.read()
+    met = np.isfinite(points).all(axis=1) & points[:, :3].any(axis=1)
+    points = points[met]
+    up_deg = np.degrees(np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1])))
+    ring = (up_deg + 90).astype(np.uint8)  # a degree stands for a beam
+    return Cloud(points[:, :3], points[:, 3], classes[met], ring)
 
 
 def _files(folder: Path) -> list[Path]:

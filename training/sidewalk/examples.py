@@ -1,10 +1,8 @@
-"""The examples that the network learns from, made on every core and kept in one file."""
+"""The examples that the network learns from, made on every core and kept in files."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import cycle
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -12,9 +10,9 @@ import numpy as np
 
 from deltarig.core.drafts import whole_file
 from deltarig.kernels.lidar_features import FEATURES, SIZE, view_from_above
-from deltarig.offline.labels.folder import UNKNOWN
-from deltarig.training.public_scans import SINGLES
-from deltarig.training.sidewalk.data import Cloud
+from deltarig.offline.labels.folder import UNKNOWN, LabelledFrame
+from deltarig.training.sidewalk.data import Cloud, cloud_of
+from deltarig.training.sidewalk.districts import district_scan
 from deltarig.training.sidewalk.scans import (
     FIRST_TRAINING_STREET,
     any_rig,
@@ -26,7 +24,7 @@ from deltarig.training.sidewalk.scans import (
 
 POINTS = 6144  # labelled points kept of each scan
 SCANS_PER_JOB = 8  # which share a simulated street
-SIMULATED, UNLABELLED = "simulated", "unlabelled"
+DISTRICTS, STREETS, UNLABELLED, TAUGHT = "districts", "streets", "unlabelled", "taught"
 EXAMPLE = np.dtype(
     [
         ("grid", np.int8, (len(FEATURES), SIZE, SIZE)),  # times 127
@@ -49,30 +47,40 @@ def example(scan: Cloud, source: str, chance: np.random.Generator) -> tuple[obje
     return np.rint(view.grid * 127), view.places[chosen], scan.label[chosen], source
 
 
-def examples_of(data: Path, source: str, job: int) -> np.ndarray:
-    chance, examples = np.random.default_rng(job), np.empty(SCANS_PER_JOB, EXAMPLE)
-    for row in range(SCANS_PER_JOB):
-        if source == SIMULATED:
-            scan = simulated_scan(FIRST_TRAINING_STREET + job, any_rig(chance), chance)
-        elif source == UNLABELLED:
-            scan = unlabelled_scan(data, chance)
-        else:
-            scan = real_scan(data, source, chance)
-        examples[row] = example(varied(scan, chance), source, chance)
-    return examples
+def _scan(data: Path, taught: Sequence[LabelledFrame], source: str, job: int, chance: np.random.Generator) -> Cloud:
+    if source == DISTRICTS:
+        return district_scan(FIRST_TRAINING_STREET + job, chance)
+    if source == STREETS:
+        return simulated_scan(FIRST_TRAINING_STREET + job, any_rig(chance), chance)
+    if source == UNLABELLED:
+        return unlabelled_scan(data, chance)
+    if source == TAUGHT:
+        return cloud_of(taught[int(chance.integers(len(taught)))])
+    return real_scan(data, source, chance)
 
 
-def _fill(data: Path, path: Path, job: int, source: str) -> None:
-    rows = np.load(path, mmap_mode="r+")[job * SCANS_PER_JOB :][:SCANS_PER_JOB]
-    rows[:] = examples_of(data, source, job)[: len(rows)]
-
-
-def make_examples(data: Path, folders: Sequence[str], count: int, path: Path) -> np.ndarray:
-    """`count` examples of these SemanticKITTI folders, the single scans and the simulator. Reuses a finished file."""
+def _make(data: Path, taught: Sequence[LabelledFrame], folder: Path, job: int, source: str) -> Path:
+    path = folder / source / f"{job}.npy"
     if not path.exists():
-        sources = [*folders, *[SINGLES] * 3, *[SIMULATED] * 3, UNLABELLED]  # the singles are four places
-        jobs = range(math.ceil(count / SCANS_PER_JOB))
-        with whole_file(path) as draft, ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-            np.lib.format.open_memmap(draft, "w+", EXAMPLE, (count,))
-            list(pool.map(partial(_fill, data, draft), jobs, cycle(sources)))
-    return np.load(path, mmap_mode="r")
+        chance, examples = np.random.default_rng(job), np.empty(SCANS_PER_JOB, EXAMPLE)
+        for row in range(SCANS_PER_JOB):
+            examples[row] = example(varied(_scan(data, taught, source, job, chance), chance), source, chance)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with whole_file(path, near=folder) as draft:
+            np.save(draft, examples)
+    return path
+
+
+def make_examples(
+    data: Path, taught: Sequence[LabelledFrame], sources: Sequence[str], folder: Path
+) -> Iterator[np.ndarray]:
+    """Yield `SCANS_PER_JOB` examples of each of `sources` in turn, while the next are made. Reuses finished files.
+
+    A source is a folder of SemanticKITTI or one of the names above. `TAUGHT` stands for the frames `taught`.
+    """
+    pool = ProcessPoolExecutor(mp_context=get_context("spawn"))
+    try:
+        for path in pool.map(partial(_make, data, taught, folder), range(len(sources)), sources):
+            yield np.load(path, mmap_mode="c")
+    finally:
+        pool.shutdown(cancel_futures=True)

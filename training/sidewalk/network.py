@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from deltarig.core.errors import InputError
-from deltarig.kernels.lidar_features import FEATURES, LAYERS_M, SIZE
+from deltarig.kernels.lidar_features import FEATURES, LAYERS_M, REACH_M, SIZE, view_from_above
+from deltarig.perception.sidewalk import point_classes
 from deltarig.perception.sidewalk_classes import CLASSES
+from deltarig.places.pretrained import DEVICE
 from deltarig.training.learning import convolution
 
 WIDTHS = (48, 64, 96, 128, 32)  # multiples of 16, which ONNX Runtime convolves fastest
+MODEL_INPUT = {"features": FEATURES, "reach_m": REACH_M}  # for the card
 
 
 class Residual(nn.Module):
@@ -52,16 +56,38 @@ class Network(nn.Module):
         return self.head(x).permute(0, 2, 3, 1).reshape(-1, SIZE // 2, SIZE // 2, len(LAYERS_M), len(CLASSES))
 
 
+class WithoutReflectivity(Network):
+    """Sees every scan as if its sensor gave no reflectivity."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        kept = torch.tensor(["reflectivity" not in name for name in FEATURES])
+        self.kept: Tensor
+        self.register_buffer("kept", kept[:, None, None], persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x * self.kept)
+
+
+def segment_with(network: Network, xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.ndarray:
+    """Give each point a class, by a network that needs no gradients and has not been exported."""
+    view = view_from_above(xyz_m, reflectivity)
+    scores = network(torch.tensor(view.grid[None], device=DEVICE))
+    return point_classes(scores[0].contiguous().cpu().numpy(), view.places)
+
+
 def network_of(path: Path) -> Network:
     """The network in an exported file, in evaluation mode, which it must keep.
 
     The export folds each batch norm into its convolution. So the norms here only add that convolution's bias.
+    Features that the file does not take get weights of zero.
     """
     graph = onnx.load(path).graph
     stored = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in graph.initializer}
     try:
         *layers, head = ([stored[name] for name in node.input[1:]] for node in graph.node if node.op_type == "Conv")
         network = Network([len(layers[k][0]) for k in (0, 2, 4, 7, -1)]).eval()
+        layers[0][0] = functional.pad(layers[0][0], (0, 0, 0, 0, 0, len(FEATURES) - layers[0][0].shape[1]))
         decoder = [block for pair in zip(network.narrow, network.up, strict=True) for block in pair]
         modules = [module for block in (*network.down, *decoder) for module in block.modules()]
         convolutions = [module for module in modules if isinstance(module, nn.Conv2d)]

@@ -33,7 +33,7 @@ def repave(cloud: Cloud, side: int, chance: Generator) -> None:
     green = ((behind_m > 0) & (behind_m < verge_m)) | (behind_m > verge_m + width_m)
     driveways = np.sin(xyz[:, 0] * chance.uniform(0.2, 0.6) + chance.uniform(0, 7)) > chance.uniform(0.7, 1.3)
     lawn = np.flatnonzero((cloud.label == SIDEWALK) & green & ~driveways)
-    blades_m = chance.gamma(2, chance.uniform(0.004, 0.02), len(lawn)) + chance.uniform(-0.02, 0.02)
+    blades_m = chance.gamma(2, chance.uniform(0.002, 0.012), len(lawn)) + chance.uniform(-0.02, 0.02)
     xyz[lawn] *= (1 - blades_m / sensor_m)[:, None]
     cloud.reflectivity[lawn] *= chance.uniform(1.05, 1.35) * chance.lognormal(0, chance.uniform(0.05, 0.15), len(lawn))
     cloud.label[lawn] = BACKGROUND

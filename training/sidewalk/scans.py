@@ -18,7 +18,7 @@ from deltarig.training.sidewalk.paving import repave
 
 FIRST_TRAINING_STREET = 1_000_000  # lower seeds stay unseen, for the demo and the tests
 STREET_M = 90.0
-MOVED_SHARE, REPAVED_SHARE = 0.35, 0.4  # of the real scans, and of their sides
+MOVED_SHARE, REPAVED_SHARE = 0.2, 0.35  # of the real scans, and of their sides
 FIELDS_OF_VIEW_DEG = [(-22.5, 22.5), (-22.5, 22.5), (-16.6, 16.6), (-45, 45), (-11.2, 11.2), (-24.5, 2.5), (-31, 11)]
 
 
@@ -122,7 +122,7 @@ def seen_from(cloud: Cloud, rig: Rig, chance: Generator, *, thin: bool) -> Cloud
 def _with_people(cloud: Cloud, people: list[Cloud], chance: Generator) -> Cloud:
     """The training folders have next to nobody in them."""
     clouds = [cloud]
-    for spot in chance.integers(len(cloud.label), size=8):
+    for spot in chance.integers(len(cloud.label), size=5):
         if cloud.label[spot] == SIDEWALK or (cloud.label[spot] == ROAD and chance.random() < 0.25):
             person, feet = people[chance.integers(len(people))], cloud.xyz_m[spot]
             xyz = person.xyz_m @ rotation(0, 0, np.arctan2(feet[1], feet[0])).T + feet
@@ -149,7 +149,7 @@ def varied(cloud: Cloud, chance: Generator) -> Cloud:
     x, y, z = np.ascontiguousarray(cloud.xyz_m.T)
     flat, size = np.hypot(x, y), len(x)
 
-    gains = chance.lognormal(0, chance.uniform(0, 0.25), UNKNOWN + 1).astype(np.float32)
+    gains = chance.lognormal(0, chance.uniform(0, 0.15), UNKNOWN + 1).astype(np.float32)
     gains[len(CLASSES) :] = 1
     shine = cloud.reflectivity * gains[cloud.label] * chance.lognormal(0, chance.uniform(0, 0.12), 256)[cloud.ring]
     shine *= (flat + 1) ** chance.normal(0, 0.15) * np.exp(_ripple(x, y, 8, chance) * chance.uniform(0, 0.12))
@@ -171,6 +171,8 @@ def varied(cloud: Cloud, chance: Generator) -> Cloud:
     yaw = chance.uniform(0, 2 * np.pi) if chance.random() < 0.35 else chance.normal(0, 0.12)
     tilt = rotation(chance.normal(0, 0.03), chance.normal(0, 0.03), yaw)
     xyz = np.column_stack([x, y, z]) @ tilt.T.astype(np.float32)
+    if chance.random() < 0.2:  # noisier ranges
+        xyz *= (1 + chance.standard_normal(size, np.float32) * chance.uniform(0, 0.015) / (flat + 1))[:, None]
     cloud = Cloud(xyz, shine.astype(np.float32), cloud.label, cloud.ring).pick(kept)
     return with_rider(cloud, chance) if chance.random() < 0.25 else cloud
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deltarig.perception.sidewalk_classes import CLASSES
+from deltarig.perception.sidewalk_classes import CLASSES, OBSTACLE, PERSON
 from deltarig.training import measures
 from deltarig.training.sidewalk.data import Cloud
 from deltarig.training.sidewalk.scans import Rig, any_rig, simulated_scan
@@ -25,7 +25,8 @@ def confusion(clouds: Iterable[Cloud], segment: Callable[[np.ndarray, np.ndarray
 def figures(counts: np.ndarray) -> dict[str, Any]:
     """The figures that a card gives."""
     every = measures.segmentation_figures(counts)
-    return {name: every[name] for name in ("sidewalk_mean_iou", "road_as_sidewalk", "critical_false_safe", "iou")}
+    chosen = {name: every[name] for name in ("sidewalk_mean_iou", "road_as_sidewalk", "critical_false_safe", "iou")}
+    return chosen | {"obstacle_as_person": measures.share(counts[OBSTACLE, PERSON], counts[OBSTACLE].sum())}
 
 
 def unseen_streets(count: int, rig: Rig | None = None) -> Iterator[Cloud]:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,10 @@ from deltarig.perception.sidewalk_classes import CLASSES, SIDEWALK
 from deltarig.places.pretrained import DEVICE
 from deltarig.training.learning import averaged_tensors, load_checkpoint, save_checkpoint
 from deltarig.training.sidewalk.batches import Batch, shuffled
-from deltarig.training.sidewalk.examples import UNLABELLED
 from deltarig.training.sidewalk.network import Network, scores_at
 
 PEAK_RATE = 4e-3
-CHECKPOINT_STEPS = 500
+CHECKPOINT_STEPS = 1000
 SURE = 0.8  # the belief at which the average network's answer becomes a label
 
 
@@ -49,6 +49,7 @@ def _recorded(work: Callable[[], None]) -> Callable[[], None]:
     """On a GPU, as a CUDA graph: launching a small network's kernels one by one takes longer than running them."""
     if DEVICE.type != "cuda":
         return work
+    torch.backends.cudnn.benchmark = True
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -103,25 +104,23 @@ class Trainer:
 def self_taught(pool: Batch, labelled: Tensor, unlabelled: Tensor, count: int, teacher: Network) -> Batch:
     """A batch in which every fourth example is of an unlabelled place, with the labels that `teacher` is sure of."""
     batch = pool.drawn(labelled, count)
-    if len(unlabelled):
-        others = pool.drawn(unlabelled, len(batch.grids[::4]))
-        with torch.no_grad():
-            belief, classes = point_scores(teacher, others).softmax(1).max(1)
-        for column, new in zip(batch, others._replace(labels=classes.masked_fill(belief < SURE, UNKNOWN)), strict=True):
-            column[::4].copy_(new)
+    others = pool.drawn(unlabelled, len(batch.grids[::4]))
+    with torch.no_grad():
+        belief, classes = point_scores(teacher, others).softmax(1).max(1)
+    for column, new in zip(batch, others._replace(labels=classes.masked_fill(belief < SURE, UNKNOWN)), strict=True):
+        column[::4].copy_(new)
     return shuffled(batch)
 
 
-def train(examples: np.ndarray, steps: int, batch: int, checkpoint: Path) -> Network:
-    """Train a new network, or go on from `checkpoint`."""
-    torch.manual_seed(0)
-    pool, unlabelled = pool_of(examples), examples["source"] == UNLABELLED
-    rows = [torch.tensor(np.flatnonzero(which), device=DEVICE) for which in (~unlabelled, unlabelled)]
-    trainer = Trainer(Network(), lambda teacher: self_taught(pool, rows[0], rows[1], batch, teacher))
+def train(trainer: Trainer, steps: int, checkpoint: Path, prepare: Callable[[float], None] | None = None) -> Network:
+    """Train for so many steps, or go on from `checkpoint`. `prepare` is told the progress before each step."""
     trainer.resume(checkpoint)
     while trainer.steps < steps:
-        trainer.step((trainer.steps + 1) / steps)
+        progress = (trainer.steps + 1) / steps
+        if prepare:
+            prepare(progress)
+        trainer.step(progress)
         if trainer.steps % CHECKPOINT_STEPS == 0 or trainer.steps == steps:
-            print(f"step {trainer.steps} of {steps}: loss {trainer.loss.item():.3f}", flush=True)
+            print(f"{checkpoint.stem}: step {trainer.steps}, loss {trainer.loss.item():.3f}", file=sys.stderr)
             trainer.save(checkpoint)
     return trainer.average

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from deltarig.core.errors import InputError
-from deltarig.kernels.lidar_features import classes_at, view_from_above
+from deltarig.kernels.lidar_features import view_from_above
 from deltarig.offline.labels.folder import UNKNOWN, LabelledFrame
 from deltarig.perception.model import MODELS, Model, load_model
 from deltarig.perception.sidewalk import segment, warm_up
@@ -20,9 +20,9 @@ from deltarig.places.pretrained import DEVICE
 from deltarig.training.export import export_model
 from deltarig.training.held_out import NO_BETTER, merit, own_data, require_both, seen, split
 from deltarig.training.sidewalk.batches import mirrored
-from deltarig.training.sidewalk.data import Cloud
+from deltarig.training.sidewalk.data import cloud_of
 from deltarig.training.sidewalk.examples import EXAMPLE, example
-from deltarig.training.sidewalk.network import Network, network_of
+from deltarig.training.sidewalk.network import MODEL_INPUT, network_of, segment_with
 from deltarig.training.sidewalk.scans import varied
 from deltarig.training.sidewalk.score import WITHIN_M, confusion, figures
 from deltarig.training.sidewalk.trainer import Trainer, pool_of
@@ -35,35 +35,17 @@ CHECK_STEPS = 25
 PATIENCE_STEPS = 150
 
 
-def _cloud(label: LabelledFrame) -> Cloud:
-    points, classes = label.read()
-    met = np.isfinite(points).all(axis=1) & points[:, :3].any(axis=1)
-    points = points[met]
-    up_deg = np.degrees(np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1])))
-    ring = (up_deg + 90).astype(np.uint8)  # a degree stands for a beam
-    return Cloud(points[:, :3], points[:, 3], classes[met], ring)
-
-
 def _examples(labels: list[LabelledFrame], start: Model, count: int) -> Iterator[tuple[object, ...]]:
     """Half of them fill in what is unlabelled with the start's answers, or a lone class would spread over the scan."""
     chance = np.random.default_rng(0)
     chosen = chance.permutation(len(labels))[:count]
     for index in chosen:
-        cloud = _cloud(labels[index])
+        cloud = cloud_of(labels[index])
         answers = segment(start, cloud.xyz_m, cloud.reflectivity)
         filled = cloud._replace(label=np.where(cloud.label == UNKNOWN, answers, cloud.label))
         for turn in range(count // len(chosen)):
             scan = filled if (turn + index) % 2 else cloud
             yield example(varied(scan, chance) if chance.random() < 0.6 else scan, "own", chance)
-
-
-def _score(network: Network, clouds: list[Cloud]) -> dict[str, Any]:
-    def classes(xyz_m: np.ndarray, reflectivity: np.ndarray) -> np.ndarray:
-        view = view_from_above(xyz_m, reflectivity)
-        scores = network(torch.tensor(view.grid[None], device=DEVICE))
-        return classes_at(scores[0].contiguous().cpu().numpy(), view.places)
-
-    return figures(confusion(clouds, classes))
 
 
 def _checkpoint(work: Path, labels: list[LabelledFrame], start: Model, steps: int) -> Path:
@@ -84,7 +66,7 @@ def fine_tune(labels: list[LabelledFrame], out: Path, *, work: Path, start: Path
     warm_up(model)
     checked, unchecked, held_out = split(labels)
     taught, held_out = checked + unchecked, held_out[-MOST_HELD_OUT:]
-    clouds = [_cloud(label) for label in held_out]
+    clouds = [cloud_of(label) for label in held_out]
     require_both("training", (label.read()[1] for label in checked))
     require_both("held-out (the last fifth)", (cloud.label for cloud in clouds))
     before = figures(confusion(clouds, partial(segment, model)))
@@ -102,7 +84,7 @@ def fine_tune(labels: list[LabelledFrame], out: Path, *, work: Path, start: Path
     while trainer.steps < min(steps, best["step"] + PATIENCE_STEPS):
         trainer.step((trainer.steps + 1) / steps)
         if trainer.steps % CHECK_STEPS == 0 or trainer.steps == steps:
-            scores = _score(trainer.average, clouds)
+            scores = figures(confusion(clouds, partial(segment_with, trainer.average)))
             if merit(scores) > merit(best["figures"]):
                 weights = copy.deepcopy(trainer.average.state_dict())
                 best = {"step": trainer.steps, "figures": scores, "weights": weights}
@@ -118,7 +100,7 @@ def fine_tune(labels: list[LabelledFrame], out: Path, *, work: Path, start: Path
         out,
         task="sidewalk",
         classes=model.card["classes"],
-        input=model.card["input"],
+        input=MODEL_INPUT,
         training_data=[*model.card.get("training_data", []), *own_data(taught)],
         licence=model.card.get("licence", "as the model that it started from"),
         figures={"within_m": WITHIN_M, "held_out_scans": len(held_out), "before": before, "after": best["figures"]},
