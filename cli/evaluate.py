@@ -16,7 +16,9 @@ def evaluate(
     public: Annotated[
         str, typer.Option(metavar="NAME", help="Score this test part; simulated ones need no DATA.")
     ] = "",
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours; for street also `desk`.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="For the confusion matrix and worst cases.")] = None,
     as_json: AsJson = False,
 ) -> None:

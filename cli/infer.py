@@ -22,7 +22,8 @@ def infer(
         typer.Option(metavar="DIR", help="For STEM.csv of a sound, STEM.png of a photo, STEM.npy or .txt of a scan."),
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="An ONNX file in place of ours, or YAMNet's folder.")
+        Path | None,
+        typer.Option(metavar="FILE", help="An ONNX file in place of ours, YAMNet's folder, or `desk` for photos."),
     ] = None,
     sidewalk_filter: Annotated[
         Literal["before", "after"], typer.Option(case_sensitive=False, help="For obstacles: before or after discovery.")
@@ -48,17 +49,26 @@ def infer(
         print_table(["file", "result"], ([result["file"], _in_words(result)] for result in results))
 
 
+def _load(step: str, model: Path | None) -> Any:
+    from deltarig.core.streams import resolve
+    from deltarig.perception.model import load_model
+
+    if step == "tags":
+        return resolve("deltarig.perception.tags:Yamnet")(model)
+    if step == "street" and model and model.suffix != ".onnx":  # a unit's release has no `places`
+        from deltarig.places.street_models import load_street_model
+
+        return load_street_model(model)
+    return load_model(step, model)
+
+
 def _by_steps(jobs: list[tuple[Path, str]], out: Path | None, model: Path | None) -> list[dict[str, Any]]:
     from deltarig.core.heap import keep_freed_memory
     from deltarig.core.streams import resolve
     from deltarig.offline.prefetch import prefetch
-    from deltarig.perception.model import load_model
 
     keep_freed_memory()
-    models = {
-        step: resolve("deltarig.perception.tags:Yamnet")(model) if step == "tags" else load_model(step, model)
-        for step in {step for _, step in jobs}
-    }
+    models = {step: _load(step, model) for step in {step for _, step in jobs}}
 
     def result(job: tuple[Path, str]) -> dict[str, Any]:
         file, step = job

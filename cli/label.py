@@ -1,5 +1,6 @@
 """The `label` command."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,7 +44,7 @@ def label(
     else:
         from deltarig.pages.label.editor import LabelEditor
 
-        editor = LabelEditor(open_ride(ride), out, model or [])
+        editor = LabelEditor(open_ride(ride), out, model or [], partial(typer.echo, err=True))
         with store.writing_to(out):
             if not pseudo:
                 return _serve(editor, sam, port)

@@ -71,18 +71,24 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 def load_model(name: str, path: Path | None = None, note: Callable[[str], None] | None = None) -> Model:
     """Our model for the task `name`, or the user's in its place. `note` is told when its backend changes."""
     path = path or MODELS / f"{name}.onnx"
-    onnx = limits.read_file(path, limits.MODEL_BYTES, f"the {name} model")
-    card = read_card(path.with_suffix(".json"))
-    if card["task"] != name:
-        raise InputError(f"{path}: a model for {card['task']!r}, not for {name!r}")
-    if hashlib.sha256(onnx).hexdigest() != card["sha256"]:
-        raise InputError(f"{path}: its SHA-256 is not the one in its card; the file is cut short, changed or another")
+    onnx, card = read_weights(name, path)
     try:
         return Model(onnx, card, note)
     except NoRuntimeError as error:
         raise DeltarigError(str(error)) from error
     except ValueError as error:
         raise InputError(f"{path}: not a usable model: {error}") from error
+
+
+def read_weights(name: str, path: Path) -> tuple[bytes, dict[str, Any]]:
+    """Read a model's file and its card, and check that they belong together and to this task."""
+    weights = limits.read_file(path, limits.MODEL_BYTES, f"the {name} model")
+    card = read_card(path.with_suffix(".json"))
+    if card["task"] != name:
+        raise InputError(f"{path}: a model for {card['task']!r}, not for {name!r}")
+    if hashlib.sha256(weights).hexdigest() != card["sha256"]:
+        raise InputError(f"{path}: its SHA-256 is not the one in its card; the file is cut short, changed or another")
+    return weights, card
 
 
 def read_card(path: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,8 +15,19 @@ from deltarig.core.source import Source
 from deltarig.drivers.video.key_frame import decode_key_frame
 from deltarig.perception.files import read_photo, writing
 from deltarig.perception.masks import class_counts, mask_png, mask_table, send_mask
-from deltarig.perception.model import Model, load_model
+from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import CLASSES
+
+
+class Scorer(Protocol):
+    """A street model: an ONNX file's, or the desk's."""
+
+    card: dict[str, Any]
+    sha256: str
+    input_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+
+    def run(self, array: np.ndarray) -> np.ndarray: ...
 
 
 def fitted(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -27,7 +38,7 @@ def fitted(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.asarray(picture).transpose(2, 0, 1)
 
 
-def segment_picture(model: Model, rgb: np.ndarray) -> np.ndarray:
+def segment_picture(model: Scorer, rgb: np.ndarray) -> np.ndarray:
     """The H x W classes of an H x W x 3 picture of bytes."""
     from deltarig.kernels.best_class import best_class
 
@@ -71,7 +82,7 @@ def table(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     return mask_table(records, "frame")
 
 
-def infer_file(model: Model, path: Path, out_dir: Path | None) -> dict[str, Any]:
+def infer_file(model: Scorer, path: Path, out_dir: Path | None) -> dict[str, Any]:
     """Segment a photo. With `out_dir`, write STEM.png there: a class per pixel of the photo as viewers show it."""
     classes = segment_picture(model, read_photo(path))
     height, width = classes.shape

@@ -1,7 +1,7 @@
 """What can be done to a ride's labels. Each action is one step of its history, and is saved when it returns."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from deltarig.pages.label import carry
 from deltarig.pages.label.views import LabelView, RideViews
 from deltarig.perception.model import Model, load_model, read_card
 from deltarig.perception.sidewalk_classes import CLASSES, SIDEWALK
+from deltarig.perception.street import Scorer, segment_picture
+from deltarig.places.street_models import best_street_model, file_of, load_street_model
 
 MOST_CLICKS = 40  # for one shape
 CARRY_MOMENTS = 2  # to each side
@@ -36,15 +38,25 @@ Neighbour = tuple[LabelView, int, np.ndarray]  # a view, how many moments away i
 
 
 class LabelEditor:
-    def __init__(self, ride: Ride, folder: Path, models: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, ride: Ride, folder: Path, models: Sequence[Path] = (), note: Callable[[str], None] = print
+    ) -> None:
         self.views = RideViews(ride, folder)
-        files = {read_card(path.with_suffix(".json"))["task"]: path for path in models}
-        if wrong := [path for task, path in files.items() if task not in TASKS.values()]:
+        self._files = {read_card(file_of(path).with_suffix(".json"))["task"]: path for path in models}
+        if wrong := [path for task, path in self._files.items() if task not in TASKS.values()]:
             raise InputError(f"{wrong[0]}: not a street or sidewalk model")
-        self.model: Callable[[Sensor], Model] = cache(
-            lambda sensor: load_model(TASKS[sensor], files.get(TASKS[sensor]))
-        )
-        self.history = History(folder, ride.id)
+        self.history, self._note = History(folder, ride.id), note
+
+    def model(self, sensor: Sensor) -> Scorer | Model:
+        return self._street_model if sensor == "camera" else self._sidewalk_model
+
+    @cached_property
+    def _street_model(self) -> Scorer:
+        return load_street_model(self._files["street"]) if "street" in self._files else best_street_model(self._note)
+
+    @cached_property
+    def _sidewalk_model(self) -> Model:
+        return load_model("sidewalk", self._files.get("sidewalk"))
 
     def layers(self, view: LabelView) -> FrameLayers:
         about = {"ride": view.ride.id, "stream": view.stream, "stamp_ns": view.reading.stamp_ns}
@@ -157,20 +169,17 @@ class LabelEditor:
         return MODEL_LABELLED in layers.sources()
 
     def _with_model(self, view: LabelView) -> FrameLayers:
-        model = self.model(view.frame.sensor)
         if view.frame.sensor == "camera":
-            from deltarig.perception.street import segment_picture
-
-            classes = segment_picture(model, view.image)
+            classes = segment_picture(self._street_model, view.image)
         else:
             from deltarig.kernels.lidar_features import REACH_M
             from deltarig.perception.sidewalk import segment
 
-            classes = segment(model, view.reading.xyz_m, view.reading.reflectivity)
+            classes = segment(self._sidewalk_model, view.reading.xyz_m, view.reading.reflectivity)
             classes = np.where(np.abs(view.reading.xyz_m).max(axis=-1) < REACH_M, classes, UNKNOWN)
         layers = self._layers_to_change(view)
         layers.model = encode_layer(classes, view.usable)
-        layers.model_sha256 = model.sha256
+        layers.model_sha256 = self.model(view.frame.sensor).sha256
         return layers
 
     def is_due_to_carry(self, view: LabelView) -> bool:

@@ -1,4 +1,5 @@
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,15 +14,16 @@ from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
 from deltarig.offline.labels.folder import MODEL_LABELLED, UNKNOWN, LabelledFrame
 from deltarig.perception.model import load_model
-from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CLASSES, ROAD, SIDEWALK
+from deltarig.perception.sidewalk_classes import BACKGROUND, BIKE_LANE, CLASSES, PERSON, ROAD, SIDEWALK
 from deltarig.perception.street import segment_picture
 from deltarig.sim.rig import Rig
 from deltarig.training.street.__main__ import figures_of
 from deltarig.training.street.augment import augment
 from deltarig.training.street.class_tables import TABLES, as_ours
-from deltarig.training.street.data import Frames, public, simulated
+from deltarig.training.street.data import PUBLIC, Frames, public, simulated
 from deltarig.training.street.fit import Stage, Trainer, loss_of
 from deltarig.training.street.start import from_model
+from deltarig.training.street.teacher import with_gaps_filled, with_things_restored
 from helpers.commands import facts, more_on_disk
 from helpers.support import real_data
 
@@ -140,6 +142,30 @@ def test_unknown_pixels_teach_nothing():
     loss_of(scores, torch.tensor([[[ROAD, UNKNOWN]]])).backward()
     assert scores.grad[0, ROAD, 0, 0] < 0 and not scores.grad[..., 1].any()
     assert loss_of(scores, torch.full((1, 1, 2), UNKNOWN)) == 0
+
+
+def road_or_person(*person):
+    chances = torch.zeros(len(CLASSES), len(person))
+    chances[PERSON], chances[ROAD] = torch.tensor(person), 1 - torch.tensor(person)
+    return chances
+
+
+def test_a_person_who_was_painted_over_is_restored_and_a_doubtful_one_teaches_nothing():
+    restored = with_things_restored(torch.full((3,), SIDEWALK).byte(), road_or_person(0.1, 0.5, 0.9))
+    assert restored.tolist() == [SIDEWALK, UNKNOWN, PERSON]
+
+
+def test_the_teacher_fills_gaps_where_it_is_sure_and_changes_no_label():
+    filled = with_gaps_filled(torch.tensor([SIDEWALK, UNKNOWN, UNKNOWN]).byte(), road_or_person(0.1, 0.5, 0.1))
+    assert filled.tolist() == [SIDEWALK, UNKNOWN, ROAD]
+
+
+def test_labelmefacade_is_split_by_folder_and_scored_on_the_ground_alone():
+    names = ["static_barcelona_night__a.jpg", "madrid_static__b.jpg", "paris_static__c.jpg", "boston__madrid.jpg"]
+    assert [PUBLIC["labelmefacade"].part_of(Path(name)) for name in names] == ["test", "test", "validation", "train"]
+    pairs = public(real_data("images").parent, "labelmefacade", "test")
+    assert len(pairs) == 54
+    assert {number for _, classes in pairs for number in np.unique(classes)} == {ROAD, SIDEWALK, UNKNOWN}
 
 
 def test_the_tables_give_each_number_one_class():

@@ -12,6 +12,7 @@ from deltarig.drivers.audio.files import read_sound
 from deltarig.offline.labels.folder import UNCHECKED, UNKNOWN, Sensor, labelled
 from deltarig.perception import sidewalk, sound, street
 from deltarig.perception.model import Model, load_model
+from deltarig.places.street_models import load_street_model
 from deltarig.training import SIMULATED
 from deltarig.training.held_out import seen, without_near_copies
 from deltarig.training.pictures import sound_picture
@@ -40,7 +41,7 @@ def score_sound(data: Path, public: str, model_file: Path | None) -> Score:
 
 
 def score_street(data: Path, public: str, model_file: Path | None) -> Score:
-    model = load_model("street", model_file)
+    model = load_street_model(model_file)
     photos = _public_photos(data, public) if public else _own(data, "camera", model)
     return score_segmentation(Segmented(*case, street.segment_picture(model, case[1])) for case in photos)
 
@@ -51,7 +52,7 @@ def score_sidewalk(data: Path, public: str, model_file: Path | None) -> Score:
     return score_segmentation(_scan(model, *case) for case in scans)
 
 
-def _own(folder: Path, sensor: Sensor, model: Model) -> Iterator[Case]:
+def _own(folder: Path, sensor: Sensor, model: Model | street.Scorer) -> Iterator[Case]:
     """A model's own labels, or frames that it has learnt and their near copies, would only flatter it."""
     if not (folder / sensor).is_dir():
         raise InputError(f"{folder}: has no folder {sensor!r}; name the folder that `deltarig label --out` was given")

@@ -23,7 +23,7 @@ class Task:
 
 TASKS = {
     "sidewalk": Task("evaluate.models:score_sidewalk", ("semantickitti", "nuscenes")),
-    "street": Task("evaluate.models:score_street", ("camvid", "kitti")),
+    "street": Task("evaluate.models:score_street", ("camvid", "kitti", "labelmefacade")),
     "anonymising": Task("evaluate.anonymising:score_blurring", ("camvid", "kitti"), own=False),
     "speech": Task("evaluate.anonymising:score_speech", ("esc50",)),
     "fusion": Task("fusion.score:score_fusion", (SIMULATED, "semantickitti"), own=False),

@@ -74,7 +74,8 @@ def _repaint(pictures: Tensor, classes: Tensor, draw: Draw, strength: float) -> 
     tints = shade + draw.between(-0.1, 0.1, 3 * (len(CLASSES) + 1)).view(count, 3, -1, 1)
     index = classes.clamp(max=len(CLASSES)).view(count, 1, -1).expand(-1, 3, -1)
     tint = tints[..., 0].gather(2, index).view_as(pictures)
-    tint = functional.avg_pool2d(tint, 9, 1, 4)  # a sharp edge would give the label away
+    for window, padding in ((9, 1), (4, 0)), ((1, 9), (0, 4)):  # a sharp edge would give the label away
+        tint = functional.avg_pool2d(tint, window, 1, padding)
     blots = functional.interpolate(draw.between(-1, 1, 48).view(count, 1, 8, 6), (height, width), mode="bicubic")
     shadow = ((blots - 0.2) * draw.between(4, 40)).sigmoid() * draw.between(-0.9, 0.3)
     return pictures * (tint * draw.chance(0.3 * strength) + shadow * draw.chance(0.4 * strength)).exp()

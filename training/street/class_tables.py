@@ -30,6 +30,8 @@ TABLES: dict[str, dict[int, tuple[int, ...]]] = {
         OBSTACLE: (5, 7),
         UNKNOWN: (255,),
     },
+    # Its polygons paint over people and poles.
+    "labelmefacade": {ROAD: (5,), SIDEWALK: (4,), CAR: (2,), UNKNOWN: (0,)},
     # Vistas 1.2, with 66 classes. Manholes, drains and potholes lie in any surface; 63 and 64 are the own vehicle.
     "mapillary": {
         ROAD: (8, 10, 13, 14, 23, 24),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +17,9 @@ from deltarig.core import limits
 from deltarig.core.errors import InputError
 from deltarig.core.settings import Lens
 from deltarig.offline.geometry import rays_of, unit
+from deltarig.offline.labels.folder import UNKNOWN
 from deltarig.perception.files import read_photo
+from deltarig.perception.sidewalk_classes import ROAD, SIDEWALK
 from deltarig.perception.street import fitted
 from deltarig.sim.scene import Scene, rotation
 from deltarig.training.street.class_tables import as_ours
@@ -25,12 +28,26 @@ HEIGHT, WIDTH = 384, 512
 VIEWS_PER_STREET = 4
 Pair = tuple[np.ndarray, np.ndarray]  # a picture and its classes
 
-# Each data set's table, and by part, the patterns of its photos. The parts share no sequence or run of numbers.
+
+class DataSet(NamedTuple):
+    table: str
+    parts: dict[str, str]  # a photo is in the first part whose regular expression matches the start of its name
+    masks: str = "masks"  # the folder beside `images`
+    ground_only: bool = False  # its labels are too coarse to score anything but sidewalk against road
+
+    def part_of(self, photo: Path) -> str | None:
+        return next((part for part, pattern in self.parts.items() if re.match(pattern, photo.name)), None)
+
+
+# The parts share no sequence, run of numbers or named city.
 PUBLIC = {
-    "camvid": ("camvid", {"train": "*/images/0016E5*", "validation": "*/images/0001TP*", "test": "*/images/0006R0*"}),
-    "kitti_semantics": (
-        "cityscapes",
-        {"train": "images/0000[0-7]*", "validation": "images/0000[89]*", "test": "images/0001*"},
+    "camvid": DataSet("camvid", {"test": "0006R0", "validation": "0001TP", "train": "0016E5"}),
+    "kitti_semantics": DataSet("cityscapes", {"test": "0001", "validation": "0000[89]", "train": "0000"}),
+    "labelmefacade": DataSet(
+        "labelmefacade",
+        {"test": ".*(barcelona|madrid).*__", "validation": ".*(london|paris).*__", "train": ""},
+        masks="labels",
+        ground_only=True,
     ),
 }
 
@@ -54,12 +71,17 @@ class Frames(NamedTuple):
 def public(data: Path, name: str, *parts: str) -> list[Pair]:
     """Parts of a data set in the data folder, in order of name and at their own size."""
     name = "kitti_semantics" if name == "kitti" else name  # as `eval` calls it
-    table, patterns = PUBLIC[name]
-    folder = data / "images" / name
-    photos = sorted((photo for part in parts for photo in folder.glob(patterns[part])), key=lambda photo: photo.name)
+    data_set, folder = PUBLIC[name], data / "images" / name
+    photos = [photo for photo in folder.glob("**/images/[!.]*") if data_set.part_of(photo) in parts]
     if not photos:
         raise InputError(f"{folder}: no photos")
-    return [_pair(photo, table) for photo in photos]
+    pairs = [_pair(photo, data_set.table, data_set.masks) for photo in sorted(photos, key=lambda photo: photo.name)]
+    return ground_of(pairs) if data_set.ground_only and "train" not in parts else pairs
+
+
+def ground_of(pairs: Iterable[Pair]) -> list[Pair]:
+    """Keep the labels of road and sidewalk alone."""
+    return [(rgb, np.where(np.isin(classes, (ROAD, SIDEWALK)), classes, UNKNOWN)) for rgb, classes in pairs]
 
 
 def in_folder(folder: Path, table: str, most: int) -> Iterator[Pair]:
@@ -70,8 +92,8 @@ def in_folder(folder: Path, table: str, most: int) -> Iterator[Pair]:
     return (_pair(photo, table) for photo in photos)
 
 
-def _pair(photo: Path, table: str) -> Pair:
-    rgb, file = read_photo(photo), photo.parent.with_name("masks") / f"{photo.stem}.png"
+def _pair(photo: Path, table: str, masks: str = "masks") -> Pair:
+    rgb, file = read_photo(photo), photo.parent.with_name(masks) / f"{photo.stem}.png"
     mask = np.asarray(limits.open_picture(file))
     if mask.shape != rgb.shape[:2] or mask.dtype != np.uint8:
         raise InputError(f"{file}: needs one byte, a class number, for each pixel of {photo.name}")
