@@ -44,13 +44,13 @@ def show(name: str, figures: dict) -> None:
 def baseline(data: Path) -> bool:
     """A pixel takes the class that is commonest at its place and in its colour, among the training photos."""
     from deltarig.training.measures import confusion, segmentation_figures
-    from deltarig.training.street.data import PUBLIC, public
+    from deltarig.training.street.data import public
 
     def cells(rgb: np.ndarray) -> np.ndarray:
         place = np.indices(rgb.shape[:2]) * 16 // np.reshape(rgb.shape[:2], (2, 1, 1))
         return np.ravel_multi_index((*place, *np.moveaxis(rgb // 32, -1, 0)), (16, 16, 8, 8, 8))
 
-    for name in PUBLIC:
+    for name in "camvid", "kitti":
         votes = np.zeros((16 * 16 * 8**3, 9), np.int64)
         for rgb, classes in public(data, name, "train", "validation"):
             np.add.at(votes, (cells(rgb)[classes < 9], classes[classes < 9]), 1)

@@ -1,6 +1,5 @@
 """The `label` command."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +21,8 @@ def label(
     pseudo: Annotated[bool, typer.Option("--pseudo", help="Open no page: let the models label the ride.")] = False,
     every: Annotated[float, typer.Option(min=0.5, max=3600, metavar="SECONDS", help="Between pseudo-labels.")] = 2.0,
     model: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Your own street or sidewalk model; may be given twice.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Your street or sidewalk model, or `desk`; may be repeated."),
     ] = None,
     to_coco: Annotated[Path | None, typer.Option(metavar="ZIP", help="Write the labels for CVAT.")] = None,
     from_coco: Annotated[Path | None, typer.Option(metavar="FILE", help="Read CVAT's zip, folder or JSON.")] = None,
@@ -44,7 +44,7 @@ def label(
     else:
         from deltarig.pages.label.editor import LabelEditor
 
-        editor = LabelEditor(open_ride(ride), out, model or [], partial(typer.echo, err=True))
+        editor = LabelEditor(open_ride(ride), out, model or [])
         with store.writing_to(out):
             if not pseudo:
                 return _serve(editor, sam, port)

@@ -1,4 +1,4 @@
-"""The desk's street model: a light head on DINOv2. It travels better than the on-board one, and is far slower."""
+"""The desk's street model: a light head on DINOv2. It knows foreign paving better than the on-board one."""
 
 from pathlib import Path
 

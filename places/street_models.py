@@ -1,10 +1,7 @@
 """Choose between the on-board street model and the desk's, without importing PyTorch for the former."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from deltarig.core.errors import DeltarigError
-from deltarig.core.extras import naming_extras
 from deltarig.perception.model import load_model
 from deltarig.perception.street import Scorer
 
@@ -24,13 +21,3 @@ def load_street_model(path: Path | None) -> Scorer:
     from deltarig.places.desk_street import DeskModel
 
     return DeskModel(file_of(path))
-
-
-def best_street_model(note: Callable[[str], None]) -> Scorer:
-    """Load the desk's model, or the on-board one where that cannot run."""
-    try:
-        with naming_extras():
-            return load_street_model(DESK)
-    except DeltarigError as error:
-        note(f"using the on-board street model, as the desk's cannot run: {error}")
-    return load_model("street")

@@ -20,7 +20,7 @@ from deltarig.pages.label.views import LabelView, RideViews
 from deltarig.perception.model import Model, load_model, read_card
 from deltarig.perception.sidewalk_classes import CLASSES, SIDEWALK
 from deltarig.perception.street import Scorer, segment_picture
-from deltarig.places.street_models import best_street_model, file_of, load_street_model
+from deltarig.places.street_models import file_of, load_street_model
 
 MOST_CLICKS = 40  # for one shape
 CARRY_MOMENTS = 2  # to each side
@@ -38,21 +38,19 @@ Neighbour = tuple[LabelView, int, np.ndarray]  # a view, how many moments away i
 
 
 class LabelEditor:
-    def __init__(
-        self, ride: Ride, folder: Path, models: Sequence[Path] = (), note: Callable[[str], None] = print
-    ) -> None:
+    def __init__(self, ride: Ride, folder: Path, models: Sequence[Path] = ()) -> None:
         self.views = RideViews(ride, folder)
         self._files = {read_card(file_of(path).with_suffix(".json"))["task"]: path for path in models}
         if wrong := [path for task, path in self._files.items() if task not in TASKS.values()]:
             raise InputError(f"{wrong[0]}: not a street or sidewalk model")
-        self.history, self._note = History(folder, ride.id), note
+        self.history = History(folder, ride.id)
 
     def model(self, sensor: Sensor) -> Scorer | Model:
         return self._street_model if sensor == "camera" else self._sidewalk_model
 
     @cached_property
     def _street_model(self) -> Scorer:
-        return load_street_model(self._files["street"]) if "street" in self._files else best_street_model(self._note)
+        return load_street_model(self._files.get("street"))
 
     @cached_property
     def _sidewalk_model(self) -> Model:

@@ -20,7 +20,9 @@ from deltarig.offline.labels.layers import Click
 from deltarig.pages.label import carry
 from deltarig.pages.label.editor import LabelEditor
 from deltarig.pages.label.server import open_page
+from deltarig.perception.model import read_card
 from deltarig.perception.sidewalk_classes import BIKE_LANE, CAR, CLASSES, ROAD, SIDEWALK
+from deltarig.places.street_models import DESK, DESK_WEIGHTS
 from deltarig.sim import camera
 from deltarig.sim.scene import Scene
 from deltarig.sim.stored import store_ride
@@ -123,6 +125,14 @@ def test_the_path_is_sidewalk_only_on_a_confirmed_stretch(editor, moment):
     assert furthest_m() > 4.5
     editor.confirm(moment - 4, moment + 3, on_sidewalk=False)
     assert sources(folder, "camera") + sources(folder, "lidar") == [] and not editor.confirmed()
+
+
+def test_the_desks_street_model_labels_a_picture_when_it_is_named(stored_ride, tmp_path):
+    pytest.importorskip("torch")
+    editor = LabelEditor(open_ride(stored_ride), tmp_path, [DESK])
+    view = next(each for each in editor.views.all_at(editor.views.moments[1]) if each.frame.sensor == "camera")
+    assert editor.pseudo_label(view)
+    assert editor.layers(view).model_sha256 == read_card(DESK_WEIGHTS.with_suffix(".json"))["sha256"]
 
 
 def test_pseudo_labels_are_marked_and_never_touch_a_clicked_frame(editor, stored_ride, all_road):
