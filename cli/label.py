@@ -22,7 +22,7 @@ def label(
     every: Annotated[float, typer.Option(min=0.5, max=3600, metavar="SECONDS", help="Between pseudo-labels.")] = 2.0,
     model: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Your street or sidewalk model, or `desk`; may be repeated."),
+        typer.Option(metavar="FILE", help="A street or sidewalk model, or `desk`; may be repeated."),
     ] = None,
     to_coco: Annotated[Path | None, typer.Option(metavar="ZIP", help="Write the labels for CVAT.")] = None,
     from_coco: Annotated[Path | None, typer.Option(metavar="FILE", help="Read CVAT's zip, folder or JSON.")] = None,
