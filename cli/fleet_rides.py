@@ -55,7 +55,7 @@ def process(
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Exports go to DIR/RIDE/FORMAT.")] = None,
     spacing: Annotated[float, typer.Option(min=0.1, metavar="METRES", help="Between a data set's samples.")] = 4.0,
-    anonymize: Anonymize = False,
+    anonymize: Anonymize = None,
     steps: Steps = None,
     models: Models = None,
     fuse: Fuse = False,

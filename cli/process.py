@@ -29,8 +29,10 @@ def steps_and_models(
 
 def chosen_steps(steps: list[str] | None) -> list[str]:
     from deltarig.core.streams import DEFAULT_STEPS, STEPS
+    from deltarig.perception.choice import desk_choice
 
-    names = [name.strip().lower() for each in steps or DEFAULT_STEPS for name in each.split(",")]
+    usual = filter(desk_choice().allows, DEFAULT_STEPS)
+    names = [name.strip().lower() for each in steps or usual for name in each.split(",")]
     if unknown := [name for name in names if name not in STEPS]:
         hint = "; for fusion, use `deltarig process --fuse`" if "fusion" in unknown else ""
         raise InputError(f"no step {unknown[0]!r}; there are {', '.join(STEPS)}{hint}")

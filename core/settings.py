@@ -27,7 +27,18 @@ from pydantic import (
 
 from deltarig.core import limits
 from deltarig.core.errors import InputError, SettingsError
-from deltarig.core.streams import CLOCK, DEFAULT_STEPS, DRIVERS, EVENTS, KINDS, SERVICES, STEPS, resolve, stream_name
+from deltarig.core.streams import (
+    CLOCK,
+    DEFAULT_STEPS,
+    DRIVERS,
+    EVENTS,
+    KINDS,
+    NO_OPEN_MODEL,
+    SERVICES,
+    STEPS,
+    resolve,
+    stream_name,
+)
 
 RECORDER = "recorder"
 MAY_BE_SECRET = re.compile(r"secret|passw|ntrip|[@{]", re.IGNORECASE)  # also an address with an account, or any table
@@ -95,6 +106,7 @@ class LogSettings(Table):
 class PerceptionSettings(Table):
     steps: list[Annotated[str, AnyCase]] = Field(default_factory=lambda: list(DEFAULT_STEPS))
     models: dict[str, SettingsPath] = Field(default_factory=dict)  # by step: a model in place of the usual one
+    open_models: bool = False  # only models that allow commercial use
 
     @field_validator("steps", "models")
     @classmethod
@@ -102,6 +114,15 @@ class PerceptionSettings(Table):
         for step in steps:
             _one_of(step, list(STEPS), "step")
         return steps
+
+    @model_validator(mode="after")
+    def _listed_steps_can_run(self) -> PerceptionSettings:
+        if "steps" in self.model_fields_set and (closed := [step for step in self.steps if not self.allows(step)]):
+            raise ValueError(f"`{closed[0]}` has no open model; take it out of `steps`, or name your own in `models`")
+        return self
+
+    def allows(self, step: str) -> bool:
+        return not self.open_models or step in self.models or step not in NO_OPEN_MODEL
 
 
 class WebSettings(Table):
@@ -228,7 +249,8 @@ class Settings(Table):
     @property
     def running_steps(self) -> list[str]:
         """The chosen steps that have a sensor to work on."""
-        return [name for name, step in STEPS.items() if name in self.perception.steps and step.sensors(self.sensors_of)]
+        chosen = [name for name in self.perception.steps if self.perception.allows(name)]
+        return [name for name, step in STEPS.items() if name in chosen and step.sensors(self.sensors_of)]
 
     @property
     def services(self) -> list[str]:

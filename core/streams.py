@@ -359,6 +359,7 @@ STEPS = {
 }
 KINDS.update({name: step.kind for name, step in STEPS.items()})
 DEFAULT_STEPS = tuple(name for name, step in STEPS.items() if not step.optional)
+NO_OPEN_MODEL = "street", "sound", "objects", "activity"  # the steps for which we ship none that a business may use
 
 
 def role_of(kind: str) -> str:

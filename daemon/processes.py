@@ -16,6 +16,7 @@ from deltarig.core.streams import DRIVERS, SERVICES, STEPS, resolve, stream_name
 from deltarig.daemon.child import Child
 from deltarig.daemon.recorder import record
 from deltarig.drivers.loop import drive
+from deltarig.perception.choice import file_for_step
 from deltarig.perception.runner import Runner
 
 WORKER_NICENESS = 10  # under overload, perception gives way to capture
@@ -83,7 +84,7 @@ def _perceive(child: Child, settings: Settings, name: str) -> None:
     runner = _started(
         child,
         listener,
-        partial(Runner, name, session, sensors, settings.perception.models.get(name), settings.running_steps),
+        partial(Runner, name, session, sensors, file_for_step(name, settings.perception), settings.running_steps),
     )
     if runner:
         while not any(model.needs_new_process for model in runner.models):  # the supervisor will start another

@@ -16,6 +16,7 @@ from deltarig.core.log.ring import Ring
 from deltarig.core.settings import Settings, load_settings
 from deltarig.core.streams import KINDS, STEPS, stream_name
 from deltarig.deploy.machine import TOKEN, run
+from deltarig.perception.choice import file_for_step
 
 DATA_DISK = Path("/data")
 LEAST_SYSTEM_DISK_BYTES = 100 * 10**9  # to hold rides as well: the built-in one has 64 GB
@@ -123,7 +124,7 @@ def compile_ahead(path: Path) -> None:
         layout, size = Layout(32, 32, 12, 0, 12, 16, 64), 12_544  # the code is the same for every profile
         encode(bytearray(b"\xff" * size), [size], layout, [0] * 64, fields_of("RNG19_RFL8_SIG16_NIR16", 12))
     for step in settings.running_steps:  # to start one also fetches its model, if that is not shipped
-        sensors, file = STEPS[step].sensors(settings.sensors_of)[:1], settings.perception.models.get(step)
+        sensors, file = STEPS[step].sensors(settings.sensors_of)[:1], file_for_step(step, settings.perception)
         try:
             models = Runner(step, Source(step, Sink()), sensors, file, settings.running_steps).models
         except DeltarigError as error:

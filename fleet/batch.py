@@ -17,13 +17,14 @@ from deltarig.core.log import folder
 from deltarig.core.settings import Zone
 from deltarig.core.streams import DEFAULT_STEPS, STEPS
 from deltarig.offline import derived, given
-from deltarig.offline.export import Options, export
+from deltarig.offline.export import Options, anonymizes, export
 from deltarig.offline.opening import open_ride
 from deltarig.offline.privacy import circle_names, public
 from deltarig.offline.privacy.zones import gather_zones
 from deltarig.offline.process import process
 from deltarig.offline.recording import Recording, open_recording
 from deltarig.offline.ride import Ride
+from deltarig.perception.choice import desk_choice, desk_digest
 
 CONNECT_S = 10
 
@@ -37,9 +38,10 @@ class Order:
     formats: Sequence[str] = ()
     out: Path = Path()  # gets RIDE/FORMAT/
     spacing_m: float = Options().spacing_m
-    anonymize: bool = False
+    anonymize: bool | None = None  # None: only a data set is
     zones: Sequence[Zone] = ()  # `run` adds the desk's and those of all the rides, as the desk would hide them
     fuse: bool = False
+    open_models: bool = field(default_factory=lambda: desk_choice().open_models)
 
 
 @dataclass
@@ -55,6 +57,8 @@ def do_ride(path: Path, order: Order) -> Report:
     """Process and export one ride. Its failures go into the report."""
     report = Report(path.name)
     try:
+        if order.open_models and not desk_choice().open_models:
+            raise InputError("`open_models` is set at this desk and not at the worker; copy models.toml there")
         ride = open_ride(path)
         if order.formats:
             _withdraw(ride, order, report)
@@ -89,7 +93,7 @@ def _withdraw(stored: Ride, order: Order, report: Report) -> None:
             shutil.rmtree(draft)
         for target in sorted(home.iterdir()):
             stamp = _stamp_of(target)
-            to_be_anonymous = order.anonymize and target.name in order.formats
+            to_be_anonymous = target.name in order.formats and anonymizes(target.name, order.anonymize)
             if stamp.exists() and not _may_stay(folder.read_json(stamp), stored, order.zones, to_be_anonymous):
                 stamp.write_bytes(b"")  # which works on a full disk
                 shutil.rmtree(target)
@@ -117,7 +121,8 @@ def _export(path: Path, form: str, order: Order, report: Report) -> None:
         results=derived.in_use(path, STEPS),
         given=derived.fingerprint(file for name in given.NAMES for file in given.versions(path, name)),
         spacing_m=order.spacing_m if form == "dataset" else None,
-        anonymize=order.anonymize,
+        anonymize=anonymizes(form, order.anonymize),
+        models=desk_digest(),
     )
     stored = open_ride(path)
     if not stored.damage and _lacks_a_route(stored, form):

@@ -20,7 +20,7 @@ from deltarig.offline.importing import SEGMENT_BYTES, SEGMENT_S
 from deltarig.offline.opening import open_ride
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
-from deltarig.perception.model import MODELS
+from deltarig.perception.choice import file_for_step
 from deltarig.perception.runner import Runner
 from deltarig.perception.tags import model_files
 
@@ -80,7 +80,7 @@ def process(
     for step in (step for step in steps if sensors_for(ride, step)):
         if any(made.fresh and made.step in STEPS[step].builds_on for made in outcomes):
             ride = open_ride(ride.path)  # to read those results, and not make them twice
-        model = (models or {}).get(step)
+        model = (models or {}).get(step) or file_for_step(step)
         recipe = _recipe(ride, step, model)
         if fuse and step == "objects":
             recipe = recipe.including(model=fusion.sha256)
@@ -96,8 +96,8 @@ def process(
 
 
 def _recipe(ride: Ride, step: str, model: Path | None) -> derived.Recipe:
-    file = model_files(model)[0] if step == "tags" else model or MODELS / f"{step}.onnx"
-    sha256 = hashlib.sha256(file.read_bytes()).hexdigest() if model or file.exists() else None
+    file = model_files(model)[0] if step == "tags" else model
+    sha256 = hashlib.sha256(file.read_bytes()).hexdigest() if file and (model or file.exists()) else None
     builds_on = derived.in_use(ride.path, STEPS[step].builds_on)
     read = [segment.size for segment in ride.recording.segments]  # a pull may have brought more since it was opened
     return derived.Recipe.of(ride.path, step=step, model=sha256, builds_on=builds_on, read=read)

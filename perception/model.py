@@ -12,8 +12,7 @@ import numpy as np
 from deltarig.core import limits
 from deltarig.core.errors import DeltarigError, InputError
 from deltarig.kernels.inference import Inference, NoRuntimeError
-
-MODELS = Path(__file__).with_name("models")
+from deltarig.perception.choice import desk_choice, is_open, model_file
 
 
 class Model:
@@ -70,7 +69,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 def load_model(name: str, path: Path | None = None, note: Callable[[str], None] | None = None) -> Model:
     """Our model for the task `name`, or the user's in its place. `note` is told when its backend changes."""
-    path = path or MODELS / f"{name}.onnx"
+    path = path or model_file(name)
     onnx, card = read_weights(name, path)
     try:
         return Model(onnx, card, note)
@@ -86,6 +85,8 @@ def read_weights(name: str, path: Path) -> tuple[bytes, dict[str, Any]]:
     card = read_card(path.with_suffix(".json"))
     if card["task"] != name:
         raise InputError(f"{path}: a model for {card['task']!r}, not for {name!r}")
+    if desk_choice().open_models and not is_open(card):
+        raise InputError(f"this needs the {name} model, which is not for commercial use, and `open_models` is set")
     if hashlib.sha256(weights).hexdigest() != card["sha256"]:
         raise InputError(f"{path}: its SHA-256 is not the one in its card; the file is cut short, changed or another")
     return weights, card

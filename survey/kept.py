@@ -19,6 +19,7 @@ from deltarig.offline.geometry import Origin
 from deltarig.offline.privacy import circle_names
 from deltarig.offline.progress import Progress, quietly
 from deltarig.offline.ride import Ride
+from deltarig.perception.choice import desk_digest
 from deltarig.survey import stereo
 from deltarig.survey.measuring import measure_ride
 from deltarig.survey.stations import Measures, Obstacle, Profile, Ramp, Side
@@ -56,6 +57,7 @@ def _recipe(ride: Ride) -> derived.Recipe:
         *derived.HANDING_ON_CODE,
         results=derived.in_use(ride.path, STEPS),
         given=derived.fingerprint(file for name in given.NAMES for file in given.versions(ride.path, name)),
+        models=desk_digest(),
         mounts=ride.calibration.as_json(),
         hidden=circle_names(ride),
         read=ride.size_bytes,  # a pull may have brought more since it was opened

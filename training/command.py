@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from deltarig.core.errors import DeltarigError
-from deltarig.perception.model import MODELS
+from deltarig.perception.choice import MODELS
 
 
 def parser_of(name: str, description: str | None) -> ArgumentParser:

@@ -12,7 +12,8 @@ from deltarig.deploy.doctor.finding import Finding
 from deltarig.deploy.doctor.stock import import_error
 from deltarig.drivers.video import encoders
 from deltarig.drivers.zed.driver import Settings as CameraSettings
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.choice import file_for_step
+from deltarig.perception.model import load_model
 from deltarig.perception.tags import Yamnet
 
 GPU_LIBRARIES = ("tensorrt", "pycuda.driver")
@@ -50,10 +51,10 @@ def _check_encoder(check: str, camera: CameraSettings) -> Finding:
 
 def check_models(settings: Settings) -> Iterator[Finding]:
     for step in settings.running_steps:
-        path = settings.perception.models.get(step)
+        path = file_for_step(step, settings.perception)
         if step == "tags":
             yield check_tags(path)
-        elif path or (MODELS / f"{step}.onnx").exists():
+        elif path:
             yield check_model(step, path)
 
 

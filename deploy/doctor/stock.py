@@ -16,7 +16,7 @@ from deltarig.deploy.doctor.finding import Finding
 from deltarig.deploy.machine import VENDOR, ZED_SDK
 from deltarig.drivers.zed.settings import Settings as CameraSettings
 from deltarig.kernels import inference
-from deltarig.perception.model import MODELS
+from deltarig.perception.choice import file_for_step
 
 POWER_MODES = Path("/etc/nvpmodel.conf")
 USB_DEVICES, MODULES = Path("/sys/bus/usb/devices"), Path("/lib/modules", os.uname().release)
@@ -67,7 +67,7 @@ def uses_zed_sdk(settings: Settings) -> bool:
 def onnx_steps(settings: Settings) -> list[str]:
     """List the running steps that load a model in ONNX Runtime."""
     steps = [step for step in settings.running_steps if step != "tags"]
-    return [step for step in steps if step in settings.perception.models or (MODELS / f"{step}.onnx").exists()]
+    return [step for step in steps if file_for_step(step, settings.perception)]
 
 
 def offline_cores() -> Iterator[Lack]:

@@ -27,6 +27,7 @@ APPLE_DOUBLE = "._"  # macOS keeps the attributes of NAME in ._NAME
 UNKNOWN = 255  # not labelled: neither taught nor scored
 CLICKED, IMPORTED, CARRIED, RIDDEN, MODEL_LABELLED = "clicked", "imported", "carried", "ridden", "model-labelled"
 UNCHECKED = {CARRIED, RIDDEN, MODEL_LABELLED}  # the sources of frames that nobody has looked at one by one
+TRAIN, VALIDATION, TEST = "train", "validation", "test"  # the splits of an exported data set
 Sensor = Literal["camera", "lidar"]
 SUFFIXES: dict[Sensor, tuple[str, str]] = {"camera": (".jpg", ".png"), "lidar": (".bin", ".label")}
 

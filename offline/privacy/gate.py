@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -30,6 +31,7 @@ from deltarig.offline.readers.track import Track
 from deltarig.offline.storage import Stream
 from deltarig.offline.trajectory import Trajectory
 from deltarig.offline.visits import Circle
+from deltarig.perception.choice import desk_choice, is_open
 
 if TYPE_CHECKING:
     from deltarig.offline.privacy.muting import Muter
@@ -49,6 +51,7 @@ class Gate:
         self._cutter = Cutter(contents, self._sight) if self._sight else None
         self.uncut: dict[str, set[int]] = {}  # by stream, the stamps of records that stayed out whole
         self._muters: dict[str, Muter] = {}
+        self._open_models = desk_choice().open_models
         self.left_out = {name: why for name in contents.streams if (why := self._why_left_out(name))}
         self.streams: dict[str, Stream] = {k: v for k, v in contents.streams.items() if k not in self.left_out}
 
@@ -68,6 +71,9 @@ class Gate:
         sensitive, sees_m = KINDS[kind].tells.sensitive, KINDS[kind].tells.sees_m
         if sensitive and sensitive in self.hide and kind not in ANONYMISED:
             return WHY_LEFT_OUT[sensitive]
+        runs = self._contents.streams[stream].runs if kind in STEPS and self._open_models else ()
+        if not all(is_open(json.loads(run.info or "{}")) for run in runs):
+            return "the model that made it is not for commercial use"
         if self._within_ns(sees_m) and not self._contents.recording.is_aligned(stream):
             return "it is not aligned, so it may be of a privacy zone"
         return None

@@ -11,7 +11,7 @@ import tomli
 from deltarig.core.errors import DeltarigError
 from deltarig.deploy import prepare, release
 from deltarig.deploy.shipping import pack_settings
-from deltarig.perception.model import MODELS
+from deltarig.perception.choice import MODELS
 
 NMCLI = """#!/bin/sh
 case "$*" in

@@ -7,7 +7,8 @@ from onnx import TensorProto
 
 from deltarig.core.errors import InputError
 from deltarig.deploy.prepare import compile_ahead
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.choice import MODELS
+from deltarig.perception.model import load_model
 from helpers.onnx_models import scaling_model, write_model
 
 

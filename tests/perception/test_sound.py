@@ -13,8 +13,9 @@ from deltarig.core.messages_pb2 import AudioBlock
 from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.audio.driver import make_block
+from deltarig.perception.choice import MODELS
 from deltarig.perception.clips import SILENCE_DBFS, table
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.model import load_model
 from deltarig.perception.sound import SoundClassifier, infer_file
 from deltarig.training.sound.ride import ride_alone
 from deltarig.training.sound.veto_graph import LOGITS, part

@@ -8,7 +8,8 @@ import torch
 from deltarig.core.errors import InputError
 from deltarig.kernels.lidar_features import FEATURES, SIZE, view_from_above
 from deltarig.offline.labels.folder import UNKNOWN, LabelledFrame
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.choice import MODELS
+from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, ROAD, SIDEWALK
 from deltarig.training.export import export_model

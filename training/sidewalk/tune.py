@@ -14,7 +14,8 @@ import torch
 from deltarig.core.errors import InputError
 from deltarig.kernels.lidar_features import view_from_above
 from deltarig.offline.labels.folder import UNKNOWN, LabelledFrame
-from deltarig.perception.model import MODELS, Model, load_model
+from deltarig.perception.choice import MODELS
+from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import segment, warm_up
 from deltarig.places.pretrained import DEVICE
 from deltarig.training.export import export_model

@@ -8,7 +8,8 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from deltarig.core.errors import InputError
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.choice import MODELS
+from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.places.pretrained import Standardise
 from deltarig.training.export import MAX_BYTES

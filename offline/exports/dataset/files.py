@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from deltarig.offline.exports.dataset.samples import REACH_NS
 from deltarig.offline.exports.images import encoded, jpeg
 from deltarig.offline.geometry import depth_to_points
 from deltarig.offline.ride import Ride
+from deltarig.perception.choice import desk_choice
 from deltarig.perception.masks import mask_png
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import segment
@@ -25,8 +26,8 @@ PLY_PROPERTIES = ["float x", "float y", "float z", "uchar red", "uchar green", "
 
 
 class SampleFiles:
-    def __init__(self, ride: Ride, out: Path) -> None:
-        self._ride, self._out = ride, out
+    def __init__(self, ride: Ride, out: Path, folder: Path) -> None:
+        self._ride, self._out, self._folder = ride, out, folder
 
     @cached_property
     def model(self) -> Model:
@@ -34,15 +35,17 @@ class SampleFiles:
         return load_model("sidewalk")
 
     @cached_property
-    def street_model(self) -> Model:
-        return load_model("street")
+    def street_model(self) -> Model | None:
+        """None if the desk may not use one. Pictures then have no masks."""
+        return load_model("street") if desk_choice().allows("street") else None
 
     @staticmethod
-    def _with_mask(part: str, rgb: np.ndarray, classes: np.ndarray) -> dict[str, tuple[str, Any]]:
-        return {part: (".jpg", jpeg(rgb, JPEG_QUALITY)), "mask": (".png", mask_png(classes))}
+    def _with_mask(part: str, rgb: np.ndarray, classes: np.ndarray | None = None) -> dict[str, tuple[str, Any]]:
+        mask = {} if classes is None else {"mask": (".png", mask_png(classes))}
+        return {part: (".jpg", jpeg(rgb, JPEG_QUALITY)), **mask}
 
     def _put(self, stream: str, part: str, number: int, suffix: str, data: Any) -> Cells:
-        name = f"{stream}/{part}/{number:06d}{suffix}"
+        name = str(self._folder / stream / part / f"{number:06d}{suffix}")
         (self._out / name).parent.mkdir(parents=True, exist_ok=True)
         (self._out / name).write_bytes(data)
         return {f"{stream}_{part}": name}
@@ -77,7 +80,10 @@ class SampleFiles:
             return {}
         cells = self._placed(stream, picture.stamp_ns, stamp_ns)
         left, right = picture.left, picture.right
-        parts = self._with_mask("left", left, picture.classes(self.street_model))  # a ride has masks of key frames only
+        classes = (
+            picture.classes(self.street_model) if self.street_model else None
+        )  # a ride has those of key frames only
+        parts = self._with_mask("left", left, classes)
         if right is not None:
             parts["right"] = ".jpg", jpeg(right, JPEG_QUALITY)
         lens = self._ride.calibration.lens(picture.record.channel.sensor)
@@ -99,7 +105,8 @@ class SampleFiles:
         waiting = dict(enumerate(stamps_ns))
         for video in self._ride.videos:
             numbers = [number for number, stamp_ns in waiting.items() if video.covers(stamp_ns)]
-            frames = video.segmented_at([waiting[each] for each in numbers], self.street_model)
+            wanted_ns, model = [waiting[each] for each in numbers], self.street_model
+            frames: Iterable[Any] = video.segmented_at(wanted_ns, model) if model else video.frames_at(wanted_ns)
             for number, found in zip(numbers, frames, strict=True):
                 if found:
                     cells = self._put_all("video", number, self._with_mask("frame", *found[1:]))

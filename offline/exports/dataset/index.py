@@ -10,8 +10,7 @@ import pyarrow.parquet
 
 from deltarig.offline.exports.text import as_text
 from deltarig.offline.geojson import feature, write_features
-
-CHECKSUMS = "SHA256SUMS"
+from deltarig.offline.labels.data_set import CHECKSUMS
 
 
 def write_index(rows: list[dict[str, Any]], stem: Path) -> None:

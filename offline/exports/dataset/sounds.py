@@ -21,13 +21,13 @@ def _classified(ride: Ride, stream: str) -> Iterator[Record]:
             yield record
 
 
-def write_clips(ride: Ride, stream: str, out: Path) -> Iterator[dict[str, Any]]:
+def write_clips(ride: Ride, stream: str, out: Path, folder: Path) -> Iterator[dict[str, Any]]:
     """Write each clip as FLAC, and yield its row of the index."""
     for number, record in enumerate(_classified(ride, stream)):
-        sound, name = record.message, f"{stream}/{number:06d}.flac"
+        sound, name = record.message, str(folder / stream / f"{number:06d}.flac")
         end_ns = record.stamp_ns + round(sound.duration_s * 1e9)
         clip = ride.sound(record.stamp_ns, end_ns, stream)
-        (out / stream).mkdir(exist_ok=True)
+        (out / folder / stream).mkdir(exist_ok=True)
         soundfile.write(out / name, clip.samples, clip.rate_hz, subtype="PCM_24")
         yield {
             "stamp_ns": record.stamp_ns,

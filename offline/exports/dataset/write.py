@@ -1,134 +1,45 @@
-"""A ride as a data set: a sample every few metres, sound clips, their index, a datasheet and checksums."""
+"""Rides as a data set: their files, one index that is split by place, a datasheet and checksums."""
 
-from __future__ import annotations
-
-import json
-import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from deltarig.core.errors import DamageError, InputError
-from deltarig.core.streams import KINDS
-from deltarig.drivers.imu.samples import ACCELERATION, ANGULAR_RATE
-from deltarig.offline.events import describe_loss
+from deltarig.core.errors import InputError
 from deltarig.offline.export import Options
+from deltarig.offline.exports.dataset.contents import Written, write_contents
 from deltarig.offline.exports.dataset.datasheet import datasheet
-from deltarig.offline.exports.dataset.files import Cells, SampleFiles, pose_cells
 from deltarig.offline.exports.dataset.index import write_checksums, write_index
-from deltarig.offline.exports.dataset.samples import REACH_NS, nearest_rows
-from deltarig.offline.exports.dataset.sounds import write_clips
-from deltarig.offline.notes import mount_notes
-from deltarig.offline.privacy import hiding_notes
+from deltarig.offline.exports.dataset.splits import add_splits
 from deltarig.offline.ride import Ride
-from deltarig.offline.trajectory.track import sample_stamps
-
-MOST_THREADS = 8  # each holds a scan and a stereo pair
-MOST_GAPS = 20  # that the datasheet lists
 
 
 def write(ride: Ride, out: Path, options: Options) -> list[str]:
-    route = ride.trajectory
-    stamps_ns, distances_m = sample_stamps(route.stamps_ns, route.distance_m, options.spacing_m)
-    kept = route.covers(stamps_ns) & (stamps_ns >= ride.window_ns[0]) & (stamps_ns < ride.window_ns[1])
-    if not kept.any():
-        raise InputError(f"{ride.path}: no sample falls in this part of the ride; try a smaller --spacing")
-    stamps_ns, notes = stamps_ns[kept], list(route.notes)
-    samples = [
-        {
-            "sample": number,
-            **_time(ride, stamp_ns),
-            **_place(ride, stamp_ns),
-            "distance_m": round(distance_m, 3),
-            **_state(ride, stamp_ns),
-        }
-        for number, (stamp_ns, distance_m) in enumerate(
-            zip(stamps_ns.tolist(), distances_m[kept].tolist(), strict=True)
-        )
-    ]
-    # A file that starts with the ride for want of a date would be matched with the wrong places.
-    kinds = {name: stream.role for name, stream in ride.streams.items() if ride.is_aligned(name)}
-    unaligned = (name for name, stream in ride.streams.items() if stream.is_data and name not in kinds)
-    notes += [f"{name} is not aligned with the route, so it is left out" for name in unaligned]
-    around = ride.at_all_times().during(ride.span_ns[0] - REACH_NS, ride.span_ns[1] + REACH_NS)  # matches may lie there
-    for stream in (name for name, kind in kinds.items() if KINDS[kind].motion):
-        for sample, row in zip(samples, nearest_rows(around.batches(stream), stamps_ns), strict=True):
-            if row:
-                sample[f"{stream}_error_ns"] = row["stamp_ns"] - sample["stamp_ns"]
-                sample |= {f"{stream}_{name}": row[name] for name in (*ACCELERATION, *ANGULAR_RATE)}
-    notes += _add_files(around, kinds, samples, out, options)
-    clips = []
-    for stream in (name for name, kind in kinds.items() if kind == "audio"):
-        for row in write_clips(ride, stream, out):
-            middle_ns = row["stamp_ns"] + round(row["duration_s"] * 5e8)
-            clips.append({**_time(ride, row["stamp_ns"]), **_place(ride, middle_ns), **row})
-            options.progress("sounds", (ride.seconds(middle_ns) - ride.seconds(ride.span_ns[0])) / ride.duration_s)
+    written = write_contents(ride, out, Path(), options)
+    return written.notes + _finish([(ride, written)], out, options)
+
+
+def write_many(rides: Sequence[Ride], out: Path, options: Options) -> list[str]:
+    """Give each ride a folder of its own. One with no route is left out."""
+    parts, notes = [], []
+    for ride in rides:
+        if ride.has_trajectory:
+            written = write_contents(ride, out, Path(ride.path.name), options)
+            parts.append((ride, written))
+            notes += [f"{ride.id}: {note}" for note in written.notes]
+        else:
+            notes.append(f"{ride.id} is left out: it has no route")
+    if not parts:
+        raise InputError("none of these rides has a route, which needs fixes or a lidar")
+    return notes + _finish(parts, out, options)
+
+
+def _finish(parts: Sequence[tuple[Ride, Written]], out: Path, options: Options) -> list[str]:
     options.progress("index", 1)
+    samples = [sample for _, written in parts for sample in written.samples]
+    clips = [clip for _, written in parts for clip in written.clips]
+    notes = add_splits(samples, clips)
     write_index(samples, out / "index")
     if clips:
         write_index(clips, out / "sounds")
-    (out / "calibration.json").write_text(json.dumps(ride.calibration.as_json(), indent=1), "utf-8")
-    notes += mount_notes(ride, (name for name, kind in kinds.items() if kind in ("lidar", "camera", "radar")))
-    gaps = [
-        f"at {ride.seconds(loss.first_ns):.0f} s: {describe_loss(loss)}" for loss in ride.losses if loss.stream in kinds
-    ]
-    if len(gaps) > MOST_GAPS:
-        gaps[MOST_GAPS:] = [f"and {len(gaps) - MOST_GAPS} more losses"]
-    (out / "DATASHEET.md").write_text(
-        datasheet(ride, samples, clips, options, hiding_notes(ride) + notes + gaps + ride.damage), "utf-8"
-    )
+    (out / "DATASHEET.md").write_text(datasheet(parts, options), "utf-8")
     write_checksums(out)
-    return notes
-
-
-def _time(ride: Ride, stamp_ns: int) -> Cells:
-    utc = ride.utc and str(np.datetime_as_string(np.datetime64(ride.utc(stamp_ns), "ns"), timezone="UTC"))
-    return {"stamp_ns": stamp_ns, "utc": utc}
-
-
-def _place(ride: Ride, stamp_ns: int) -> Cells:
-    names, route = ("lat_deg", "lon_deg", "height_m"), ride.trajectory
-    if route.origin is None or not route.covers(stamp_ns):
-        return dict.fromkeys(names)
-    place = zip(names, route.geodetic(stamp_ns), (9, 9, 3), strict=True)
-    return {name: round(float(value), digits) for name, value, digits in place}
-
-
-def _state(ride: Ride, stamp_ns: int) -> Cells:
-    route = ride.trajectory
-    row = min(int(np.searchsorted(route.stamps_ns, stamp_ns)), len(route.stamps_ns) - 1)
-    return {
-        "accuracy_m": round(float(route.accuracy_m[row]), 3),
-        "speed_m_s": round(float(np.linalg.norm(route.velocity_m_s[row, :2])), 3),
-        **pose_cells(route.pose(stamp_ns)),
-    }
-
-
-def _add_files(ride: Ride, kinds: dict[str, str], samples: list[Cells], out: Path, options: Options) -> list[str]:
-    """Write every sample's files, on threads: decoders, stereo matching and encoders all release the GIL."""
-    files, notes = SampleFiles(ride, out), []
-    writers = {"lidar": files.scan, "camera": files.picture, "radar": files.radar}
-
-    def add(sample: Cells) -> None:
-        for stream, kind in kinds.items():
-            try:
-                sample |= writers[kind](stream, sample["sample"], sample["stamp_ns"]) if kind in writers else {}
-            except DamageError as error:
-                notes.append(f"sample {sample['sample']} lacks {stream}: {error}")
-
-    def add_video() -> list[tuple[int, dict[str, Any]]]:
-        return list(files.video_frames([sample["stamp_ns"] for sample in samples]))
-
-    add(samples[0])  # alone, so that what is loaded on first use is loaded once
-    pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_THREADS))
-    try:
-        video = pool.submit(add_video)
-        for done, _ in enumerate(pool.map(add, samples[1:]), 2):
-            options.progress("samples", done / len(samples))
-        for number, cells in video.result():
-            samples[number] |= cells
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return sorted(notes)
+    return notes if len(parts) > 1 else []

@@ -1,0 +1,48 @@
+"""Which file holds each model: the user's own, an openly licensed one, or our usual one."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from deltarig.core.settings import PerceptionSettings, load_settings
+from deltarig.core.zones import desk_folder
+
+MODELS = Path(__file__).with_name("models")
+OPEN_MODELS = MODELS / "open"  # for those of MODELS that are not for commercial use, where we have one
+NOT_FOR_BUSINESS = re.compile(r"\bNC\b|research")
+
+
+def desk_choice() -> PerceptionSettings:
+    """Read which models this desk uses. Its file may be a copy of a unit's settings."""
+    file = desk_folder() / "models.toml"
+    return load_settings(file).perception if os.path.lexists(file) else PerceptionSettings()
+
+
+def model_file(name: str, choice: PerceptionSettings | None = None) -> Path:
+    """Name a model's file by a unit's choice, or else by the desk's. A step that needs no model has no such file."""
+    choice = choice or desk_choice()
+    if name in choice.models:
+        return choice.models[name]
+    open_file = OPEN_MODELS / f"{name}.onnx"
+    return open_file if choice.open_models and open_file.exists() else MODELS / f"{name}.onnx"
+
+
+def file_for_step(step: str, choice: PerceptionSettings | None = None) -> Path | None:
+    """Name what a step is to load, or None if it brings its own model or needs none."""
+    choice = choice or desk_choice()
+    file = model_file(step, choice)
+    return file if step in choice.models or file.exists() else None
+
+
+def desk_digest() -> str:
+    """Hash the desk's choice and its own models' cards, so that what was made with others is made again."""
+    choice = desk_choice()
+    cards = [file.with_suffix(".json") for file in choice.models.values() if file.is_file()]
+    return hashlib.sha256(b"".join([bytes(choice.open_models), *map(Path.read_bytes, cards)])).hexdigest()[:16]
+
+
+def is_open(card: dict[str, Any]) -> bool:
+    """Whether a model's licence allows commercial use, as far as its card tells."""
+    return not NOT_FOR_BUSINESS.search(str(card.get("licence", "")))
