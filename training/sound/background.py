@@ -4,6 +4,7 @@ They are drawn spectra under drawn envelopes, and share no code with the ride no
 """
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 import soundfile
@@ -128,11 +129,19 @@ def _as_opus(wave: np.ndarray) -> np.ndarray:
     return np.asarray(soundfile.read(io.BytesIO(file.getvalue()))[0])
 
 
+def _main_part(rng: Generator) -> Callable[[Generator], np.ndarray]:
+    return list(_MAIN_SHARES)[rng.choice(len(_MAIN_SHARES), p=list(_MAIN_SHARES.values()))]
+
+
+def is_mostly_wind(seed: int) -> bool:
+    return _main_part(np.random.default_rng([1, seed])) is wind
+
+
 def background(seed: int) -> np.ndarray:
     """Five seconds as [sample, 1]: one main part, and some of the others at up to its level."""
-    rng, parts = np.random.default_rng([1, seed]), list(_MAIN_SHARES)
-    wave = _unit(parts[rng.choice(len(parts), p=list(_MAIN_SHARES.values()))](rng))
-    for part in parts:
+    rng = np.random.default_rng([1, seed])
+    wave = _unit(_main_part(rng)(rng))
+    for part in _MAIN_SHARES:
         if rng.random() < 0.35:
             wave += _db(rng, -30, 0) * _unit(part(rng))
     wave += _db(rng, -70, -25) * _noise(rng, _below(100, rng.uniform(0, 0.7)))  # the microphone's own

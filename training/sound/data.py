@@ -16,7 +16,8 @@ from deltarig.kernels.log_mel import RATE_HZ
 from deltarig.perception.sound import OTHER
 from deltarig.training.sound.ride import scoring_noise
 
-HARMLESS = ("wind", OTHER)  # true enough of any ride
+WIND = "wind"
+HARMLESS = (WIND, OTHER)  # true enough of any ride
 # Seldom heard on a street, and much like wind, tyres, a motor or traffic.
 RARE = ("airplane", "church_bells", "helicopter", "rain", "siren", "thunderstorm")
 CREDIT = {
