@@ -38,6 +38,7 @@ def train(
     """Adapt the camera's or the lidar's model to your own rides or labels. Run it again to resume."""
     from deltarig.core.log.folder import rides_in
     from deltarig.offline.derived import digest, fingerprint
+    from deltarig.offline.labels.data_set import is_data_set, samples_to_learn
     from deltarig.offline.labels.folder import Sensor, labelled
     from deltarig.training.rides import labelling
 
@@ -54,7 +55,7 @@ def train(
     sensor: Sensor = "camera" if task == "street" else "lidar"
     labels = []
     for folder in {folder.resolve(): folder for folder in folders or ()}.values():
-        found = labelled(folder, sensor)
+        found = samples_to_learn(folder, sensor) if is_data_set(folder) else labelled(folder, sensor)
         if not found:
             raise InputError(f"{folder}: holds no {sensor} labels")
         labels += found

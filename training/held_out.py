@@ -10,7 +10,7 @@ import numpy as np
 
 from deltarig.core.errors import InputError
 from deltarig.offline.geometry import distance_m
-from deltarig.offline.labels.folder import IMPORTED, MODEL_LABELLED, UNCHECKED, LabelledFrame
+from deltarig.offline.labels.folder import IMPORTED, MODEL_LABELLED, UNCHECKED, VALIDATION, LabelledFrame
 from deltarig.perception.sidewalk_classes import CLASSES, ROAD, SIDEWALK
 
 HELD_OUT_SHARE = 0.2
@@ -23,17 +23,23 @@ NO_BETTER = "nothing did better on the held-out frames than the start, so the mo
 def split(labels: Sequence[LabelledFrame]) -> tuple[list[LabelledFrame], list[LabelledFrame], list[LabelledFrame]]:
     """Part labels into the most trusted, the less trusted and the held-out ones. Near copies of those are in no part.
 
-    The most trusted are the checked frames, or with none of them, those that the survey's map labelled.
+    The most trusted are the checked frames, or with none of them, those that the survey's map labelled. The frames of
+    a data set's validation split are never taught.
     """
+    validation = [each for each in labels if each.about.get("split") == VALIDATION]
+    labels = [each for each in labels if each.about.get("split") != VALIDATION]
     checked = [each for each in labels if each.about.get("source") not in UNCHECKED]
     unchecked = [each for each in labels if each.about.get("source") in UNCHECKED and not is_mapped(each)]
     mapped = [each for each in labels if is_mapped(each)]
-    if not mapped and len(checked) < 2:
+    if not mapped and not validation and len(checked) < 2:
         raise InputError(f"training needs 2 or more clicked or imported frames, and there are {len(checked)}")
     first = len(checked) - math.ceil(len(checked) * HELD_OUT_SHARE) if len(checked) > 1 else len(checked)
     far, aside = by_place(mapped) if mapped else ([], [])
-    held_out = checked[first:] + aside
+    held_out = checked[first:] + aside + [each for each in validation if each.about["source"] not in UNCHECKED]
+    held_out = held_out or _thinned(validation)
     taught, others, far = (without_near_copies(each, held_out) for each in (checked[:first], unchecked, far))
+    if validation and not taught and not far:
+        far, others = others, []
     if not taught and not far:
         raise InputError("every frame to train on is within 2 s of a held-out one; label frames further apart")
     return (taught, others + far, held_out) if taught else (far, others, held_out)
@@ -59,8 +65,11 @@ def by_place(labels: Sequence[LabelledFrame]) -> tuple[list[LabelledFrame], list
     far = apart_m[aside].min(axis=0, initial=np.inf) >= APART_M
     if not (far & has_sidewalk).any():
         raise InputError("the rides show too little sidewalk to set some aside; ride along 100 m of it or more")
-    every = math.ceil(aside.sum() / MOST_SET_ASIDE)
-    return list(compress(labels, far)), list(compress(labels, aside))[::every]
+    return list(compress(labels, far)), _thinned(list(compress(labels, aside)))
+
+
+def _thinned(labels: list[LabelledFrame]) -> list[LabelledFrame]:
+    return labels[:: math.ceil(len(labels) / MOST_SET_ASIDE)]
 
 
 def _apart_m(abouts: Sequence[dict[str, Any]]) -> np.ndarray:

@@ -17,6 +17,7 @@ from deltarig.perception.choice import MODELS
 from deltarig.perception.clips import SILENCE_DBFS, table
 from deltarig.perception.model import load_model
 from deltarig.perception.sound import SoundClassifier, infer_file
+from deltarig.training.sound.background import traffic
 from deltarig.training.sound.ride import ride_alone
 from deltarig.training.sound.veto_graph import LOGITS, part
 from helpers.commands import deltarig
@@ -146,6 +147,13 @@ def test_tyres_alone_get_a_level_and_scores_but_no_class(tmp_path):
     assert "cannot tell" in deltarig("infer", "sound", tmp_path / "a.wav", "--out", tmp_path).stdout
     (row,) = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
     assert (row["label"], row["score"]) == ("", "")
+
+
+def test_plain_traffic_is_seldom_called_wind():
+    sound = np.concatenate([traffic(np.random.default_rng(seed)) for seed in range(100, 120)])[:, None] / 200
+    results = [result.message for result in heard(blocks(sound, 16_000))]
+    assert sum(max(each.scores, key=each.scores.get) == "wind" for each in results) >= 10
+    assert sum(each.label == "wind" for each in results) <= 3
 
 
 def test_a_model_with_no_veto_has_the_same_scores_and_always_names_a_class(model, tmp_path):

@@ -1,5 +1,6 @@
 """A data set of many rides: its splits, its privacy, and reading it back to train on."""
 
+import shutil
 import subprocess
 
 import numpy as np
@@ -12,12 +13,14 @@ from PIL import Image
 from deltarig.core.errors import InputError
 from deltarig.offline import open_ride
 from deltarig.offline.export import Options, export
+from deltarig.offline.exports.dataset.index import write_index
 from deltarig.offline.exports.dataset.splits import APART_M, add_splits, splits_of
 from deltarig.offline.geometry import distance_m
 from deltarig.offline.labels.data_set import samples_to_learn
 from deltarig.perception.masks import mask_png
 from deltarig.sim.reception import RTK
 from deltarig.sim.stored import store_ride
+from deltarig.training import held_out
 from helpers.commands import deltarig, refused
 
 
@@ -80,11 +83,16 @@ def test_a_ride_with_no_fixes_is_in_no_split_and_a_small_area_is_all_for_trainin
     assert "too small" in add_splits(street[:5], [])[0] and {row["split"] for row in street[:5]} == {"train"}
 
 
-@pytest.fixture
-def with_files(stored_ride, twice_ridden, tmp_path):
+@pytest.fixture(scope="module")
+def made(stored_ride, twice_ridden, tmp_path_factory):
     rides = [open_ride(stored_ride).between(0, 3).only("camera", "lidar"), open_ride(next(twice_ridden.glob("0*")))]
-    export(rides, "dataset", tmp_path / "set")
-    return tmp_path / "set"
+    export(rides, "dataset", out := tmp_path_factory.mktemp("set"))
+    return out
+
+
+@pytest.fixture
+def with_files(made, tmp_path):
+    return shutil.copytree(made, tmp_path / "set")
 
 
 def test_a_data_set_is_anonymous_unless_the_user_says_no(with_files, stored_ride, tmp_path):
@@ -108,4 +116,19 @@ def test_a_data_set_reads_back_as_labels_and_an_edited_mask_counts_as_checked(wi
     assert [each.about["source"] for each in samples_to_learn(with_files, "camera")[:2]] == [
         "model-labelled",
         "imported",
+    ]
+
+
+def test_training_holds_out_the_validation_split_and_never_sees_the_test(with_files):
+    rows = [row for row in index_of(with_files) if row["lidar_cloud"]][:1] * 3
+    splits = "train", "validation", "test"
+    rows = [
+        row | {"split": split, "stamp_ns": n * 10**10} for n, (row, split) in enumerate(zip(rows, splits, strict=True))
+    ]
+    write_index(rows, with_files / "index")
+    taught, others, held = held_out.split(samples_to_learn(with_files, "lidar"))
+    assert [[each.about["split"] for each in part] for part in (taught, others, held)] == [
+        ["train"],
+        [],
+        ["validation"],
     ]
