@@ -15,7 +15,7 @@ from deltarig.core.errors import InputError
 def train(
     task: Annotated[Literal["street", "sidewalk"], typer.Argument(case_sensitive=False, help="Camera, or lidar.")],
     folders: Annotated[
-        list[Path] | None, typer.Argument(metavar="[LABELS]...", help="Folders that `label` wrote.")
+        list[Path] | None, typer.Argument(metavar="[LABELS]...", help="Folders that `label` wrote, or data sets.")
     ] = None,
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The new ONNX file. Its card goes beside it.")],
