@@ -6,9 +6,11 @@ import math
 import threading
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
+from deltarig.perception.choice import model_file
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.street import fitted
 
@@ -21,8 +23,8 @@ _loading = threading.Lock()  # or each of an export's threads would load a model
 
 
 @cache
-def _model() -> Model:
-    return load_model("blur")
+def _model(file: Path) -> Model:
+    return load_model("blur", file)
 
 
 def parts_of(shape: Sequence[int], seen_shape: Sequence[int]) -> list[tuple[slice, slice]]:
@@ -82,5 +84,5 @@ def smeared(rgb: np.ndarray, where: np.ndarray) -> np.ndarray:
 def blurred(rgb: np.ndarray) -> np.ndarray:
     """A copy of an H x W x 3 picture of bytes, with people and vehicles blurred. Blur a picture before cropping it."""
     with _loading:
-        model = _model()
+        model = _model(model_file("blur"))
     return smeared(rgb, covered(chances(model, rgb), rgb.shape, model.card["least_chances"]))

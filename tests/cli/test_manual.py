@@ -114,5 +114,5 @@ def test_the_page_of_licences_names_every_model_and_library():
     extras = [each for name, own in project["optional-dependencies"].items() if name != "dev" for each in own]
     libraries = {re.match(r"[\w.-]+", each)[0] for each in project["dependencies"] + extras}
     models = {file.stem for file in ROOT.glob("perception/models/*.onnx")}
-    named = set(re.findall(r"`([^`]+)`", (ROOT / "docs/licences.md").read_text("utf-8")))
+    named = set(re.findall(r"`([^`\n]+)`", (ROOT / "docs/licences.md").read_text("utf-8")))
     assert (libraries | models) - named == set()

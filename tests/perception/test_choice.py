@@ -36,7 +36,8 @@ def test_the_steps_with_no_open_model_are_those_whose_cards_say_so(desk_file):
 
 
 def test_a_unit_runs_the_open_models_and_refuses_a_listed_step_that_has_none(desk_file):
-    usual, chosen = Settings(), Settings.model_validate({"perception": {"open_models": True}})
+    sensors = {"sensors": {"camera": {"driver": "zed"}, "audio": {"driver": "audio"}}}
+    usual, chosen = (Settings.model_validate(sensors | {"perception": {"open_models": each}}) for each in (False, True))
     assert set(usual.running_steps) - set(chosen.running_steps) == {"street", "sound"}
     assert file_for_step("sidewalk", chosen.perception) == OPEN_MODELS / "sidewalk.onnx"
     desk_file.write_text(OPEN + 'steps = ["sidewalk", "sound"]\n')

@@ -17,8 +17,9 @@ from deltarig.core.records import Stamps
 from deltarig.core.source import Sink, Source
 from deltarig.drivers.ouster.files import open_capture
 from deltarig.drivers.ouster.packets import RAW, pack, read_scan, sensor_of
+from deltarig.perception.choice import MODELS
 from deltarig.perception.masks import read_mask
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk import Sidewalk, infer_file, picture, point_classes, segment, table
 from deltarig.perception.sidewalk_classes import BACKGROUND, CLASSES, COLOURS, OBSTACLE, PERSON, ROAD, SIDEWALK
 from deltarig.sim import ouster_packets as simulated

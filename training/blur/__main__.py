@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.choice import MODELS
+from deltarig.perception.model import load_model
 from deltarig.perception.street import fitted
 from deltarig.training import command
 from deltarig.training.blur import open_pictures

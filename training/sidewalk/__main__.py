@@ -12,7 +12,8 @@ import numpy as np
 from deltarig.core.errors import InputError
 from deltarig.kernels.lidar_features import LAYERS_M, view_from_above
 from deltarig.offline.labels.folder import labelled
-from deltarig.perception.model import MODELS, Model, load_model
+from deltarig.perception.choice import MODELS
+from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import segment
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.training import command

@@ -14,7 +14,7 @@ import torch
 from deltarig.core.errors import InputError
 from deltarig.kernels.lidar_features import view_from_above
 from deltarig.offline.labels.folder import UNKNOWN, LabelledFrame
-from deltarig.perception.choice import MODELS
+from deltarig.perception.choice import model_file
 from deltarig.perception.model import Model, load_model
 from deltarig.perception.sidewalk import segment, warm_up
 from deltarig.places.pretrained import DEVICE
@@ -62,7 +62,7 @@ def fine_tune(labels: list[LabelledFrame], out: Path, *, work: Path, start: Path
 
     That is `start` itself if no step improves on it. A second call goes on from the checkpoint in `work`.
     """
-    start = start or MODELS / "sidewalk.onnx"
+    start = start or model_file("sidewalk")
     model = load_model("sidewalk", start)
     warm_up(model)
     checked, unchecked, held_out = split(labels)

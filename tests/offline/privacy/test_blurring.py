@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from deltarig.offline.privacy import blurred, blurring
-from deltarig.perception.model import MODELS, load_model
+from deltarig.perception.choice import MODELS
+from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import CAR, PERSON, SIDEWALK
 from deltarig.sim.camera import MOUNT_M, pixel_rays
 from deltarig.sim.scene import Scene
