@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 UNIT_FOLDERS = ("kernels", "core", "drivers", "perception", "daemon", "deploy")
+DESK_MODELS = ("blur",)
 ENTRY = Path("cli/__main__.py")
 # Imports of these are not followed: only what a desk does leads to them.
 DESK_ONLY = (
@@ -15,7 +16,9 @@ DESK_ONLY = (
 
 def unit_files(files: Mapping[Path, bytes]) -> dict[Path, bytes]:
     """Choose from a source tree's files, which are given by relative path."""
-    carried = {path: data for path, data in files.items() if path.parts[0] in UNIT_FOLDERS}
+    carried = {
+        path: data for path, data in files.items() if path.parts[0] in UNIT_FOLDERS and path.stem not in DESK_MODELS
+    }
     waiting = [ENTRY]
     while waiting:
         path = waiting.pop()

@@ -43,7 +43,8 @@ def test_it_carries_nothing_of_the_desks_rooms_and_no_desk_model():
     carried = unit_files(release.source_files(release.CHECKOUT))
     assert not {path.parts[0] for path in carried} & {"training", "survey", "pages", "places", "sim"}
     assert not [path for path in carried if "exports" in path.parts]
-    assert {path.parent for path in carried if path.suffix == ".onnx"} == {Path("perception/models")}
+    models = {str(path.relative_to("perception/models").with_suffix("")) for path in carried if path.suffix == ".onnx"}
+    assert models == {"sidewalk", "open/sidewalk", "street", "sound", "surface", "objects", "activity"}
 
 
 def test_it_loads_the_models_of_a_whole_rig(installed):
