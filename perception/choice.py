@@ -11,7 +11,7 @@ from deltarig.core.zones import desk_folder
 
 MODELS = Path(__file__).with_name("models")
 OPEN_MODELS = MODELS / "open"  # for those of MODELS that are not for commercial use, where we have one
-NOT_FOR_BUSINESS = re.compile(r"\bNC\b|research")
+NOT_FOR_BUSINESS = re.compile(r"\bNC\b|research|(non-?|no |not for )commercial", re.IGNORECASE)
 
 
 def desk_choice() -> PerceptionSettings:

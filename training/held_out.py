@@ -32,6 +32,8 @@ def split(labels: Sequence[LabelledFrame]) -> tuple[list[LabelledFrame], list[La
     unchecked = [each for each in labels if each.about.get("source") in UNCHECKED and not is_mapped(each)]
     mapped = [each for each in labels if is_mapped(each)]
     if not mapped and not validation and len(checked) < 2:
+        if any("split" in each.about for each in labels):
+            raise InputError("the data set is too small to have a validation split; correct 2 masks, or add --rides")
         raise InputError(f"training needs 2 or more clicked or imported frames, and there are {len(checked)}")
     first = len(checked) - math.ceil(len(checked) * HELD_OUT_SHARE) if len(checked) > 1 else len(checked)
     far, aside = by_place(mapped) if mapped else ([], [])

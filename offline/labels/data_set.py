@@ -1,6 +1,7 @@
 """An exported data set, read as labels to train on."""
 
 import hashlib
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ import pyarrow.parquet
 
 from deltarig.core.errors import InputError
 from deltarig.offline.labels.folder import IMPORTED, MODEL_LABELLED, TRAIN, VALIDATION, LabelledFrame, Sensor
+from deltarig.perception.choice import desk_choice, is_open
 
-INDEX, CHECKSUMS = "index.parquet", "SHA256SUMS"
+INDEX, CHECKSUMS, CARDS = "index.parquet", "SHA256SUMS", "models.json"
 COLUMN_ENDS: dict[Sensor, list[tuple[str, str]]] = {  # of the data and of its classes, after the stream's name
     "camera": [("_left", "_mask"), ("_frame", "_mask")],
     "lidar": [("_cloud", "_labels")],
@@ -44,6 +46,8 @@ def is_data_set(folder: Path) -> bool:
 
 def samples_to_learn(folder: Path, sensor: Sensor) -> list[LabelledFrame]:
     """List the samples of the splits for training and validation. A mask that was edited since counts as imported."""
+    if desk_choice().open_models and not _has_open_labels(folder, "street" if sensor == "camera" else "sidewalk"):
+        raise InputError(f"{folder}: its masks are by a model that is not for commercial use, and `open_models` is set")
     checksums = _checksums(folder)
     samples: list[LabelledFrame] = []
     for row in _rows(folder):
@@ -62,6 +66,12 @@ def samples_to_learn(folder: Path, sensor: Sensor) -> list[LabelledFrame]:
             }
             samples.append(Sample(folder, sensor, data_name, classes_name, facts))
     return samples
+
+
+def _has_open_labels(folder: Path, task: str) -> bool:
+    if not (folder / CARDS).exists():  # it is from before there were open models
+        return False
+    return all(is_open(card) for card in json.loads((folder / CARDS).read_bytes()) if card["task"] == task)
 
 
 def _rows(folder: Path) -> list[dict[str, Any]]:

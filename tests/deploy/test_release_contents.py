@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 from importlib.metadata import distribution
-from pathlib import Path
 
 import pytest
 

@@ -1,4 +1,6 @@
+import json
 import shutil
+from importlib.resources import files
 from itertools import islice
 
 import numpy as np
@@ -158,3 +160,8 @@ def test_a_ride_that_cannot_be_fused_is_refused(tmp_path, devices, camera, cause
     path = store_ride(tmp_path, 0.2, devices, scene=Scene(period_s=2), sensors={"camera": camera})
     assert cause in refused("process", path, "--fuse")
     assert not (path / "derived").exists()
+
+
+def test_the_weights_were_fitted_to_the_models_that_ship():
+    fitted_to = json.loads(files("deltarig.offline.fusion").joinpath("weights.json").read_bytes())["models"]
+    assert fitted_to == {name: load_model(name).sha256 for name in ("objects", "street")}

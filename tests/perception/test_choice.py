@@ -10,6 +10,7 @@ from deltarig.core.settings import Settings, load_settings
 from deltarig.core.streams import NO_OPEN_MODEL, STEPS
 from deltarig.offline import open_ride
 from deltarig.offline.export import export
+from deltarig.offline.labels.data_set import samples_to_learn
 from deltarig.offline.privacy import public
 from deltarig.offline.process import process
 from deltarig.perception.choice import MODELS, OPEN_MODELS, desk_digest, file_for_step, is_open, model_file
@@ -33,6 +34,11 @@ def test_the_steps_with_no_open_model_are_those_whose_cards_say_so(desk_file):
     assert is_open(load_model("blur").card)
     with pytest.raises(InputError, match="street model, which is not for commercial use"):
         load_model("street")
+
+
+@pytest.mark.parametrize("licence", ["Not for commercial use", "non-commercial only", "Research only", "cc-by-nc-4.0"])
+def test_a_closed_licence_is_known_however_it_is_spelt(licence):
+    assert not is_open({"licence": licence}) and is_open({"licence": "MIT: commercial use is allowed"})
 
 
 def test_a_unit_runs_the_open_models_and_refuses_a_listed_step_that_has_none(desk_file):
@@ -59,7 +65,10 @@ def test_a_desk_takes_the_users_own_model_and_makes_its_results_again(desk_file)
 def test_nothing_of_a_closed_model_reaches_a_data_set(stored_ride, desk_file, tmp_path):
     path = shutil.copytree(stored_ride, tmp_path / stored_ride.name)
     process(open_ride(path), ["sidewalk"])
+    export(open_ride(path).between(0, 2).only("lidar"), "dataset", tmp_path / "closed")
     desk_file.write_text(OPEN)
+    with pytest.raises(InputError, match="its masks are by a model that is not for commercial use"):
+        samples_to_learn(tmp_path / "closed", "lidar")
     assert public(open_ride(path)).scans()[9].mask is None and open_ride(path).scans()[9].mask is not None
     _, notes = export(open_ride(path).between(0, 2), "dataset", tmp_path / "set")
     assert sum("not for commercial use" in note for note in notes) == 2
@@ -67,6 +76,7 @@ def test_nothing_of_a_closed_model_reaches_a_data_set(stored_ride, desk_file, tm
     assert {"lidar_labels", "camera_left"} <= set(columns) and "camera_mask" not in columns
     sheet = (tmp_path / "set/DATASHEET.md").read_text()
     assert load_model("sidewalk").sha256[:12] in sheet and "BY-NC" not in sheet
+    assert samples_to_learn(tmp_path / "set", "lidar")
 
     assert "sound" not in deltarig("process", path).stdout
     assert public(open_ride(path)).scans()[9].mask is not None

@@ -3,6 +3,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -133,7 +134,7 @@ def test_a_data_set_has_a_mask_for_the_action_cameras_frame(model, view, tmp_pat
     video = SimpleNamespace(covers=lambda _: True, _shown=lambda rgb: rgb)
     video._decoded = lambda stamps: [(each, view.rgb) for each in stamps]
     video.segmented_at = partial(AlignedVideo.segmented_at, video)
-    ((_, cells),) = SampleFiles(SimpleNamespace(videos=[video]), tmp_path).video_frames([5])
+    ((_, cells),) = SampleFiles(SimpleNamespace(videos=[video]), tmp_path, Path()).video_frames([5])
     assert np.array_equal(Image.open(tmp_path / cells["video_mask"]), segment_picture(model, view.rgb))
     assert Image.open(tmp_path / cells["video_frame"]).size == view.label.shape[::-1]
 

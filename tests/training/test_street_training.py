@@ -53,13 +53,20 @@ def quiet(_):
     pass
 
 
-def test_labels_become_a_model_that_the_daemon_records_with(views, tmp_path):
-    card = facts("train", "street", folder_of(tmp_path / "labels", views), "--out", tmp_path / "a.onnx", "--steps", 2)
+def test_labels_become_a_model_that_the_daemon_records_with(views, tmp_path, monkeypatch):
+    rgb, classes = views[-1]
+    negatives = folder_of(tmp_path / "labels", [(255 - rgb, classes)] * 2)  # so that a few steps are sure to gain
+    card = facts("train", "street", negatives, "--out", tmp_path / "a.onnx", "--steps", 4)
     ours = load_model("street")
     assert card["sha256"] != card["training"]["start"] == ours.sha256
     assert card["licence"] == ours.card["licence"] and "bike_lane" in card["classes_without_real_data"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.json", "a.onnx", "labels"]
-    assert from_model(tmp_path / "a.onnx").card == card  # so it can learn on in its turn
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "deltarig").mkdir()
+    (tmp_path / "deltarig/models.toml").write_text('[perception.models]\nstreet = "../a.onnx"\n')
+    named, by_the_desk = from_model(tmp_path / "a.onnx"), from_model(None)  # so it can learn on in its turn
+    assert named.card == by_the_desk.card == card
+    assert all(map(torch.equal, named.network.parameters(), by_the_desk.network.parameters()))
     perception = {"steps": ["street"], "models": {"street": str(tmp_path / "a.onnx")}}
     with Rig(["camera"], device_options={"view_hz": 0.25}, perception=perception) as rig:
         rig.start_daemon()

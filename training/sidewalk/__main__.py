@@ -27,7 +27,7 @@ from deltarig.training.sidewalk.score import WITHIN_M, confusion, figures, unsee
 from deltarig.training.sidewalk.stages import Effort, Stages
 
 TAUGHT_EVERY = 3  # frames of a drive: its neighbours are near copies
-OPEN_LICENCE = "as deltarig: it has learnt from its simulator alone"
+OPEN_LICENCE = "as deltarig, with the terms of any data that a user has added"
 
 
 def training_data(folders: Sequence[str]) -> list[dict[str, str]]:

@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from deltarig.core.errors import InputError
-from deltarig.perception.choice import MODELS
+from deltarig.perception.choice import model_file
 from deltarig.perception.model import load_model
 from deltarig.perception.sidewalk_classes import CLASSES
 from deltarig.places.pretrained import Standardise
@@ -42,8 +42,9 @@ class TransformersNetwork(nn.Module):
 
 
 def from_model(path: Path | None) -> Start:
-    """Ours, if None."""
-    model, path = load_model("street", path), path or MODELS / "street.onnx"
+    """The desk's usual one, if None."""
+    path = path or model_file("street")
+    model = load_model("street", path)
     try:
         network = OnnxNetwork(path.read_bytes())
     except ValueError as error:

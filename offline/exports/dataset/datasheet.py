@@ -43,7 +43,7 @@ def datasheet(parts: Sequence[tuple[Ride, Written]], options: Options) -> str:
     people, terms = ANONYMISED if options.anonymize else AS_RECORDED, LICENSED if options.licence else UNLICENSED
     lines = ["# A data set of sidewalks", "", *_table(facts), ""]
     lines += ["## Labels", "", "Masks and sound classes are model-labelled; nobody has checked them.", ""]
-    lines += dict.fromkeys(line for part in parts for line in _models(*part, options))
+    lines += (f"- {_describe(card)}" for card in cards_used(parts, options))
     lines += ["", USAGE.read_text("utf-8").format(classes=classes, people=people, terms=terms)]
     for ride, written in parts:
         lines += [*_ride(ride, written), ""]
@@ -81,7 +81,12 @@ def _ride(ride: Ride, written: Written) -> Iterator[str]:
         yield from ["", "Known gaps:", "", *(f"- {_plain(gap)}" for gap in written.gaps)]
 
 
-def _models(ride: Ride, written: Written, options: Options) -> Iterator[str]:
+def cards_used(parts: Sequence[tuple[Ride, Written]], options: Options) -> list[dict[str, Any]]:
+    """List the cards of the models that made a data set's labels, or blurred its pictures."""
+    return list({card["sha256"]: card for part in parts for card in _cards_of_ride(*part, options)}.values())
+
+
+def _cards_of_ride(ride: Ride, written: Written, options: Options) -> list[dict[str, Any]]:
     names = {name for row in written.samples for name in row}
     used = {
         "sidewalk": any(name.endswith("_labels") for name in names),
@@ -92,10 +97,12 @@ def _models(ride: Ride, written: Written, options: Options) -> Iterator[str]:
     cards = [card for step in used if used[step] for card in _cards(ride, step)]
     cards += [_chosen_card("street")] if has_masks else []
     cards += [_chosen_card("blur")] if pictures and options.anonymize else []
-    for card in cards:
-        data = "; ".join(f"{each['name']} ({each['credit']})" for each in card.get("training_data", []))
-        text = f"{card['task']} model {card['sha256'][:12]}. Trained on: {data}. Licence: {card.get('licence')}"
-        yield f"- {_plain(text)}"
+    return cards
+
+
+def _describe(card: dict[str, Any]) -> str:
+    data = "; ".join(f"{each['name']} ({each['credit']})" for each in card.get("training_data", []))
+    return _plain(f"{card['task']} model {card['sha256'][:12]}. Trained on: {data}. Licence: {card.get('licence')}")
 
 
 def _cards(ride: Ride, step: str) -> Iterable[dict[str, Any]]:

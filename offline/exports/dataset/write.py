@@ -1,14 +1,16 @@
 """Rides as a data set: their files, one index that is split by place, a datasheet and checksums."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from deltarig.core.errors import InputError
 from deltarig.offline.export import Options
 from deltarig.offline.exports.dataset.contents import Written, write_contents
-from deltarig.offline.exports.dataset.datasheet import datasheet
+from deltarig.offline.exports.dataset.datasheet import cards_used, datasheet
 from deltarig.offline.exports.dataset.index import write_checksums, write_index
 from deltarig.offline.exports.dataset.splits import add_splits
+from deltarig.offline.labels.data_set import CARDS
 from deltarig.offline.ride import Ride
 
 
@@ -41,5 +43,6 @@ def _finish(parts: Sequence[tuple[Ride, Written]], out: Path, options: Options) 
     if clips:
         write_index(clips, out / "sounds")
     (out / "DATASHEET.md").write_text(datasheet(parts, options), "utf-8")
+    (out / CARDS).write_text(json.dumps(cards_used(parts, options), indent=1), "utf-8")
     write_checksums(out)
     return notes if len(parts) > 1 else []
