@@ -12,6 +12,7 @@ from deltarig.offline.fusion import weights
 from deltarig.offline.fusion.evidence import Camera, Evidence, evidence
 from deltarig.offline.fusion.weights import Weights, refine
 from deltarig.offline.process import process
+from deltarig.perception.model import load_model
 from deltarig.perception.objects_detect import Found
 from deltarig.perception.sidewalk_classes import BACKGROUND, BICYCLE, CAR, CLASSES, OBSTACLE, PERSON, ROAD
 from deltarig.sim.conditions import Condition
