@@ -117,7 +117,7 @@ def test_mistakes_get_one_line_and_harm_nothing(tmp_path):
         ("not a ride", ["info", empty]),
         ("not a ride", ["verify", bad]),
         ("not a ride", ["keep", empty]),
-        ("it is a log folder", ["export", tmp_path, "--format", "raw", "--out", empty]),
+        ("it is a log folder", ["info", tmp_path]),
         ("newer deltarig", ["info", newer]),
         ("one ride", ["rides", ride]),
         ("'xml'", ["export", ride, "--format", "xml", "--out", empty]),
