@@ -41,8 +41,9 @@ def far_side_is_no_sidewalk(scan):
 
 def test_the_network_read_from_the_shipped_file_gives_its_scores():
     grid = view_from_above(*scan_of(0)[:2]).grid[None]
-    scores = network_of(MODELS / "sidewalk.onnx")(torch.from_numpy(grid)).detach()
-    np.testing.assert_allclose(scores, load_model("sidewalk").run(grid), atol=2e-3)
+    for file in MODELS / "sidewalk.onnx", MODELS / "open/sidewalk.onnx":
+        scores, model = network_of(file)(torch.from_numpy(grid)).detach(), load_model("sidewalk", file)
+        np.testing.assert_allclose(scores, model.run(grid[:, : model.input_shape[1]]), atol=2e-3)
 
 
 def test_a_model_that_takes_only_the_first_features_runs_and_can_be_trained_further(tmp_path):

@@ -83,7 +83,7 @@ def test_the_same_command_tunes_the_lidars_model(tmp_path):
         classes = np.where(ground_m[:, 1] > 2, ROAD, SIDEWALK)
         LabelledFrame(tmp_path, "lidar", name).write(ground_m, classes, {"source": "clicked"})
     train("sidewalk", [tmp_path], out=tmp_path / "a.onnx", steps=1)
-    assert load_model("sidewalk", tmp_path / "a.onnx").input_shape == load_model("sidewalk").input_shape
+    assert load_model("sidewalk", tmp_path / "a.onnx").output_shape == load_model("sidewalk").output_shape
 
 
 def test_the_weights_come_back_from_the_onnx_file(views):
