@@ -145,5 +145,9 @@ def test_a_box_without_points_is_not_judged(model, value):
 def test_on_board_it_hears_the_objects_step(monkeypatch):
     monkeypatch.setattr("deltarig.sim.rig.Scene", lambda seed: Scene(seed, 0.5))
     with Rig(["lidar"], perception={"steps": ["objects", "activity"]}) as rig:
-        rig.start()
+        rig.start_daemon()
+        rig.await_processes()
+        rig.power_on()
+        wait_for(lambda: on_disk(rig, "lidar") >= 15 * 64)  # packets
+        rig.devices["lidar"].fall_silent()  # so that a busy machine catches up, where it would shed scans for ever
         wait_for(lambda: on_disk(rig, "activity") >= 2)
