@@ -28,7 +28,7 @@ UNLICENSED = "This data set has no licence until its publisher gives it one."
 LICENSED = "The licence above is its publisher's. The models that made its labels have their own, which are listed too."
 
 
-def datasheet(parts: Sequence[tuple[Ride, Written]], options: Options) -> str:
+def datasheet(parts: Sequence[tuple[Ride, Written]], cards: Sequence[dict[str, Any]], options: Options) -> str:
     samples = [sample for _, written in parts for sample in written.samples]
     splits = Counter(sample["split"] or "in none" for sample in samples)
     facts = {
@@ -43,7 +43,7 @@ def datasheet(parts: Sequence[tuple[Ride, Written]], options: Options) -> str:
     people, terms = ANONYMISED if options.anonymize else AS_RECORDED, LICENSED if options.licence else UNLICENSED
     lines = ["# A data set of sidewalks", "", *_table(facts), ""]
     lines += ["## Labels", "", "Masks and sound classes are model-labelled; nobody has checked them.", ""]
-    lines += (f"- {_describe(card)}" for card in cards_used(parts, options))
+    lines += (f"- {_describe(card)}" for card in cards)
     lines += ["", USAGE.read_text("utf-8").format(classes=classes, people=people, terms=terms)]
     for ride, written in parts:
         lines += [*_ride(ride, written), ""]

@@ -80,9 +80,8 @@ class SampleFiles:
             return {}
         cells = self._placed(stream, picture.stamp_ns, stamp_ns)
         left, right = picture.left, picture.right
-        classes = (
-            picture.classes(self.street_model) if self.street_model else None
-        )  # a ride has those of key frames only
+        # A ride has the masks of key frames only, so each is made here.
+        classes = picture.classes(self.street_model) if self.street_model else None
         parts = self._with_mask("left", left, classes)
         if right is not None:
             parts["right"] = ".jpg", jpeg(right, JPEG_QUALITY)

@@ -42,7 +42,8 @@ def _finish(parts: Sequence[tuple[Ride, Written]], out: Path, options: Options) 
     write_index(samples, out / "index")
     if clips:
         write_index(clips, out / "sounds")
-    (out / "DATASHEET.md").write_text(datasheet(parts, options), "utf-8")
-    (out / CARDS).write_text(json.dumps(cards_used(parts, options), indent=1), "utf-8")
+    cards = cards_used(parts, options)
+    (out / "DATASHEET.md").write_text(datasheet(parts, cards, options), "utf-8")
+    (out / CARDS).write_text(json.dumps(cards, indent=1), "utf-8")
     write_checksums(out)
     return notes if len(parts) > 1 else []
