@@ -1,6 +1,7 @@
 """What the `python -m deltarig.training.NAME` commands share."""
 
 import json
+import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,14 @@ def model_parser(task: str, description: str | None, holds: str) -> ArgumentPars
     add_data(parser, holds)
     parser.add_argument("--out", type=Path, default=MODELS / f"{task}.onnx", help="default: the shipped model")
     return parser
+
+
+def add_effort(parser: ArgumentParser, *, steps: int, simulated: int) -> None:
+    """Add the options that say how much a camera's model trains, with these defaults."""
+    parser.add_argument("--steps", type=int, default=steps)
+    parser.add_argument("--seconds", type=float, default=math.inf, help="take fewer steps, so as to end by then")
+    parser.add_argument("--simulated", type=int, default=simulated, help="views of simulated streets")
+    parser.add_argument("--only", choices=["train", "score"], help="train scores no test part")
 
 
 def run(parser: ArgumentParser, work: Callable[[Namespace], object]) -> None:

@@ -19,6 +19,10 @@ from deltarig.perception.model import read_card
 OPSET = 17  # the TensorRT of every supported JetPack parses it
 MAX_BYTES = 10_000_000
 SIMULATED_STREETS = {"name": "Simulated streets", "credit": "deltarig's simulator", "licence": "as deltarig"}
+CAMVID_AND_KITTI = [
+    {"name": "CamVid: 0016E5, 0001TP", "credit": "G. Brostow, J. Fauqueur and R. Cipolla", "licence": "for research"},
+    {"name": "KITTI semantics: 0 to 99", "credit": "H. Abu Alhaija and others, 2018", "licence": "CC BY-NC-SA"},
+]
 NON_COMMERCIAL = "CC BY-NC-SA 4.0: no commercial use, as its training data requires"
 
 

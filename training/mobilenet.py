@@ -9,6 +9,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 BACKBONE = "timm/mobilenetv3_large_100.ra_in1k"
+MOBILENET = {  # as a card lists it
+    "name": f"The pretrained backbone {BACKBONE}",
+    "credit": "R. Wightman, on ImageNet",
+    "licence": "Apache-2.0",
+}
 _BLOCKS_PER_STAGE = (1, 2, 3, 4, 2, 3)
 _HALVING_STAGES = (1, 2, 3, 5)
 _FIRST_HARDSWISH_STAGE = 3

@@ -1,7 +1,6 @@
 """Train the blur model that ships, or the openly licensed one."""
 
 import argparse
-import math
 import random
 from functools import partial
 from pathlib import Path
@@ -21,8 +20,15 @@ from deltarig.training.blur.network import KINDS, BlurNetwork, from_backbone, fr
 from deltarig.training.blur.teacher import Teacher
 from deltarig.training.blur.thresholds import least_chances
 from deltarig.training.evaluate.anonymising import blurring_score, photos
-from deltarig.training.export import NON_COMMERCIAL, SIMULATED_STREETS, add_figures, export_model, write_model
-from deltarig.training.mobilenet import BACKBONE
+from deltarig.training.export import (
+    CAMVID_AND_KITTI,
+    NON_COMMERCIAL,
+    SIMULATED_STREETS,
+    add_figures,
+    export_model,
+    write_model,
+)
+from deltarig.training.mobilenet import BACKBONE, MOBILENET
 from deltarig.training.street.data import simulated
 
 HEIGHT, WIDTH = 416, 672
@@ -31,11 +37,10 @@ OPEN_DATA = [
     *open_pictures.SOURCES,
     SIMULATED_STREETS,
     {"name": f"Labels from {DETR} and SAM 2.1", "credit": "Meta, on COCO and SA-V", "licence": "Apache-2.0"},
-    {"name": f"The pretrained backbone {BACKBONE}", "credit": "R. Wightman, on ImageNet", "licence": "Apache-2.0"},
+    MOBILENET,
 ]
 STREET_DATA = [
-    {"name": "CamVid: 0016E5, 0001TP", "credit": "G. Brostow, J. Fauqueur and R. Cipolla", "licence": "for research"},
-    {"name": "KITTI semantics: 0 to 99", "credit": "H. Abu Alhaija and others, 2018", "licence": "CC BY-NC-SA"},
+    *CAMVID_AND_KITTI,
     {
         "name": "LabelMeFacade, without Barcelona, Madrid, London and Paris",
         "credit": "B. Froehlich, E. Rodner and J. Denzler, 2010",
@@ -106,10 +111,7 @@ def main() -> None:
     parser.add_argument(
         "--backbone", default=BACKBONE, help="for --open: its name on the hub, or its model.safetensors"
     )
-    parser.add_argument("--steps", type=int, default=2000)
-    parser.add_argument("--seconds", type=float, default=math.inf, help="take fewer steps, so as to end by then")
-    parser.add_argument("--simulated", type=int, default=120, help="views of simulated streets")
-    parser.add_argument("--only", choices=["train", "score"], help="train scores no test part")
+    command.add_effort(parser, steps=2000, simulated=120)
     command.run(parser, _work)
 
 

@@ -58,9 +58,8 @@ def _folds(clips: Clips, serialised: bytes) -> list[Fold]:
         answers = _run(logits, sets[1][0]).argmax(1)
         labels = torch.cat([labels for _, labels in sets])
         is_windy = labels == len(clips.classes)
-        is_windy[is_windy.clone()] = torch.tensor([is_mostly_wind(seed) for seed in seeds]).repeat(
-            2
-        )  # plain, and mixed
+        mostly_wind = torch.tensor([is_mostly_wind(seed) for seed in seeds])
+        is_windy[is_windy.clone()] = mostly_wind.repeat(2)  # each background comes plain, and then mixed
         folds.append(Fold(features, labels, len(rows), answers, is_windy))
         print(f"the veto has its examples from fold {fold}", flush=True)
     return folds

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,9 +18,9 @@ from deltarig.places.desk_street import DeskModel, Head
 from deltarig.places.dino import Dino
 from deltarig.places.street_models import DESK_WEIGHTS
 from deltarig.training import command
-from deltarig.training.export import NON_COMMERCIAL, SIMULATED_STREETS, add_figures
+from deltarig.training.export import CAMVID_AND_KITTI, NON_COMMERCIAL, SIMULATED_STREETS, add_figures
 from deltarig.training.measures import confusion, segmentation_figures
-from deltarig.training.mobilenet import BACKBONE
+from deltarig.training.mobilenet import BACKBONE, MOBILENET
 from deltarig.training.rides.drives import labelled_drives
 from deltarig.training.street.data import PUBLIC, Frames, Pair, ground_of, public, simulated
 from deltarig.training.street.fit import Stage, Trainer
@@ -30,8 +29,7 @@ from deltarig.training.street.teacher import describe, relabelled, train_head, w
 from deltarig.training.street.write import classes_missing, write_desk_model, write_model
 
 TRAINING_DATA = [
-    {"name": "CamVid: 0016E5, 0001TP", "credit": "G. Brostow, J. Fauqueur and R. Cipolla", "licence": "for research"},
-    {"name": "KITTI semantics: 0 to 99", "credit": "H. Abu Alhaija and others, 2018", "licence": "CC BY-NC-SA"},
+    *CAMVID_AND_KITTI,
     {
         "name": "LabelMeFacade, but for the folders of Barcelona, Madrid, London and Paris",
         "credit": "B. Froehlich, E. Rodner and J. Denzler, 2010",
@@ -49,11 +47,6 @@ TRAINING_DATA = [
         "licence": "Apache-2.0",
     },
 ]
-MOBILENET = {
-    "name": f"The pretrained backbone {BACKBONE}",
-    "credit": "R. Wightman, on ImageNet",
-    "licence": "Apache-2.0",
-}
 EARLY_CONVOLUTIONS = 24  # of a model that learns on: they work on the largest maps, and know little of places
 
 
@@ -161,12 +154,9 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("build/street"), help="a run resumes from here")
     parser.add_argument("--backbone", default=BACKBONE, help="its name on the hub, or its model.safetensors")
     parser.add_argument("--start", type=Path, help="a street model to go on from, in place of the backbone")
-    parser.add_argument("--steps", type=int, default=8000)
     parser.add_argument("--rate", type=float, help="of learning; by default, what suits the start")
     parser.add_argument("--desk-steps", type=int, default=900)
-    parser.add_argument("--seconds", type=float, default=math.inf, help="take fewer steps, so as to end by then")
-    parser.add_argument("--simulated", type=int, default=400, help="views of simulated streets")
-    parser.add_argument("--only", choices=["train", "score"], help="train scores no test part")
+    command.add_effort(parser, steps=8000, simulated=400)
     command.run(parser, _work)
 
 
